@@ -1,0 +1,54 @@
+"""The usual causes of a dead stage, each with its remedy. Standard library only: stages use it too."""
+
+import re
+import signal
+
+_CAUSES = [
+    (
+        r"CUDA out of memory|CUDA error: out of memory|CUBLAS_STATUS_ALLOC_FAILED",
+        "CUDA ran out of memory; use a smaller batch or model, or a larger GPU",
+    ),
+    (
+        r"illegal memory access|CUDA_ERROR_ILLEGAL_ADDRESS",
+        "a kernel made an illegal memory access; rerun with CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer to find it",
+    ),
+    (
+        r"device-side assert triggered",
+        "a kernel's assertion failed, most often on an index out of range; rerun with CUDA_LAUNCH_BLOCKING=1",
+    ),
+    (r"No space left on device|Disk quota exceeded", "no space left on the disk; free some, or use a larger volume"),
+    (
+        r"No module named '?([\w.]+)",
+        "the module '{0}' is missing; add its package to the install stage's `requirements`",
+    ),
+    (r"([^\s:]+): command not found", "the command '{0}' was not found; install it, or give its path"),
+    (
+        r"\bMemoryError\b|DefaultCPUAllocator: can't allocate memory",
+        "the machine ran out of memory; use a smaller batch or model, or more RAM",
+    ),
+]
+
+
+def explain(text: str) -> str | None:
+    """The cause that the text names last: an earlier one may have been caught and survived."""
+    found = [
+        (match.start(), cause.format(*match.groups()))
+        for pattern, cause in _CAUSES
+        for match in re.finditer(pattern, text)
+    ]
+    return max(found)[1] if found else None
+
+
+def signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
+
+
+def explain_signal(number: int, oom_killed: bool = False) -> str:
+    if number == signal.SIGKILL:
+        who = "the kernel's OOM killer (out of memory)" if oom_killed else "SIGKILL, most often the kernel's OOM killer"
+        return f"killed by {who}; use fewer workers, a smaller batch, or more RAM"
+    if number == signal.SIGBUS:
+        return "died on SIGBUS, most often a full /dev/shm or a mapped file cut short; give the container --shm-size"
+    if number == signal.SIGSEGV:
+        return "died on SIGSEGV (segmentation fault); a Python process leaves its stack in stderr"
+    return f"died on {signal_name(number)}"

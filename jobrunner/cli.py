@@ -1,0 +1,78 @@
+"""The `jobrunner` command. A command's module is imported only when it is the one asked for."""
+
+import argparse
+import importlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from . import __version__
+from .errors import UserError
+from .redact import Redactor
+from .views import terminal
+
+COMMANDS = {
+    "run": "run a job's stages",
+    "check": "validate a job without running anything",
+    "show": "print a run's summary, or one stage in full",
+    "compare": "say what changed between runs, and whether it matters",
+    "report": "write a run as HTML, Markdown, JUnit or JSON",
+    "bisect": "find the first bad commit or release",
+    "submit": "run a job on Hugging Face Jobs, Docker, Slurm or SkyPilot",
+    "status": "say where a submitted job stands",
+    "logs": "print a submitted job's log",
+    "fetch": "bring a submitted job's results home",
+    "cancel": "stop a submitted job",
+    "init": "write a job file to start from",
+    "schema": "print the JSON Schema of job files or of results",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{self.prog}: {message} (see `{self.prog} --help`)")
+
+
+def _dispatch(argv: Sequence[str]) -> int:
+    # No abbreviations: one that works today would break when an option is added.
+    parser = _Parser(prog="jobrunner", description="Audit a published library from one YAML file.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"jobrunner {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", title="commands")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if name in argv[:1]:
+            module = importlib.import_module(f"jobrunner.commands.{name}")
+            module.configure(command)
+            command.set_defaults(main=module.main)
+    args = parser.parse_args(argv)
+    if not argv:
+        parser.print_help()
+        return 2
+    code: int = args.main(args)
+    return code
+
+
+def _prepare_streams() -> None:
+    # A closed descriptor's number would go to the next file opened, and output with it.
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(fd, True)
+    os.close(fd)
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:
+            setattr(sys, name, io.StringIO())
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    _prepare_streams()
+    try:
+        return _dispatch(sys.argv[1:] if argv is None else argv)
+    except UserError as error:
+        terminal.say(Redactor([os.environ]).text(str(error)), sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT

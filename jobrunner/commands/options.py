@@ -1,0 +1,88 @@
+"""The options that say which audit to run, shared by the commands that run one."""
+
+import argparse
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import loader
+from ..errors import UserError
+from ..plan import Selection
+
+
+def add_job_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("job", metavar="JOB", help="a YAML file, or the name of a shipped job")
+    parser.add_argument("--upstream", metavar="SPEC", help="audit this instead of the job's upstream")
+    parser.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="change one value: STAGE.with.steps=400, timeout=1h",
+    )
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    add_job_options(parser)
+    parser.add_argument(
+        "--rev", metavar="PIN", action="append", default=[], help="another commit or version; repeat to compare"
+    )
+    parser.add_argument("--out", metavar="DIR", help="the results folder (default: $OUT_DIR, else runs/<job>/<pin>)")
+    parser.add_argument(
+        "--only", metavar="A,B", action="append", default=[], help="run these stages and what they need"
+    )
+    parser.add_argument("--skip", metavar="A,B", action="append", default=[], help="leave these stages out")
+    parser.add_argument("--resume", action="store_true", help="run only what is not ok, or is stale")
+    parser.add_argument(
+        "--fail-on", choices=["any", "required"], default="any", help="which stages decide the exit code (default: any)"
+    )
+
+
+def selection(args: argparse.Namespace) -> Selection:
+    def names(given: list[str]) -> tuple[str, ...]:
+        # An empty value stays, to be refused: `--only "$UNSET"` must not run everything.
+        return tuple(name.strip() for listed in given for name in listed.removesuffix(",").split(","))
+
+    return Selection(names(args.only), names(args.skip), args.resume)
+
+
+@dataclass(frozen=True)
+class Target:
+    """One revision to audit. `command` reruns it."""
+
+    audit: loader.Audit
+    folder: Path
+    rev: str | None
+    command: list[str]
+
+
+def folder_name(text: str) -> str:
+    return re.sub(r"[^\w.+-]+", "-", text).strip(".-") or "default"
+
+
+def target(args: argparse.Namespace, rev: str | None, *, one_of_many: bool) -> Target:
+    audit = loader.load(args.job, args.set, args.upstream, rev)
+    pin = folder_name(audit.upstream.label if audit.upstream else "")
+    if out := args.out or os.environ.get("OUT_DIR"):
+        folder = Path(out, pin) if one_of_many else Path(out)
+    else:
+        folder = Path("runs", folder_name(audit.job.name), pin)
+    command = ["jobrunner", "run", args.job]
+    options = [
+        ("--upstream", args.upstream),
+        ("--rev", rev),
+        *(("--set", value) for value in args.set),
+        ("--out", out and folder),
+    ]
+    command += [word for option, value in options if value for word in (option, str(value))]
+    return Target(audit, folder, rev, command)
+
+
+def targets(args: argparse.Namespace) -> list[Target]:
+    """Every revision, validated before the first one runs."""
+    found = [target(args, rev, one_of_many=len(args.rev) > 1) for rev in args.rev or [None]]
+    if len({each.folder for each in found}) < len(found):
+        raise UserError("--rev: a revision is given twice; to run one twice, use two --out folders")
+    selection(args).check(found[0].audit.steps)
+    return found

@@ -1,0 +1,23 @@
+import argparse
+from pathlib import Path
+
+from .. import reading
+from ..errors import UserError, suggest
+from ..views import summary
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("results", metavar="RESULTS", type=Path, help="a results.json or its folder")
+    parser.add_argument("stage", metavar="STAGE", nargs="?", help="show this stage's checks, metrics and stderr")
+
+
+def main(args: argparse.Namespace) -> int:
+    results, path = reading.read(args.results), reading.results_path(args.results)
+    records = results.stages | results.removed_stages
+    if args.stage is None:
+        summary.print_job(results, path)
+    elif args.stage in records:
+        summary.print_stage(args.stage, records[args.stage], path.parent)
+    else:
+        raise UserError(f"{path} has no stage '{args.stage}'; {suggest(args.stage, records)}")
+    return 0

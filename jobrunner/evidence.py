@@ -1,0 +1,200 @@
+"""What a stage has reported so far, gathered line by line and within bounds."""
+
+import json
+import math
+import statistics
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from . import limits, spec
+from .redact import Redactor
+from .results import Chart, Check, Metric
+
+_DETAIL_CHARS = 4000
+_NOT_FINITE = ("nan", "inf", "-inf", "infinity", "-infinity")
+
+
+class Lines:
+    """Splits chunks into lines. Only lines with `prefix` are kept, so other output costs no memory."""
+
+    def __init__(self, take: Callable[[bytes], None], prefix: bytes = b"") -> None:
+        self._take, self._prefix, self._rest, self._overlong = take, prefix, b"", False
+
+    def feed(self, chunk: bytes) -> None:
+        if self._overlong:
+            _, newline, chunk = chunk.partition(b"\n")
+            self._overlong = not newline
+        *lines, self._rest = (self._rest + chunk).split(b"\n")
+        if self._prefix and self._prefix not in self._rest:
+            self._rest = self._rest[-len(self._prefix) :]
+        if len(self._rest) > limits.REPORT_LINE_BYTES:
+            lines, self._rest, self._overlong = [*lines, self._rest], b"", True
+        for line in lines:
+            # Anywhere in the line: loggers and progress bars put their own text first.
+            if (start := line.find(self._prefix)) >= 0 and (body := line[start + len(self._prefix) :]).strip():
+                self._take(body)
+
+    def flush(self) -> None:
+        self.feed(b"\n")
+
+
+class Tail:
+    """Follows a file that a stage appends to, and may replace or truncate."""
+
+    def __init__(self, path: Path, take: Callable[[bytes], None]) -> None:
+        self.path, self.lines = path, Lines(take)
+        self._offset, self._last = 0, b""
+
+    def read(self, most: float = math.inf) -> bool:
+        """Returns whether there was anything new."""
+        try:
+            file = self.path.open("rb")
+        except OSError:
+            return False
+        with file:
+            file.seek(self._offset - len(self._last))
+            if file.read(len(self._last)) != self._last:  # rewritten with > instead of >>
+                self.lines.flush()
+                self._offset, self._last = file.seek(0), b""
+            start = self._offset
+            while self._offset - start < most and (chunk := file.read(1 << 16)):
+                self._offset += len(chunk)
+                self._last = (self._last + chunk)[-(1 << 16) :]
+                self.lines.feed(chunk)
+        return self._offset > start
+
+
+class Evidence:
+    def __init__(self, redactor: Redactor, journal: Callable[[bytes], None] = lambda _: None) -> None:
+        """`journal` gets each event that is kept, redacted, so that it outlives the runner."""
+        self.checks: dict[str, Check] = {}
+        self.metrics: dict[str, Metric] = {}
+        self.charts: dict[str, Chart] = {}
+        self.tests: dict[str, str] = {}
+        self.test_messages: dict[str, str] = {}
+        self.info: dict[str, Any] = {}
+        self.notes: list[str] = []
+        self.progress: dict[str, Any] = {}
+        self.end: tuple[str, str] | None = None
+        #: Why these reports cannot be trusted to be whole.
+        self.fault: str | None = None
+        self._redactor, self._journal = redactor, journal
+        self._sizes: dict[tuple[str, ...], int] = {}
+        self._size = 0
+
+    def take_event(self, line: bytes) -> None:
+        if (fields := self._decode(line, "the stage's reports")) is not None:
+            self._add(fields.pop("event", None), fields)
+
+    def take_metrics(self, line: bytes, source: str) -> None:
+        """One JSON object from a script. Nested keys are joined with dots; what is not a number becomes info."""
+        for name, value in _flatten(self._decode(line, source) or {}):
+            if _is_number(value):
+                self._add("metric", {"name": name, "value": _float(value)})
+            elif isinstance(value, list) and value and all(map(_is_number, value)):
+                samples = [_float(sample) for sample in value]
+                middle = statistics.median(samples) if all(map(math.isfinite, samples)) else math.nan
+                self._add("metric", {"name": name, "value": middle, "samples": samples})
+            else:
+                self.metrics.pop(self._redactor.text(name), None)  # a null must not leave an earlier value standing
+                self._add("info", {"name": name, "value": value})
+            if _is_number(value) and (len(self.progress) < 8 or name in self.progress):
+                self.progress[self._redactor.text(name)] = self._redactor.value(value)
+
+    def _decode(self, line: bytes, source: str) -> dict[str, Any] | None:
+        if len(line) > limits.REPORT_LINE_BYTES:
+            self._refuse(f"a line of {source} is longer than {limits.REPORT_LINE_BYTES >> 20} MiB")
+            return None
+        try:
+            fields = json.loads(line)
+            if isinstance(fields, dict) and _depth(fields) <= limits.JOB_NESTING:
+                return fields
+        except (ValueError, RecursionError):
+            pass
+        shown = self._redactor.data(line)[:80].decode(errors="replace")
+        self._refuse(f"a line of {source} is not one JSON object: {shown!r}")
+        return None
+
+    def _refuse(self, why: str) -> None:
+        self.fault = self.fault or why
+
+    def _add(self, event: Any, fields: dict[str, Any]) -> None:
+        fields = {key: self._redactor.value(value) for key, value in fields.items()}
+        if event == "progress":
+            self.progress = fields["figures"]
+            return
+        line = json.dumps({**fields, "event": event}).encode() + b"\n"
+        if event not in ("test", "end"):
+            key = (str(event), *(str(fields.get(part)) for part in ("name", "chart", "line", "text")))
+            grown = self._size + len(line) - self._sizes.get(key, 0)
+            if grown > limits.REPORTED_BYTES or len(self._sizes) > 2 * (limits.METRICS + limits.CHECKS):
+                return self._refuse(
+                    f"the stage reported over {limits.REPORTED_BYTES >> 20} MiB; save it as an artifact"
+                )
+            self._size, self._sizes[key] = grown, len(line)
+        try:
+            getattr(self, f"_on_{event}")(**fields)
+        except ValidationError as error:
+            first = error.errors()[0]
+            return self._refuse(f"{event} {fields.get('name', '')!r} has a bad {first['loc'][0]}: {first['msg']}")
+        except (AttributeError, TypeError, ValueError) as error:
+            return self._refuse(f"{event} {fields.get('name', '')!r} was refused: {error}")
+        self._journal(line)
+
+    def _on_check(self, name: str, detail: str, **fields: Any) -> None:
+        _room(self.checks, name, limits.CHECKS, "checks")
+        if str(name) not in self.checks or self.checks[str(name)].ok:
+            self.checks[str(name)] = Check(detail=detail[:_DETAIL_CHARS], **fields)
+
+    def _on_metric(self, name: str, tolerance: Any = None, **fields: Any) -> None:
+        _room(self.metrics, name, limits.METRICS, "metrics")
+        self.metrics[str(name)] = Metric(tolerance=None if tolerance is None else spec.tolerance(tolerance), **fields)
+
+    def _on_curve(self, chart: str, line: str, points: Any, **labels: Any) -> None:
+        earlier = self.charts[str(chart)].lines if str(chart) in self.charts else {}
+        self.charts[str(chart)] = Chart(lines={**earlier, str(line): points}, **labels)
+
+    def _on_test(self, name: str, outcome: str, message: str = "") -> None:
+        _room(self.tests, name, limits.TESTS, "tests")
+        self.tests[name] = outcome
+        if message and len(self.test_messages) < 10 * limits.LISTED_TEST_FAILURES:
+            self.test_messages[name] = message[:_DETAIL_CHARS]
+
+    def _on_info(self, name: str, value: Any) -> None:
+        self.info[str(name)] = value
+
+    def _on_note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def _on_end(self, outcome: str, reason: str) -> None:
+        self.end = (outcome, reason[:_DETAIL_CHARS])
+
+
+def _room(kept: dict[str, Any], name: str, limit: int, what: str) -> None:
+    if len(kept) >= limit and name not in kept:
+        raise ValueError(f"a stage can report at most {limit:,} {what}")
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) or (isinstance(value, str) and value.lower() in _NOT_FINITE)
+
+
+def _float(value: Any) -> float:
+    return float(str(value))  # through text, where a huge integer becomes infinity instead of an error
+
+
+def _depth(value: Any) -> int:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    return 0 if items is None else 1 + max(map(_depth, items), default=0)
+
+
+def _flatten(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value

@@ -1,0 +1,220 @@
+"""From a job's name or path, and the command line's overrides, to a validated audit."""
+
+import dataclasses
+import importlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from . import limits, overrides, upstream, yamlfile
+from .errors import UserError, suggest
+from .params import Mentions
+from .problems import Problems
+from .spec import BUILTINS, Job, Stage
+from .upstream import Upstream
+
+
+@dataclass(frozen=True)
+class Step:
+    """A stage, ready to run. `uses` is None for a `run:` stage; `needs` includes the install before it."""
+
+    stage: Stage
+    uses: str | None
+    params: dict[str, Any]
+    needs: tuple[str, ...]
+    install: str | None
+    mentions: Mentions
+
+    @property
+    def name(self) -> str:
+        return self.stage.name
+
+
+@dataclass(frozen=True)
+class Audit:
+    job: Job
+    path: Path
+    upstream: Upstream | None
+    steps: tuple[Step, ...]
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+
+def shipped_jobs() -> dict[str, Path]:
+    folder = Path(importlib.import_module("jobrunner.jobs").__path__[0])
+    return {path.parent.name: path for path in sorted(folder.glob("*/job.yaml"))}
+
+
+def find_job(source: str) -> Path:
+    path = Path(source)
+    for candidate in (path, shipped_jobs().get(source), path / "job.yaml"):
+        if candidate and candidate.exists() and not candidate.is_dir():
+            return candidate.absolute()
+    raise UserError(f"{source}: no such job file or shipped job; {suggest(source, shipped_jobs())}")
+
+
+def load(
+    source: str, assignments: Sequence[str] = (), upstream_spec: str | None = None, rev: str | None = None
+) -> Audit:
+    """Raises UserError with every problem found. Runs none of the job's code."""
+    path = find_job(source)
+    shown = source if Path(source).absolute() == path else str(path)
+    document, unreadable = _read(path, shown)
+    for assignment in assignments:
+        document = overrides.apply(document, assignment)
+    problems = Problems(shown, document)
+    for error in unreadable:
+        problems.at(error.line or 1, str(error))
+    raw_stages = document.get("stages")
+    if isinstance(raw_stages, list) and len(raw_stages) > limits.STAGES:
+        problems.add(["stages"], f"more than {limits.STAGES} stages")
+        problems.raise_any()
+    try:
+        job = Job.model_validate(_without_empty_keys(document))
+    except ValidationError as error:
+        problems.add_invalid([], Job, error)
+    # These read the raw data, so that they are reported together with the model's own errors.
+    stages = {
+        i: raw for i, raw in enumerate(raw_stages if isinstance(raw_stages, list) else []) if isinstance(raw, dict)
+    }
+    _check_names(stages, document.get("claims"), problems)
+    bodies = {index: _body(index, raw, path.parent, problems) for index, raw in stages.items()}
+    installs = [index for index, (uses, _, _) in bodies.items() if uses == "install"]
+    if installs and not (upstream_spec or document.get("upstream")):
+        problems.add(["stages", installs[0]], "an install stage needs the job's `upstream`, or --upstream")
+    pinned = _upstream(document, path.parent, upstream_spec, rev, problems)
+    problems.raise_any()
+
+    steps, install = [], None
+    for stage, (uses, params, mentions) in zip(job.stages, bodies.values(), strict=True):
+        needs = tuple(dict.fromkeys([*([install] if install else []), *stage.needs]))
+        steps.append(Step(stage, uses, params, needs, None if uses == "install" else install, mentions))
+        if uses == "install":
+            install = stage.name
+    return Audit(job, path, pinned, tuple(steps))
+
+
+def _read(path: Path, shown: str) -> tuple[yamlfile.Mapping, list[yamlfile.YamlError]]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.JOB_FILE_BYTES + 1)
+        if len(content) > limits.JOB_FILE_BYTES:
+            raise UserError(f"{shown}: larger than {limits.JOB_FILE_BYTES >> 20} MiB, the limit for a job file")
+        document, problems = yamlfile.parse(content)
+    except OSError as error:
+        raise UserError(f"{shown}: {error.strerror}") from None
+    except yamlfile.YamlError as error:
+        raise UserError(f"{shown}{f':{error.line}' if error.line else ''}: {error}") from None
+    if not isinstance(document, yamlfile.Mapping):
+        found = "the file is empty" if document is None else "this is not a job"
+        raise UserError(f"{shown}:1: {found}; a job has `name:` and `stages:` (`jobrunner init` writes one)")
+    return document, problems
+
+
+def _without_empty_keys(document: dict[str, Any]) -> dict[str, Any]:
+    """`with:` over commented-out lines means no parameters, and `x-` keys only hold anchors."""
+
+    def filled(mapping: Any, optional: tuple[str, ...]) -> Any:
+        if not isinstance(mapping, dict):
+            return mapping
+        return {key: value for key, value in mapping.items() if value is not None or key not in optional}
+
+    job = {key: value for key, value in filled(document, ("env", "secrets", "claims")).items() if key[:2] != "x-"}
+    if isinstance(job.get("stages"), list):
+        job["stages"] = [filled(stage, ("with", "env", "needs", "metrics", "known")) for stage in job["stages"]]
+    return job
+
+
+def _check_names(stages: dict[int, dict[str, Any]], claims: Any, problems: Problems) -> None:
+    names = dict.fromkeys(str(raw.get("name")) for raw in stages.values())
+    earlier: set[str] = set()
+    for index, raw in stages.items():
+        needs = raw.get("needs")
+        for need in map(str, needs if isinstance(needs, list) else [needs] if isinstance(needs, str) else []):
+            if need not in earlier:
+                why = "stages run in the order listed, so it must come first" if need in names else suggest(need, names)
+                problems.add(["stages", index, "needs"], f"'{need}' is not an earlier stage; {why}")
+        if isinstance(name := raw.get("name"), str):
+            if name in earlier:
+                problems.add(["stages", index, "name"], f"a second stage is named '{name}'")
+            earlier.add(name)
+    for index, claim in enumerate(claims if isinstance(claims, list) else []):
+        if isinstance(claim, dict) and isinstance(stage := claim.get("stage"), str) and stage not in names:
+            problems.add(["claims", index, "stage"], f"there is no stage '{stage}'; {suggest(stage, names)}")
+
+
+def _body(
+    index: int, raw: dict[str, Any], folder: Path, problems: Problems
+) -> tuple[str | None, dict[str, Any], Mentions]:
+    place: list[str | int] = ["stages", index]
+    mentions, given = Mentions(folder), raw.get("with") or {}
+    if "run" in raw:
+        if raw["run"] is None or not str(raw["run"]).strip():
+            problems.add([*place, "run"], "the command is empty")
+        for key in ("uses", "with"):
+            if raw.get(key):
+                problems.add([*place, key], f"a stage has either `run` or `{key}`, not both")
+        return None, {}, mentions
+    uses = raw.get("uses") or raw.get("name")
+    if not isinstance(uses, str) or not isinstance(given, dict):
+        return None, {}, mentions
+    if uses.endswith(".py"):
+        file = Path(uses).absolute() if getattr(uses, "from_command_line", False) else Path(uses)
+        if not (folder / file).is_file():
+            problems.add([*place, "uses"], f"there is no file {folder / file}")
+        mentions.code.add(folder / file)
+        return str(file), yamlfile.guessed(given), mentions
+    if uses not in BUILTINS:
+        hint = "" if raw.get("uses") else ", and this one has no `run` or `uses`"
+        problems.add([*place, "uses"], f"'{uses}' is not a built-in stage{hint}; {suggest(uses, BUILTINS)}")
+        return None, {}, mentions
+    model = params_model(uses)
+    try:
+        params = TypeAdapter(model).validate_python(given, context=mentions)
+    except ValidationError as error:
+        problems.add_invalid([*place, "with"], model, error)
+        return str(uses), {}, mentions
+    return str(uses), _as_json(params), mentions
+
+
+def _as_json(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, dict):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    return [_as_json(item) for item in value] if isinstance(value, list | tuple) else yamlfile.guessed(value)
+
+
+def params_model(builtin: str) -> Any:
+    return importlib.import_module(BUILTINS[builtin]).Params
+
+
+def _upstream(
+    document: dict[str, Any], folder: Path, spec: str | None, rev: str | None, problems: Problems
+) -> Upstream | None:
+    in_file, package = document.get("upstream"), document.get("package")
+    try:
+        if spec is not None:
+            pinned = upstream.parse(spec, Path.cwd())
+        elif isinstance(in_file, str):
+            pinned = upstream.parse(in_file, Path.cwd() if getattr(in_file, "from_command_line", False) else folder)
+        else:
+            if rev is not None:
+                problems.at("--rev", "the job has no upstream to pin")
+            return None
+    except ValueError as error:
+        if spec is None:
+            problems.add(["upstream"], str(error))
+        else:
+            problems.at("--upstream", str(error))
+        return None
+    try:
+        return pinned if rev is None else pinned.at(rev, str(package) if package and spec is None else None)
+    except ValueError as error:
+        problems.at("--rev", str(error))
+        return None

@@ -1,0 +1,147 @@
+"""The model of results.json. Fields may be added within a version; readers keep those they do not know."""
+
+import base64
+import json
+import zlib
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+
+SCHEMA_VERSION = 1
+Status = Literal["ok", "failed", "crashed", "timeout", "interrupted", "blocked", "skipped", "pending", "running"]
+TestOutcome = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed", "flaky"]
+FAILING_TESTS = ("failed", "error")
+Number = Annotated[float, WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]})]
+_UNPACKED_BYTES = 256 << 20
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="allow", ser_json_inf_nan="strings", defer_build=True)
+
+
+def _omitted(default: Any) -> Any:
+    """A field that is left out of the file while it has its default."""
+    return Field(default, exclude_if=lambda value: value == default)
+
+
+class Check(Model):
+    ok: bool
+    detail: str = ""
+    known: str | None = _omitted(None)
+    data: dict[str, Any] = _omitted({})
+
+
+class Metric(Model):
+    value: Number
+    unit: str | None = _omitted(None)
+    better: Literal["lower", "higher"] | None = None
+    tolerance: float | str | None = _omitted(None)
+    min: float | None = _omitted(None)
+    max: float | None = _omitted(None)
+    timing: bool = _omitted(False)
+    samples: list[Number] = _omitted([])
+
+
+class Chart(Model):
+    x_label: str = ""
+    y_label: str = ""
+    log: Literal["", "x", "y", "xy"] = ""
+    lines: dict[str, list[tuple[Number, Number]]] = {}
+
+
+class Tests(Model):
+    counts: dict[str, int] = {}
+    failures: dict[str, Check] = Field({}, description="The first failing tests, those that are not `known` first.")
+    flaky: list[str] = []
+    packed: str = Field("", description="Every test's outcome: a JSON object by test id, zlib-compressed, in base64.")
+
+    def outcomes(self) -> dict[str, str]:
+        """Raises ValueError if the field is damaged."""
+        if not self.packed:
+            return {}
+        try:
+            unpacked = zlib.decompressobj().decompress(base64.b64decode(self.packed), _UNPACKED_BYTES)
+        except zlib.error as error:
+            raise ValueError(str(error)) from None
+        outcomes: dict[str, str] = json.loads(unpacked)
+        return outcomes
+
+    @staticmethod
+    def pack(outcomes: dict[str, str]) -> str:
+        return base64.b64encode(zlib.compress(json.dumps(outcomes, sort_keys=True).encode())).decode()
+
+
+class Usage(Model):
+    cpu_secs: float
+    peak_rss_bytes: int = Field(description="Of the stage's largest process.")
+    peak_gpu_bytes: int | None = Field(None, description="Above what was in use when the stage started.")
+
+
+class Attempt(Model):
+    """An attempt that a later one replaced. `record` is the path of its whole record."""
+
+    attempt: int
+    status: Status
+    reason: str | None = None
+    secs: float | None = None
+    record: str
+
+
+class Record(Model):
+    status: Status = "pending"
+    reason: str | None = None
+    started: float | None = None
+    secs: float | None = None
+    exit_code: int | None = None
+    signal: str | None = None
+    stderr: str = ""
+    logs: dict[str, str] = {}
+    attempt: int = 0
+    stale: bool = False
+    checks: dict[str, Check] = {}
+    metrics: dict[str, Metric] = {}
+    artifacts: list[str] = []
+    uses: str | None = _omitted(None)
+    tests: Tests | None = _omitted(None)
+    charts: dict[str, Chart] = _omitted({})
+    info: dict[str, Any] = _omitted({})
+    notes: list[str] = _omitted([])
+    progress: dict[str, Any] = _omitted({})
+    stacks: str = _omitted("")
+    usage: Usage | None = _omitted(None)
+    machine: dict[str, str] = _omitted({})
+    compile_cache: Literal["cold", "warm"] | None = _omitted(None)
+    settings: dict[str, Any] = _omitted({})
+    fingerprint: str | None = _omitted(None)
+    rerun: str | None = _omitted(None)
+    history: list[Attempt] = _omitted([])
+
+
+class UpstreamRecord(Model):
+    spec: str
+    version: str | None = None
+    digest: str | None = Field(None, description="Of the source tree that was installed.")
+    local_digest: str | None = Field(None, description="Of a local upstream, as it was when the last run began.")
+
+
+class ClaimRecord(Model):
+    claim: str
+    claimed: str | None = None
+    measured: str | None = None
+    verdict: Literal["holds", "fails", "untested"]
+    stage: str
+
+
+class Results(Model):
+    schema_version: int = SCHEMA_VERSION
+    job: str
+    description: str | None = None
+    status: Literal["running", "ok", "failed", "interrupted"] = "running"
+    sha: str | None = None
+    upstream: UpstreamRecord | None = None
+    started: float | None = None
+    finished: float | None = None
+    jobrunner: str | None = Field(None, description="The version that last wrote the file.")
+    claims: list[ClaimRecord] = []
+    stages: dict[str, Record] = {}
+    removed_stages: dict[str, Record] = Field({}, description="Records of stages that the job no longer has.")

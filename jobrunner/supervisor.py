@@ -1,0 +1,128 @@
+"""The process between the runner and its stages. It adopts whatever a stage leaves behind, and
+kills the whole tree when the stage ends, when the runner asks, and when the runner dies."""
+
+import marshal
+import os
+import select
+import signal
+import socket
+import sys
+import time
+
+from . import tree
+
+GRACE_SECONDS = 2.0
+# A process stuck in a driver call cannot be killed; the job must still go on.
+UNKILLABLE_SECONDS = 20.0
+_SHIELDED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+def send(channel: socket.socket, message: dict, fds: tuple[int, ...] = ()) -> None:
+    body = marshal.dumps(message)
+    socket.send_fds(channel, [len(body).to_bytes(4)], fds)
+    channel.sendall(body)
+
+
+def receive(channel: socket.socket) -> tuple[dict, list[int]]:
+    """Raises EOFError when the other side is gone."""
+    try:
+        header, fds, _, _ = socket.recv_fds(channel, 4, 2)
+        body = b""
+        while len(body) < int.from_bytes(header) and (more := channel.recv(int.from_bytes(header) - len(body))):
+            body += more
+    except ConnectionError:
+        raise EOFError from None
+    return marshal.loads(body), fds
+
+
+class Stage:
+    def __init__(self, request: dict, fds: list[int]) -> None:
+        self.code: int | None = None
+        self.cpu_secs = 0.0
+        self.peak_rss = 0
+        os.chdir(request["cwd"])
+        self.pid = os.posix_spawn(
+            request["argv"][0],
+            request["argv"],
+            request["env"],
+            file_actions=[(os.POSIX_SPAWN_DUP2, fds[0], 1), (os.POSIX_SPAWN_DUP2, fds[1], 2)],
+            setsid=True,
+            setsigdef=(*_SHIELDED, signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT),
+        )
+
+    def reap(self) -> bool:
+        """Collect what has ended, and say whether anything is left."""
+        while True:
+            try:
+                pid, status, usage = os.wait4(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                return True
+            self.cpu_secs += usage.ru_utime + usage.ru_stime
+            self.peak_rss = max(self.peak_rss, usage.ru_maxrss * (1024 if tree.LINUX else 1))
+            if pid == self.pid:
+                self.code = os.waitstatus_to_exitcode(status)
+
+    def kill_tree(self, grace: float) -> int:
+        """Returns how many processes outlived SIGKILL."""
+        if self.reap():
+            began = time.monotonic()
+            first = tree.descendants(os.getpid())
+            tree.send(first, signal.SIGTERM)
+            tree.send(first, signal.SIGCONT)
+            while self.reap():
+                waited = time.monotonic() - began
+                if waited > grace + UNKILLABLE_SECONDS:
+                    return len(tree.descendants(os.getpid()))
+                if waited >= grace:
+                    tree.send(tree.descendants(os.getpid()), signal.SIGKILL)
+                time.sleep(0.005)
+        if not tree.LINUX:  # without a subreaper, orphans can be reached only through their group
+            tree.send([-self.pid], signal.SIGKILL)
+        return 0
+
+
+def _supervise(channel: socket.socket, wakeups: int, request: dict, fds: list[int]) -> dict:
+    for fd in fds:
+        os.set_inheritable(fd, False)
+    try:
+        stage = Stage(request, fds)
+    except (OSError, ValueError) as error:
+        return {"error": f"could not start {request['argv'][0]}: {error}"}
+    finally:
+        for fd in fds:
+            os.close(fd)
+    try:
+        while stage.reap() and stage.code is None:
+            if channel in select.select([channel, wakeups], [], [])[0]:
+                receive(channel)  # a request to stop
+                break
+            os.read(wakeups, 4096)
+    except EOFError:
+        stage.kill_tree(grace=0)  # nobody is left to read its output, and a resumed run may be on its way
+        raise
+    survivors = stage.kill_tree(GRACE_SECONDS)
+    return {"code": stage.code, "cpu_secs": stage.cpu_secs, "peak_rss": stage.peak_rss, "survivors": survivors}
+
+
+def main() -> None:
+    channel, scratch = socket.socket(fileno=int(sys.argv[1])), sys.argv[2]
+    channel.set_inheritable(False)
+    tree.adopt_orphans()
+    for number in _SHIELDED:  # a scheduler signals every process of a job; the runner decides what follows
+        signal.signal(number, signal.SIG_IGN)
+    wakeups, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    try:
+        while True:
+            request, fds = receive(channel)
+            if fds:  # otherwise a request to stop, which crossed the stage's own end
+                send(channel, _supervise(channel, wakeups, request, fds))
+    except (EOFError, ConnectionError):
+        if os.path.exists(scratch):
+            import shutil
+
+            shutil.rmtree(scratch, ignore_errors=True)

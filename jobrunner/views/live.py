@@ -1,0 +1,52 @@
+"""Progress while a job runs: one redrawn line in a terminal, plain lines in a pipe."""
+
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..results import Record, Results
+from ..runner import Observer
+from . import summary, terminal, text
+
+_PIPE_SECONDS = 15
+_SPINNER = "|/-\\"
+_CLEAR_LINE = "\r\x1b[2K"
+
+
+class Live(Observer):
+    def __init__(self) -> None:
+        self.interactive = terminal.is_interactive()
+        self.positions: dict[str, str] = {}
+        self.began = self.last_line = 0.0
+
+    def job_started(self, results: Results, folder: Path, names: Sequence[str]) -> None:
+        self.positions = {name: f"[{index}/{len(names)}] {name}" for index, name in enumerate(names, 1)}
+
+    def stage_started(self, name: str, record: Record) -> None:
+        self.began = self.last_line = time.monotonic()
+        if not self.interactive:
+            terminal.say(
+                f"{self.positions[name]}: started{f' (attempt {record.attempt})' if record.attempt > 1 else ''}"
+            )
+
+    def stage_progressed(self, name: str, figures: dict[str, Any]) -> None:
+        now = time.monotonic()
+        line = f"{self.positions[name]}: {text.duration(round(now - self.began))}  {text.figures(figures)}".rstrip()
+        if self.interactive:
+            line = text.one_line(f"{_SPINNER[int(now * 8) % 4]} {line}", shutil.get_terminal_size().columns - 1)
+            terminal.write(_CLEAR_LINE + line)
+        elif now - self.last_line > _PIPE_SECONDS:
+            self.last_line = now
+            terminal.say(line)
+
+    def stage_ended(self, name: str, record: Record) -> None:
+        took = "" if record.secs is None else f" in {text.duration(record.secs)}"
+        start = _CLEAR_LINE if self.interactive else ""
+        terminal.write(f"{start}{self.positions[name]}: {terminal.paint(record.status)}{took}\n")
+
+    def job_ended(self, results: Results, folder: Path) -> None:
+        terminal.say()
+        shown = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+        summary.print_job(results, shown / "results.json")

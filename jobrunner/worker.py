@@ -1,0 +1,55 @@
+"""Entry point of a Python stage's process."""
+
+import importlib
+import inspect
+import json
+import os
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from .api import Context, Failed, Skipped
+from .events import emit
+from .params import rebuild
+from .refs import load_file
+
+
+def _run(request: dict[str, Any]) -> None:
+    uses = request["uses"]
+    module = load_file(Path(uses)) if uses.endswith(".py") else importlib.import_module(request["module"])
+    try:
+        inspect.signature(module.run).bind("params", "ctx")
+    except (AttributeError, TypeError):
+        raise Failed(f"{uses} must define run(params, ctx)") from None
+    if inspect.iscoroutinefunction(module.run) or inspect.isgeneratorfunction(module.run):
+        raise Failed(f"run in {uses} must be a plain function")
+    try:
+        params = rebuild(getattr(module, "Params", dict), request["params"], request["typed"])
+    except (TypeError, ValueError) as error:
+        raise Failed(f"bad parameters for {uses}: {error}") from None
+    if module.run(params, Context()) is False:
+        raise Failed("run returned False")
+
+
+def main() -> None:
+    code = 0
+    try:
+        _run(json.loads(Path(sys.argv[1]).read_bytes()))
+        emit("end", outcome="finished", reason="")
+    except Skipped as skip:
+        emit("end", outcome="skipped", reason=str(skip))
+    except Failed as failure:
+        emit("end", outcome="failed", reason=str(failure))
+    except Exception as error:
+        traceback.print_exc()
+        emit("end", outcome="crashed", reason=f"{type(error).__name__}: {error}")
+        code = 1
+    if code:  # threads that the exception left behind must not keep a dead stage waiting
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The shipped audits, one folder each."""

@@ -1,0 +1,1 @@
+"""The built-in stages. None of them names an upstream."""

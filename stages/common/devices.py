@@ -1,0 +1,29 @@
+"""Choosing the device, in a process that will still fork."""
+
+import os
+from typing import Literal
+
+from jobrunner import machine
+from jobrunner.api import Failed
+
+Device = Literal["auto", "cuda", "cpu"]
+Dtype = Literal["fp32", "bf16", "fp16"]
+TORCH_NAMES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
+
+
+def choose(wanted: Device) -> Literal["cuda", "cpu"]:
+    """`auto` is the GPU wherever there is one: a GPU that torch cannot use is an error, not a CPU run."""
+    # Asking through NVML leaves CUDA untouched, also when an upstream asks at import.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    import torch
+
+    if wanted == "cpu":
+        return "cpu"
+    if torch.cuda.is_available():
+        return "cuda"
+    gpu = machine.describe().get("gpu")
+    if gpu and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+        raise Failed(f"torch {torch.__version__} cannot use the {gpu}; install a CUDA build, or set `device: cpu`")
+    if wanted == "cuda":
+        raise Failed(f"the job needs a CUDA GPU, and torch {torch.__version__} finds none on this machine")
+    return "cpu"

@@ -1,0 +1,147 @@
+"""Running work in a forked child, so that a crash or a hang costs only that work.
+
+The parent may import torch, so that children need not, but must neither touch CUDA nor run a
+tensor operation or autograd: none of those survives a fork.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from typing import Any, Literal
+
+from jobrunner import causes, machine, tree
+from jobrunner.api import Failed
+
+_EXIT_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Ending:
+    """`value` is what the work returned; `reason` a sentence and `trace` a stack, if it did not."""
+
+    how: Literal["returned", "raised", "died", "stalled"]
+    value: Any = None
+    reason: str = ""
+    trace: str = ""
+
+
+class Link:
+    """The child's end. Send plain data only: a tensor would make the parent run torch."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def send(self, message: Any) -> None:
+        """Also resets the stall clock."""
+        self._connection.send(("message", message))
+
+    def receive(self) -> Any:
+        return self._connection.recv()
+
+
+def describe(error: BaseException) -> str:
+    """One sentence for an exception, with the remedy if it has a usual cause."""
+    if isinstance(error, Failed):
+        return str(error)
+    text = f"{type(error).__name__}: {error}".strip()
+    return causes.explain(text) or " ".join(text.split())[:500].removesuffix(":")
+
+
+def _child_main(work: Callable[[Link], Any], connection: Connection) -> None:
+    tree.adopt_orphans()  # so that killing this child's tree finds them
+    try:
+        connection.send(("end", Ending("returned", work(Link(connection)))))
+    except BaseException as error:
+        trace = "" if isinstance(error, Failed) else traceback.format_exc()
+        sys.stderr.write(trace)
+        connection.send(("end", Ending("raised", reason=describe(error), trace=trace)))
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        tree.send(tree.descendants(os.getpid()), signal.SIGKILL)
+        os._exit(0)  # exit handlers of CUDA and of compile pools can hang
+
+
+class Child:
+    """Starts `work(link)` at once. `patience` is how long it may stay silent, and can be changed as it goes."""
+
+    def __init__(self, work: Callable[[Link], Any], patience: float | None = None) -> None:
+        self.patience = patience
+        self.ending: Ending | None = None
+        self.connection, theirs = multiprocessing.Pipe()
+        self._oom_kills = machine.oom_kills()
+        self._process = multiprocessing.get_context("fork").Process(target=_child_main, args=(work, theirs))
+        self._process.start()
+        theirs.close()
+        self._heard = time.monotonic()
+
+    @property
+    def pid(self) -> int:
+        assert self._process.pid
+        return self._process.pid
+
+    def send(self, message: Any) -> None:
+        self._heard = time.monotonic()
+        with suppress(OSError):  # `messages` reports a child that has died
+            self.connection.send(message)
+
+    def messages(self) -> list[Any]:
+        """What has arrived, without waiting. Sets `ending` once the child is gone."""
+        found: list[Any] = []
+        if self.ending:
+            return found
+        alive = self._process.is_alive()  # asked first, so that its last words are read below
+        with suppress(EOFError, OSError):
+            while self.connection.poll():
+                kind, body = self.connection.recv()
+                self._heard = time.monotonic()
+                if kind == "end":
+                    self._process.join(_EXIT_SECONDS)
+                    self._finish(body)
+                    return found
+                found.append(body)
+        if not alive:
+            code = self._process.exitcode or 0
+            oom_killed = machine.oom_kills() > self._oom_kills
+            reason = causes.explain_signal(-code, oom_killed) if code < 0 else f"the process exited with code {code}"
+            self._finish(Ending("died", reason=reason))
+        elif self.patience and time.monotonic() - self._heard > self.patience:
+            trace = tree.stacks([self.pid, *tree.descendants(self.pid)], os.environ["JOBRUNNER_STACKS"])
+            self._finish(Ending("stalled", reason=f"hung: no progress for {self.patience:g}s", trace=trace))
+        return found
+
+    def kill(self) -> None:
+        if self._process.is_alive():
+            tree.send([*tree.descendants(self.pid), self.pid], signal.SIGKILL)
+        self._process.join()
+        self.connection.close()
+
+    def _finish(self, ending: Ending) -> None:
+        self.kill()
+        self.ending = ending
+
+
+def wait_for_any(children: Iterable[Child]) -> None:
+    """Returns when one has something to say, and often enough to notice a stall."""
+    wait([child.connection for child in children if not child.ending], timeout=0.2)
+
+
+def run_isolated(
+    work: Callable[[Link], Any], on_message: Callable[[Any], None] = lambda _: None, patience: float | None = None
+) -> Ending:
+    child = Child(work, patience)
+    try:
+        while not child.ending:
+            wait_for_any([child])
+            for message in child.messages():
+                on_message(message)
+    finally:
+        child.kill()
+    return child.ending
