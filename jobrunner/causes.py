@@ -16,6 +16,10 @@ _CAUSES = [
         r"device-side assert triggered",
         "a kernel's assertion failed, most often on an index out of range; rerun with CUDA_LAUNCH_BLOCKING=1",
     ),
+    (
+        r"Failed to find C compiler|Python\.h: No such file",
+        "Triton needs a C compiler and Python's headers; install gcc and python3-dev, or use a -devel image",
+    ),
     (r"No space left on device|Disk quota exceeded", "no space left on the disk; free some, or use a larger volume"),
     (
         r"No module named '?([\w.]+)",

@@ -32,7 +32,8 @@ class Problems:
         self.found.append((origin, message))
 
     def add(self, place: Place, message: str) -> None:
-        node, words = self.document, []
+        node = self.document
+        words: list[str] = []
         origin: int | str = 1
         for key in place:
             origin = getattr(node, "origins", {}).get(key, origin)

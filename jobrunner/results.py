@@ -51,9 +51,13 @@ class Chart(Model):
 
 class Tests(Model):
     counts: dict[str, int] = {}
-    failures: dict[str, Check] = Field({}, description="The first failing tests, those that are not `known` first.")
+    failures: dict[str, Check] = Field(
+        default={}, description="The first failing tests, those that are not `known` first."
+    )
     flaky: list[str] = []
-    packed: str = Field("", description="Every test's outcome: a JSON object by test id, zlib-compressed, in base64.")
+    packed: str = Field(
+        default="", description="Every test's outcome: a JSON object by test id, zlib-compressed, in base64."
+    )
 
     def outcomes(self) -> dict[str, str]:
         """Raises ValueError if the field is damaged."""
@@ -74,7 +78,7 @@ class Tests(Model):
 class Usage(Model):
     cpu_secs: float
     peak_rss_bytes: int = Field(description="Of the stage's largest process.")
-    peak_gpu_bytes: int | None = Field(None, description="Above what was in use when the stage started.")
+    peak_gpu_bytes: int | None = Field(default=None, description="Above what was in use when the stage started.")
 
 
 class Attempt(Model):
@@ -120,8 +124,10 @@ class Record(Model):
 class UpstreamRecord(Model):
     spec: str
     version: str | None = None
-    digest: str | None = Field(None, description="Of the source tree that was installed.")
-    local_digest: str | None = Field(None, description="Of a local upstream, as it was when the last run began.")
+    digest: str | None = Field(default=None, description="Of the source tree that was installed.")
+    local_digest: str | None = Field(
+        default=None, description="Of a local upstream, as it was when the last run began."
+    )
 
 
 class ClaimRecord(Model):
@@ -141,7 +147,7 @@ class Results(Model):
     upstream: UpstreamRecord | None = None
     started: float | None = None
     finished: float | None = None
-    jobrunner: str | None = Field(None, description="The version that last wrote the file.")
+    jobrunner: str | None = Field(default=None, description="The version that last wrote the file.")
     claims: list[ClaimRecord] = []
     stages: dict[str, Record] = {}
-    removed_stages: dict[str, Record] = Field({}, description="Records of stages that the job no longer has.")
+    removed_stages: dict[str, Record] = Field(default={}, description="Records of stages that the job no longer has.")

@@ -95,7 +95,7 @@ def _supervise(channel: socket.socket, wakeups: int, request: dict, fds: list[in
             os.close(fd)
     try:
         while stage.reap() and stage.code is None:
-            if channel in select.select([channel, wakeups], [], [])[0]:
+            if channel.fileno() in select.select([channel.fileno(), wakeups], [], [])[0]:
                 receive(channel)  # a request to stop
                 break
             os.read(wakeups, 4096)

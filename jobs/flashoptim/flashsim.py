@@ -1,0 +1,144 @@
+"""flashsim: the method of the FlashOptim paper (arXiv 2602.23349) in plain PyTorch, from its formulas.
+
+It imports no implementation. The optimizers keep float32 tensors, and simulate narrow storage by
+rounding them through it after each step. With `quantize=False` they are the textbook optimizers.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+GROUP = 32
+CORRECTION_TYPES = {24: torch.int8, 32: torch.int16}
+
+
+def half_ulp(narrow: Tensor) -> Tensor:
+    """In float64, where half the spacing of the smallest bf16 values is still a normal number."""
+    info = torch.finfo(narrow.dtype)
+    exponent_bits = narrow.double().abs().clamp_min(info.tiny).view(torch.int64) & (0x7FF << 52)
+    return exponent_bits.view(torch.float64) * (info.eps / 2)
+
+
+def split(weights: Tensor, bits: int, dtype: torch.dtype = torch.bfloat16) -> tuple[Tensor, Tensor]:
+    """A 16-bit weight, and its rounding error as a share of half its ULP."""
+    narrow, levels = weights.to(dtype), torch.iinfo(CORRECTION_TYPES[bits]).max
+    share = (weights.double() - narrow.double()) / half_ulp(narrow)
+    return narrow, (share.clamp(-1, 1) * levels).round().to(CORRECTION_TYPES[bits])
+
+
+def rebuild(narrow: Tensor, correction: Tensor) -> Tensor:
+    return (narrow.double() + correction.double() / torch.iinfo(correction.dtype).max * half_ulp(narrow)).float()
+
+
+def _grouped(values: Tensor) -> Tensor:
+    return torch.nn.functional.pad(values.flatten().float(), (0, -values.numel() % GROUP)).view(-1, GROUP)
+
+
+def _ungrouped(groups: Tensor, like: Tensor) -> Tensor:
+    return groups.flatten()[: like.numel()].view(like.shape)
+
+
+def quantize(state: Tensor, *, variance: bool, companding: bool = True) -> tuple[Tensor, Tensor]:
+    """8-bit codes, and one fp16 scale for each group. Companding is a square root or a softsign."""
+    groups = _grouped(state.sqrt() if variance and companding else state)
+    scales = groups.abs().amax(dim=1, keepdim=True).half()
+    unit = (groups / scales).nan_to_num(0.0).clamp(-1, 1)
+    if companding and not variance:
+        unit = 2 * unit / (1 + unit.abs())
+    codes = (unit * 255).round().to(torch.uint8) if variance else (unit * 127).round().to(torch.int8)
+    return _ungrouped(codes, state), scales.flatten()
+
+
+def dequantize(codes: Tensor, scales: Tensor, *, variance: bool, companding: bool = True) -> Tensor:
+    unit = _grouped(codes) / (255 if variance else 127)
+    if companding and not variance:
+        unit = unit / (2 - unit.abs())
+    values = _ungrouped(unit * scales[:, None], codes)
+    return values.square() if variance and companding else values
+
+
+class _Simulated(torch.optim.Optimizer):
+    """Subclasses give the direction of a step, and say whether weight decay is decoupled from it."""
+
+    decoupled = True
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        weight_decay: float = 0.0,
+        quantize: bool = True,
+        companding: bool = True,
+        master_weight_bits: int | None = None,
+        **hyperparameters: Any,
+    ) -> None:
+        super().__init__(params, {"lr": lr, "weight_decay": weight_decay, **hyperparameters})
+        self.quantize, self.companding, self.master_weight_bits = quantize, companding, master_weight_bits
+
+    def direction(self, grad: Tensor, state: dict[str, Any], group: dict[str, Any]) -> Tensor:
+        raise NotImplementedError
+
+    def stored(self, state: Tensor, *, variance: bool = False) -> Tensor:
+        if not self.quantize:
+            return state
+        form = {"variance": variance, "companding": self.companding}
+        return dequantize(*quantize(state, **form), **form).to(state.dtype)
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for weights in group["params"]:
+                if (grad := weights.grad) is None:
+                    continue
+                if self.decoupled:
+                    weights.mul_(1 - group["lr"] * group["weight_decay"])
+                else:
+                    grad = grad + group["weight_decay"] * weights
+                weights.sub_(self.direction(grad, self.state[weights], group), alpha=group["lr"])
+                if self.master_weight_bits:
+                    weights.copy_(rebuild(*split(weights, self.master_weight_bits)))
+
+
+class AdamW(_Simulated):
+    def __init__(
+        self, params: Iterable[Any], betas: tuple[float, float] = (0.9, 0.999), eps: float = 1e-8, **options: Any
+    ) -> None:
+        super().__init__(params, betas=betas, eps=eps, **options)
+
+    def direction(self, grad: Tensor, state: dict[str, Any], group: dict[str, Any]) -> Tensor:
+        beta1, beta2 = group["betas"]
+        step = state["step"] = int(state.get("step", 0)) + 1
+        momentum = beta1 * state.get("exp_avg", 0) + (1 - beta1) * grad
+        variance = beta2 * state.get("exp_avg_sq", 0) + (1 - beta2) * grad.square()
+        state["exp_avg"], state["exp_avg_sq"] = self.stored(momentum), self.stored(variance, variance=True)
+        return momentum / (1 - beta1**step) / ((variance / (1 - beta2**step)).sqrt() + group["eps"])
+
+
+class Adam(AdamW):
+    decoupled = False
+
+
+class SGDW(_Simulated):
+    def __init__(self, params: Iterable[Any], momentum: float = 0.0, **options: Any) -> None:
+        super().__init__(params, momentum=momentum, **options)
+
+    def direction(self, grad: Tensor, state: dict[str, Any], group: dict[str, Any]) -> Tensor:
+        momentum = group["momentum"] * state.get("momentum_buffer", 0) + grad
+        state["momentum_buffer"] = self.stored(momentum)
+        return momentum
+
+
+class SGD(SGDW):
+    decoupled = False
+
+
+class Lion(_Simulated):
+    def __init__(self, params: Iterable[Any], betas: tuple[float, float] = (0.9, 0.99), **options: Any) -> None:
+        super().__init__(params, betas=betas, **options)
+
+    def direction(self, grad: Tensor, state: dict[str, Any], group: dict[str, Any]) -> Tensor:
+        (beta1, beta2), momentum = group["betas"], state.get("exp_avg", 0)
+        state["exp_avg"] = self.stored(beta2 * momentum + (1 - beta2) * grad)
+        return (beta1 * momentum + (1 - beta1) * grad).sign()

@@ -1,0 +1,27 @@
+"""The `env` stage: what this machine has, and proof that it computes."""
+
+from dataclasses import dataclass, field
+
+from jobrunner.api import Context
+from jobrunner.params import Settings, Texts
+
+from ..common.devices import Device
+
+
+@dataclass(frozen=True)
+class Params(Settings):
+    device: Device = "auto"
+    imports: Texts = field(default_factory=list)
+    nvcc: bool = False
+    min_disk_gib: float = field(default=1, metadata={"ge": 0})
+    min_shm_gib: float = field(default=0, metadata={"ge": 0})
+
+
+def run(params: Params, ctx: Context) -> None:
+    from . import host
+
+    host.record(ctx)
+    host.check_space(params, ctx)
+    from . import device
+
+    device.check(params, ctx)

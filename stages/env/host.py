@@ -1,0 +1,51 @@
+"""What can be learnt without torch."""
+
+import os
+import platform
+import re
+import shutil
+from importlib import metadata
+from pathlib import Path
+
+from jobrunner import machine
+from jobrunner.api import Context
+
+from . import Params
+
+_AFFECTS_RESULTS = re.compile(
+    r"(PY)?TORCH|TRITON_|CUDA_|CUBLAS|CUDNN|NCCL_|NVIDIA_TF32|OMP_|MKL_|OPENBLAS_|PYTHONHASHSEED"
+)
+_SENSITIVE = re.compile(r"TOKEN|SECRET|PASSWORD|_KEY")
+_GIB = 1 << 30
+
+
+def record(ctx: Context) -> None:
+    for name, value in machine.describe().items():
+        ctx.info(name, value)
+    ctx.info("platform", platform.platform())
+    ctx.info("ram_bytes", os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    # Reversed, so that the copy that `import` finds wins.
+    packages = {found.name.lower(): found.version for found in reversed(list(metadata.distributions())) if found.name}
+    ctx.info("packages", dict(sorted(packages.items())))
+    relevant = sorted(name for name in os.environ if _AFFECTS_RESULTS.match(name) and not _SENSITIVE.search(name))
+    ctx.info("variables", {name: os.environ[name] for name in relevant})
+    for name in ("TORCH_COMPILE_DISABLE", "TORCHDYNAMO_DISABLE", "TRITON_INTERPRET", "CUDA_LAUNCH_BLOCKING"):
+        if os.environ.get(name, "0") not in ("", "0"):
+            ctx.note(f"{name}={os.environ[name]} is set, which changes what later stages measure")
+
+
+def _free_gib(path: Path) -> float:
+    return shutil.disk_usage(next(folder for folder in (path, *path.parents) if folder.exists())).free / _GIB
+
+
+def check_space(params: Params, ctx: Context) -> None:
+    places = [
+        ("disk/results", ctx.out, params.min_disk_gib, "free some, or choose another --out"),
+        ("disk/cache", machine.cache_folder(), params.min_disk_gib, "free some, or set JOBRUNNER_CACHE"),
+    ]
+    if Path("/dev/shm").is_dir():
+        places.append(("shared_memory", Path("/dev/shm"), params.min_shm_gib, "give the container a larger --shm-size"))
+    for name, path, needed, remedy in places:
+        free = _free_gib(path)
+        shortfall = "" if free >= needed else f", but the job needs {needed:g}; {remedy}"
+        ctx.check(name, not shortfall, f"{free:.2f} GiB free{shortfall}")

@@ -1,0 +1,76 @@
+"""Showing that `import` gives the pinned code, and nothing else of that name."""
+
+import json
+import subprocess
+import sys
+from collections import defaultdict
+from importlib import metadata
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from jobrunner import causes, digests
+from jobrunner.api import Context
+
+from .environment import Environment
+
+_STRAYS = {"test", "tests", "doc", "docs", "example", "examples", "benchmark", "benchmarks", "scripts"}
+_LOCATE = """
+import importlib, json, os, sys
+module = importlib.import_module(sys.argv[1])
+print("\\n" + json.dumps([module.__file__] if getattr(module, "__file__", None) else list(module.__path__)[:1]), flush=True)
+os._exit(0)
+"""
+
+
+def top_level_modules(distribution: metadata.Distribution) -> list[str]:
+    names = {file.parts[0].partition(".")[0] for file in distribution.files or [] if file.suffix in (".py", ".so")}
+    return sorted(name for name in names if name.isidentifier() and name not in _STRAYS)
+
+
+def main_modules(name: str, modules: list[str]) -> list[str]:
+    return [module for module in modules if canonicalize_name(module) == canonicalize_name(name)] or modules
+
+
+def check_imports(environment: Environment, modules: list[str], ctx: Context) -> None:
+    if not modules:
+        ctx.check("import", False, "the upstream installed no module; if it has one, name it under `imports`")
+    for module in modules:
+        command = [str(environment.python), "-P", "-c", _LOCATE, module]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        sys.stderr.write(done.stderr)
+        last_line = done.stdout.strip().rpartition("\n")[2]
+        if done.returncode or not last_line.startswith('["'):
+            why = causes.explain(done.stderr) or done.stderr.strip().rpartition("\n")[2]
+            ctx.check(f"import/{module}", False, why or f"the import ended its process with code {done.returncode}")
+            continue
+        (origin,) = json.loads(last_line)
+        is_pinned = Path(origin).resolve().is_relative_to(environment.packages.resolve())
+        ctx.check(
+            f"import/{module}",
+            is_pinned,
+            origin if is_pinned else f"it comes from {origin}, not from the pinned code; check PYTHONPATH",
+        )
+
+
+def check_files(environment: Environment, name: str, ctx: Context) -> None:
+    """A release's wheel need not have been built from its sdist, whose digest the results carry."""
+    by_name = defaultdict(list)
+    for path in digests.source_files(environment.source):
+        by_name[path.name].append(path)
+    compared, differing = 0, []
+    for file in environment.distribution(name).files or []:
+        twins = [path for path in by_name[file.name] if path.parts[-len(file.parts) :] == file.parts]
+        if file.suffix == ".py" and twins and "version" not in file.name:  # builds write the version in
+            compared += 1
+            installed = (environment.packages / file).read_bytes().splitlines()
+            if all((environment.source / twin).read_bytes().splitlines() != installed for twin in twins):
+                differing.append(str(file))
+    if differing:
+        ctx.check(
+            "matches_source",
+            False,
+            f"{len(differing)} installed files differ from the source tree: {', '.join(differing[:5])}",
+        )
+    else:
+        ctx.check("matches_source", True, f"{compared} installed files equal the source tree's", unjudged=not compared)

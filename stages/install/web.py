@@ -1,0 +1,72 @@
+"""HTTP with timeouts and retries."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import requests
+
+from jobrunner import digests, limits
+from jobrunner.api import Failed
+
+T = TypeVar("T")
+_TRIES = 5
+_TIMEOUTS = (15, 60)
+_LONGEST_WAIT = 60
+_PASSING = (408, 429, 500, 502, 503, 504)
+
+
+class NotFound(Failed):
+    pass
+
+
+def get(
+    url: str, read: Callable[[requests.Response], T], headers: dict[str, str] | None = None, verify: str | bool = True
+) -> T:
+    """`read` is inside the retries, as urllib3's own do not cover a connection cut in the body."""
+    for attempt in range(_TRIES):
+        pause = 0.25 * 2**attempt
+        try:
+            with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUTS, verify=verify) as response:
+                if response.ok:
+                    return read(response)
+                trouble = f"HTTP {response.status_code} {response.reason}"
+                if response.status_code not in _PASSING:
+                    raise (NotFound if response.status_code == 404 else Failed)(f"cannot download {url}: {trouble}")
+                if (asked := response.headers.get("Retry-After", "")).isdecimal():
+                    pause = min(int(asked), _LONGEST_WAIT)
+        except requests.RequestException as error:
+            print(error)
+            trouble = (
+                "the connection was cut"
+                if isinstance(error, requests.exceptions.ChunkedEncodingError)
+                else type(error).__name__
+            )
+        if attempt < _TRIES - 1:
+            print(f"{url}: {trouble}; trying again in {pause:g}s")
+            time.sleep(pause)
+    raise Failed(f"cannot download {url}: {trouble}, after {_TRIES} tries")
+
+
+def save(
+    url: str,
+    target: Path,
+    sha256: str = "",
+    *,
+    headers: dict[str, str] | None = None,
+    verify: str | bool = True,
+    on_progress: Callable[..., None] = lambda **_: None,
+) -> None:
+    def write(response: requests.Response) -> None:
+        with target.open("wb") as file:
+            for chunk in response.iter_content(1 << 20):
+                file.write(chunk)
+                on_progress(downloaded_mib=file.tell() >> 20)
+                if file.tell() > limits.ARCHIVE_BYTES:
+                    raise Failed(f"{url} is larger than the limit of {limits.ARCHIVE_BYTES >> 30} GiB")
+
+    # As stored: some servers label a .tar.gz as gzip-encoded, and a hash is of the file's own bytes.
+    get(url, write, {"Accept-Encoding": "identity", **(headers or {})}, verify)
+    if sha256 and (found := digests.of_file(target)) != sha256:
+        raise Failed(f"{url} has sha256 {found}, not the pinned {sha256}")
