@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from jobrunner import causes, machine, tree
 from jobrunner.api import Failed
@@ -45,6 +45,10 @@ class Link:
     def receive(self) -> Any:
         return self._connection.recv()
 
+    def leave(self, value: Any) -> NoReturn:
+        """End the child as if the work had returned this, without unwinding it."""
+        _exit(self._connection, Ending("returned", value))
+
 
 def describe(error: BaseException) -> str:
     """One sentence for an exception, with the remedy if it has a usual cause."""
@@ -57,14 +61,22 @@ def describe(error: BaseException) -> str:
 def _child_main(work: Callable[[Link], Any], connection: Connection) -> None:
     tree.adopt_orphans()  # so that killing this child's tree finds them
     try:
-        connection.send(("end", Ending("returned", work(Link(connection)))))
+        ending = Ending("returned", work(Link(connection)))
     except BaseException as error:
         trace = "" if isinstance(error, Failed) else traceback.format_exc()
         sys.stderr.write(trace)
-        connection.send(("end", Ending("raised", reason=describe(error), trace=trace)))
-    finally:
+        ending = Ending("raised", reason=describe(error), trace=trace)
+    _exit(connection, ending)
+
+
+def _exit(connection: Connection, ending: Ending) -> NoReturn:
+    try:
+        connection.send(("end", ending))
         sys.stdout.flush()
         sys.stderr.flush()
+    except Exception:
+        traceback.print_exc()
+    finally:
         tree.send(tree.descendants(os.getpid()), signal.SIGKILL)
         os._exit(0)  # exit handlers of CUDA and of compile pools can hang
 

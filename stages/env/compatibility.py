@@ -22,7 +22,7 @@ def nvcc(torch_cuda: str, nvcc_cuda: str | None) -> str | None:
         return f"nvcc is not on PATH; install the CUDA {torch_cuda} toolkit, or use a -devel image"
     if _major(nvcc_cuda) == _major(torch_cuda):
         return None
-    return f"nvcc is CUDA {nvcc_cuda} and torch is built for {torch_cuda}, so extensions will not build; install the CUDA {torch_cuda} toolkit"
+    return f"nvcc is CUDA {nvcc_cuda}, so extensions will not build for this torch; install the {torch_cuda} toolkit"
 
 
 def architecture(capability: tuple[int, int], built_for: list[str]) -> str | None:

@@ -18,7 +18,8 @@ _STRAYS = {"test", "tests", "doc", "docs", "example", "examples", "benchmark", "
 _LOCATE = """
 import importlib, json, os, sys
 module = importlib.import_module(sys.argv[1])
-print("\\n" + json.dumps([module.__file__] if getattr(module, "__file__", None) else list(module.__path__)[:1]), flush=True)
+origin = getattr(module, "__file__", None) or next(iter(module.__path__))
+print("\\n" + json.dumps([origin]), flush=True)
 os._exit(0)
 """
 
