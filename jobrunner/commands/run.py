@@ -1,6 +1,8 @@
 import argparse
+from collections.abc import Sequence
 
 from .. import runner
+from ..views import terminal
 from ..views.live import Live
 from . import options
 
@@ -9,18 +11,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_run_options(parser)
 
 
+def run_target(
+    target: options.Target, args: argparse.Namespace, observers: Sequence[runner.Observer] = ()
+) -> runner.Outcome:
+    """`observers` hear of the job's end after its report.html is written."""
+    return runner.run(
+        target.audit,
+        target.folder,
+        options.selection(args),
+        fail_on=args.fail_on,
+        command=target.command,
+        observers=[Live(), *observers],
+    )
+
+
 def main(args: argparse.Namespace) -> int:
-    codes = []
-    for target in options.targets(args):
-        outcome = runner.run(
-            target.audit,
-            target.folder,
-            options.selection(args),
-            fail_on=args.fail_on,
-            command=target.command,
-            observers=[Live()],
-        )
-        codes.append(outcome.exit_code)
-        if outcome.exit_code > 128:
-            break
+    targets, codes = options.targets(args), []
+    for target in targets:
+        codes.append(run_target(target, args).exit_code)
+        if codes[-1] > 128:
+            return codes[-1]
+        if len(targets) > 1:
+            terminal.say()
+    if len(targets) > 1:
+        from .compare import print_comparison  # not at every run's start
+
+        print_comparison([target.folder for target in targets])
     return max(codes)

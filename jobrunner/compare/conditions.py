@@ -1,0 +1,76 @@
+"""What differs between two runs besides the upstream."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .. import legacy
+from ..results import Record, Results
+from .model import Difference
+
+_HARDWARE = ("gpu", "cpu", "cores", "device")
+
+
+def of_record(record: Record) -> dict[str, str]:
+    data = record.info.get("data")
+    found = {
+        **record.machine,
+        "device": record.info.get("device"),
+        "data sha256": data.get("sha256") if isinstance(data, dict) else None,
+        "compile caches": record.compile_cache,
+        "uses": record.uses,
+        **dict(flattened(record.settings, "setting ")),
+    }
+    return {
+        what: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for what, value in found.items()
+        if value is not None
+    }
+
+
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def same_hardware(base: Record, new: Record) -> bool:
+    """Hardware that was not recorded is not known to be the same."""
+    before, after = of_record(base), of_record(new)
+    return bool(base.machine and new.machine) and all(before.get(what) == after.get(what) for what in _HARDWARE)
+
+
+def differences(base: Results, new: Results) -> list[Difference]:
+    older = legacy.is_converted(base) or legacy.is_converted(new)
+    found = [Difference("written by", _writer(base), _writer(new))] if _writer(base) != _writer(new) else []
+    if base.job != new.job and not older:
+        found.append(Difference("job", base.job, new.job))
+    if _progress(base) != "finished" or _progress(new) != "finished":
+        found.append(Difference("run", _progress(base), _progress(new)))
+    stages: dict[tuple[str, str, str], list[str]] = {}
+    for name, after in new.stages.items():
+        if before := base.stages.get(name):
+            for difference in _between(before, after, only_shared=older):
+                stages.setdefault(difference, []).append(name)
+    return found + [Difference(*difference, tuple(names)) for difference, names in stages.items()]
+
+
+def _between(base: Record, new: Record, *, only_shared: bool) -> Iterator[tuple[str, str, str]]:
+    if base.stale or new.stale:
+        yield "record", "stale" if base.stale else "current", "stale" if new.stale else "current"
+    if base.secs is None or new.secs is None:
+        return
+    before, after = of_record(base), of_record(new)
+    for what in {**before, **after}:
+        if before.get(what) != after.get(what) and not (only_shared and not (what in before and what in after)):
+            yield what, before.get(what, "none"), after.get(what, "none")
+
+
+def _writer(results: Results) -> str:
+    return legacy.WRITER if legacy.is_converted(results) else f"jobrunner {results.jobrunner or ''}".strip()
+
+
+def _progress(results: Results) -> str:
+    return "finished" if results.status in ("ok", "failed") else f"unfinished ({results.status})"

@@ -1,0 +1,94 @@
+"""Whether a metric's move matters."""
+
+import math
+from collections.abc import Iterator
+
+from ..results import Metric, Record
+from ..verdict import out_of_bounds
+from ..views.text import number
+from .conditions import same_hardware
+from .model import ABSENT, Change, Effect
+from .ranks import chance_of_exceeding
+
+LEAST_SAMPLES = 5
+SIGNIFICANCE = 0.01
+TIMING_TOLERANCE = "5%"
+_TIME_UNITS = ("s", "ms", "us", "µs", "ns")
+_ROUNDING = 1e-9
+
+
+def changes(stage: str, base: Record, new: Record) -> Iterator[Change]:
+    timings_compare = same_hardware(base, new)
+    for name in {**new.metrics, **base.metrics}:
+        before, after = base.metrics.get(name), new.metrics.get(name)
+        if judged := judge(before, after, timings_compare=timings_compare):
+            yield Change(judged[0], stage, "metric", name, *_shown(before, after), judged[1])
+
+
+def is_timing(metric: Metric) -> bool:
+    return metric.timing or metric.unit in _TIME_UNITS or (metric.unit or "").endswith("/s")
+
+
+def judge(before: Metric | None, after: Metric | None, *, timings_compare: bool = True) -> tuple[Effect, str] | None:
+    """None if the metric is unchanged or within its tolerance. The new run's rule is used, else the base's."""
+    if before is None or after is None:
+        return ("regression", "no longer reported") if after is None else ("changed", "")
+    if not (math.isfinite(before.value) and math.isfinite(after.value)):
+        return _judge_not_finite(before.value, after.value)
+    if before.unit and after.unit and before.unit != after.unit:
+        return "not compared", "the units differ"
+    timing = is_timing(before) or is_timing(after)
+    if timing and not timings_compare:
+        return "not compared", "timings from different hardware are not comparable"
+    broken = out_of_bounds(after.value, after.min, after.max)
+    if broken and not timing and not out_of_bounds(before.value, after.min, after.max):
+        return "regression", broken
+
+    tolerances = (after.tolerance, before.tolerance, TIMING_TOLERANCE if timing else 0.0)
+    tolerance = next(each for each in tolerances if each is not None)
+    allowed = abs(before.value) * float(tolerance.removesuffix("%")) / 100 if isinstance(tolerance, str) else tolerance
+    if abs(after.value - before.value) <= allowed * (1 + _ROUNDING):
+        return None
+    move, better = _move(before.value, after.value), after.better or before.better
+    if better is None:
+        return "changed", move
+    rose = after.value > before.value
+    effect: Effect = "better" if rose == (better == "higher") else "regression"
+    why = f"{move}; {better} is better, tolerance {tolerance if isinstance(tolerance, str) else number(tolerance)}"
+    if not timing:
+        return effect, why
+    if min(len(before.samples), len(after.samples)) < LEAST_SAMPLES:
+        return "not compared", f"{move}; a timing needs {LEAST_SAMPLES} samples in each run"
+    chance = chance_of_exceeding(*((after.samples, before.samples) if rose else (before.samples, after.samples)))
+    return (effect, f"{why}, p = {chance:.1g}") if chance < SIGNIFICANCE else None
+
+
+def _judge_not_finite(before: float, after: float) -> tuple[Effect, str] | None:
+    if before == after or (math.isnan(before) and math.isnan(after)):
+        return None
+    if math.isfinite(after):
+        return "fixed", "finite again"
+    return ("changed", "") if math.isnan(before) else ("regression", "not a finite number")
+
+
+def _move(before: float, after: float) -> str:
+    if before == 0 or (before < 0) != (after < 0):
+        return f"{after - before:+.3g}"
+    ratio = after / before
+    return f"{ratio:.3g} times" if ratio >= 2 or 0 < ratio <= 0.1 else f"{100 * (after - before) / abs(before):+.3g}%"
+
+
+def digits_apart(*values: float) -> int:
+    """Enough significant digits that different values read differently."""
+    distinct = {value for value in values if math.isfinite(value)}
+    return next((n for n in range(4, 17) if len({number(value, n) for value in distinct}) == len(distinct)), 17)
+
+
+def shown(metric: Metric, digits: int = 5) -> str:
+    return "NaN" if math.isnan(metric.value) else f"{number(metric.value, digits)} {metric.unit or ''}".strip()
+
+
+def _shown(*pair: Metric | None) -> tuple[str, str]:
+    digits = digits_apart(*(metric.value for metric in pair if metric))
+    before, after = (shown(metric, digits) if metric else ABSENT for metric in pair)
+    return before, after
