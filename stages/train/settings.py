@@ -1,0 +1,83 @@
+"""The `train` stage's job keys."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from jobrunner.params import Location, Locations, Ref
+
+from ..common import hub
+from ..training.settings import Duration, Method, Workload, above, at_least, check_names
+
+
+@dataclass(frozen=True)
+class Arm(Method):
+    expect: Literal["track", "identical", "diverge", "learn"] = "track"
+    compile: Literal["eager", "model", "optimizer", "both"] = "eager"
+    fullgraph: bool = False
+    cuda_graph: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.fullgraph and not self.compiles("model"):
+            raise ValueError("`fullgraph` needs `compile: model` or `compile: both`")
+        if self.release and self.compiles("optimizer"):
+            raise ValueError("with `release` the optimizer's step is never called, so it cannot be compiled")
+        if self.cuda_graph and (self.release or self.compile != "eager"):
+            raise ValueError("`cuda_graph` goes with neither `release` nor `compile`")
+
+    def compiles(self, part: Literal["model", "optimizer"]) -> bool:
+        return self.compile in (part, "both")
+
+
+@dataclass(frozen=True)
+class Params(Workload):
+    arms: dict[str, Arm] = field(default_factory=lambda: {"ref": Arm()})
+    data: Locations = field(default_factory=list)
+    val_data: Locations = field(default_factory=list)
+    val_tokens: int = at_least(1, 65_536)
+    batches: Ref | None = None
+    steps: int = at_least(1, 200)
+    seeds: list[int] = field(default_factory=lambda: [0])
+    accumulate: int = at_least(1, 1)
+    clip: float | None = above(0, 1.0)
+    warmup: int = at_least(0, 10)
+    decay_to: float = field(default=0.1, metadata={"ge": 0, "le": 1})
+    band: float | None = above(0, None)
+    min_fall: float = field(default=0.01, metadata={"gt": 0, "lt": 1})
+    budget: Duration | None = None
+    together: bool = True
+    deterministic: bool = True
+    checkpoint_every: int | None = at_least(1, None)
+    replay: Location | None = None
+
+    def __post_init__(self) -> None:
+        check_names("arms", self.arms)
+        if not self.data and not self.batches:
+            raise ValueError(
+                "say what to train on: `data` (a token shard, a text file, hf://… or pydoc:topics) or `batches`"
+            )
+        if self.data and self.batches:
+            raise ValueError("give either `data` or `batches`, not both")
+        for location in [*self.data, *self.val_data]:
+            if location != "pydoc:topics" and re.match(r"[a-z][a-z+]+:", location):
+                hub.parse(location)
+        if not self.seeds or len(set(self.seeds)) < len(self.seeds) or not all(0 <= s < 2**32 for s in self.seeds):
+            raise ValueError("`seeds` needs one or more different whole numbers, from 0 and below 2^32")
+        if self.arms[self.reference].expect in ("identical", "diverge"):
+            raise ValueError(f"the first arm, {self.reference}, is the reference: list it before those judged by it")
+        if any(arm.release for arm in self.arms.values()) and (self.clip or self.accumulate > 1):
+            raise ValueError("`release` frees each gradient at once: set `clip: null`, and leave `accumulate` at 1")
+        if self.budget and not self.together:
+            raise ValueError("a `budget` stops all arms at one step, so they must run `together`")
+
+    @property
+    def reference(self) -> str:
+        return next(iter(self.arms))
+
+    def lr_factor(self, step: int) -> float:
+        """Linear warm-up, then a cosine down to `decay_to`. Steps count from 1."""
+        if step <= self.warmup:
+            return step / self.warmup
+        done = (step - self.warmup) / (self.steps - self.warmup)
+        return self.decay_to + (1 - self.decay_to) * (1 + math.cos(math.pi * done)) / 2

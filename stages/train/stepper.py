@@ -1,0 +1,103 @@
+"""Training steps that never make the host wait for the GPU."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from jobrunner.api import Failed
+
+from ..training.learner import Batch, Learner
+from .settings import Arm, Params
+
+_GRAPH_WARMUP_PASSES = 2
+
+
+def seed_step(seed: int, step: int, device: str) -> None:
+    """Dropout then depends on the step alone, so a resumed run and a replay draw the same numbers."""
+    torch.default_generator.manual_seed(mixed := seed * 1_000_003 + step)
+    if device == "cuda":
+        torch.cuda.default_generators[torch.cuda.current_device()].manual_seed(mixed)
+
+
+def wants_graph(params: Params, arm: Arm, device: str) -> bool:
+    """Unasked, only where every step is known to launch the same kernels."""
+    if arm.cuda_graph is not None:
+        return arm.cuda_graph
+    return device == "cuda" and arm.compile == "eager" and not (arm.release or params.model.factory or params.batches)
+
+
+class Stepper:
+    """The host learns of a NaN some steps late. So the device keeps `evidence`: a copy of the weights and
+    buffers that follows them until the first step whose loss or gradient is not finite, and then stays."""
+
+    def __init__(self, learner: Learner, params: Params, graphed: bool) -> None:
+        self._learner, self._params, self._graphed = learner, params, graphed
+        self._rates = [float(group["lr"]) for group in learner.optimizer.param_groups]
+        self._healthy = torch.ones((), dtype=torch.bool, device=learner.device)
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._named_weights = dict(learner.model.named_parameters())
+        self._has_buffers = any(True for _ in learner.model.buffers())
+        self.evidence = {name: tensor.detach().clone() for name, tensor in self._state().items()}
+
+    def _state(self) -> dict[str, Tensor]:
+        # Asked anew each time, as a module may replace a buffer.
+        return {**self._named_weights, **dict(self._learner.model.named_buffers() if self._has_buffers else ())}
+
+    def step(self, step: int, batches: Sequence[Batch]) -> Tensor:
+        """Returns the loss and the gradient norm, on the device."""
+        factor = self._params.lr_factor(step)
+        for group, rate in zip(self._learner.optimizer.param_groups, self._rates, strict=True):
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(rate * factor)
+            else:
+                group["lr"] = rate * factor
+        figures = self._replay(batches) if self._graphed else self._differentiate(batches)
+        self._learner.update()
+        return figures
+
+    def _differentiate(self, batches: Sequence[Batch]) -> Tensor:
+        with torch.no_grad():
+            for name, tensor in self._state().items():
+                if (kept := self.evidence.get(name)) is not None and kept.shape == tensor.shape:
+                    torch.where(self._healthy, tensor, kept, out=kept)
+        figures = torch.stack([self._learner.backward(batches), self._learner.clip(self._params.clip)])
+        self._healthy &= figures.isfinite().all()
+        return figures
+
+    def _capture(self, batches: Sequence[Batch]) -> torch.cuda.CUDAGraph:
+        """Forward, backward and clipping. The optimizer under audit stays outside, as its users run it."""
+        self._inputs = [(inputs.clone(), targets.clone()) for inputs, targets in batches]
+        random_state, stream = torch.cuda.get_rng_state(), torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream), torch.no_grad():
+            buffers = [(buffer, buffer.clone()) for buffer in self._learner.model.buffers()]
+            for _ in range(_GRAPH_WARMUP_PASSES):
+                with torch.enable_grad():
+                    self._learner.backward(self._inputs[:1])
+                self._learner.drop_gradients()
+            for buffer, before in buffers:
+                buffer.copy_(before)
+        torch.cuda.current_stream().wait_stream(stream)
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+            self._figures = self._differentiate(self._inputs)
+        torch.cuda.set_rng_state(random_state)
+        self._gradients = [weight.grad for weight in self._learner.weights]
+        self._addresses = [weight.data_ptr() for weight in self._learner.weights]
+        return graph
+
+    def _replay(self, batches: Sequence[Batch]) -> Tensor:
+        self._graph = self._graph or self._capture(batches)
+        if [weight.data_ptr() for weight in self._learner.weights] != self._addresses:
+            raise Failed(
+                "the optimizer moves weights to new memory, out of a CUDA graph's sight; set `cuda_graph: false`"
+            )
+        for fixed, batch in zip(self._inputs, batches, strict=True):
+            for into, tensor in zip(fixed, batch, strict=True):
+                if into.shape != tensor.shape:
+                    raise Failed("the batches change shape, which a CUDA graph cannot follow; set `cuda_graph: false`")
+                into.copy_(tensor)
+        self._graph.replay()
+        for weight, gradient in zip(self._learner.weights, self._gradients, strict=True):
+            weight.grad = gradient
+        return self._figures.clone()
