@@ -8,9 +8,15 @@ from ..compare import Comparison, Run, compare, rules
 from ..compare.stages import ran
 from ..errors import UserError
 from ..results import Results
-from ..views import compared, document, terminal
+from ..views import compared, document, junit, markdown, terminal
+from ..views.html import comparison as page
 
-_DOCUMENTS = {"json": compared.as_json}
+_DOCUMENTS = {
+    "markdown": markdown.of_comparisons,
+    "json": compared.as_json,
+    "html": page.render,
+    "junit": junit.of_comparisons,
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,6 +3,7 @@ from collections.abc import Sequence
 
 from .. import runner
 from ..views import terminal
+from ..views.leave import LeaveReport
 from ..views.live import Live
 from . import options
 
@@ -21,7 +22,7 @@ def run_target(
         options.selection(args),
         fail_on=args.fail_on,
         command=target.command,
-        observers=[Live(), *observers],
+        observers=[Live(), LeaveReport(), *observers],
     )
 
 

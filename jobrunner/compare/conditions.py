@@ -1,6 +1,7 @@
 """What differs between two runs besides the upstream."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,13 +13,13 @@ _HARDWARE = ("gpu", "cpu", "cores", "device")
 
 
 def of_record(record: Record) -> dict[str, str]:
-    data = record.info.get("data")
     found = {
         **record.machine,
         "device": record.info.get("device"),
-        "data sha256": data.get("sha256") if isinstance(data, dict) else None,
+        "data sha256": _mapping(record, "data").get("sha256"),
         "compile caches": record.compile_cache,
         "uses": record.uses,
+        **dict(flattened(_mapping(record, "variables") if record.uses == "env" else {}, "variable ")),
         **dict(flattened(record.settings, "setting ")),
     }
     return {
@@ -26,6 +27,22 @@ def of_record(record: Record) -> dict[str, str]:
         for what, value in found.items()
         if value is not None
     }
+
+
+def _mapping(record: Record, name: str) -> dict[str, Any]:
+    return value if isinstance(value := record.info.get(name), dict) else {}
+
+
+def _packages(record: Record, other: Record) -> str:
+    """Those that `other` lacks or has at another version, apart from the upstream itself."""
+    upstream = re.sub(r"[-_.]+", "-", str(_mapping(record, "environment").get("name"))).lower()
+    theirs = _mapping(other, "packages")
+    listed = [
+        f"{name} {version}"
+        for name, version in _mapping(record, "packages").items()
+        if theirs.get(name) != version and re.sub(r"[-_.]+", "-", name).lower() != upstream
+    ]
+    return ", ".join(listed) or "none"
 
 
 def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -66,6 +83,10 @@ def _between(base: Record, new: Record, *, only_shared: bool) -> Iterator[tuple[
     for what in {**before, **after}:
         if before.get(what) != after.get(what) and not (only_shared and not (what in before and what in after)):
             yield what, before.get(what, "none"), after.get(what, "none")
+    if base.uses == new.uses in ("env", "install") and base.status == new.status == "ok":
+        packages = _packages(base, new), _packages(new, base)
+        if packages != ("none", "none"):
+            yield "packages", *packages
 
 
 def _writer(results: Results) -> str:

@@ -22,7 +22,7 @@ def compare(base: Run, new: Run) -> Comparison:
         items, unchanged = _items(name, before or Record(), after or Record())
         found.unchanged += unchanged
         folded = []
-        if not _reached_its_end(after) or not names_line_up:
+        if not reached_its_end(after) or not names_line_up:
             folded = [item for item in items if item.after == ABSENT]
             items = [item for item in items if item.after != ABSENT]
         if not ran(before) or not names_line_up:
@@ -45,7 +45,7 @@ def is_left_out(record: Record | None) -> bool:
     return record is not None and record.status == "skipped" and record.started is None
 
 
-def _reached_its_end(record: Record | None) -> bool:
+def reached_its_end(record: Record | None) -> bool:
     if record is None:
         return False
     return record.status == "ok" or (record.status == "failed" and _has_evidence(record))
@@ -56,7 +56,7 @@ def _has_evidence(record: Record) -> bool:
 
 
 def _items(stage: str, base: Record, new: Record) -> tuple[list[Change], Counter[Kind]]:
-    was_broken = base.status in _BROKEN and not _reached_its_end(base)
+    was_broken = base.status in _BROKEN and not reached_its_end(base)
     tests, failures = outcomes.test_states(new), new.tests.failures if new.tests else {}
     items = [
         *outcomes.changes(

@@ -1,0 +1,1 @@
+"""Finding the revision that brought a regression."""

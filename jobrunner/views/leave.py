@@ -1,0 +1,28 @@
+"""The report.html that a run leaves beside its results."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ..results import Results
+from ..runner import Observer
+from ..store import write_atomically
+from . import terminal
+from .text import one_line
+
+FILE_NAME = "report.html"
+
+
+class LeaveReport(Observer):
+    def job_started(self, results: Results, folder: Path, names: Sequence[str]) -> None:
+        with suppress(OSError):  # if this run is killed, the last one's verdict must not stand for it
+            (folder / FILE_NAME).unlink()
+
+    def job_ended(self, results: Results, folder: Path) -> None:
+        try:
+            from .html import run
+
+            write_atomically(folder / FILE_NAME, run.render(results).encode())
+        except Exception as error:  # the results are saved, and no fault here may change the job's outcome
+            terminal.say(one_line(f"{FILE_NAME} was not written: {type(error).__name__}: {error}"), sys.stderr)

@@ -1,0 +1,80 @@
+import math
+
+import pytest
+from fixtures.records import record, results
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jobrunner.bisect import search, symptoms
+from jobrunner.results import Metric
+
+
+@pytest.mark.parametrize("length", [1, 2, 30, 100])
+def test_a_line_takes_a_logarithmic_number_of_runs(length):
+    parents = {str(n): [str(n - 1)] for n in range(length)}
+    for culprit in range(length):
+        tried = []
+
+        def judge(pin, _, culprit=culprit, tried=tried):
+            tried.append(pin)
+            return "bad" if int(pin) >= culprit else "good"
+
+        assert search.suspects(parents, str(length - 1), judge) == [str(culprit)]
+        assert len(tried) <= math.ceil(math.log2(length))
+
+
+@given(st.data(), st.integers(1, 25))
+def test_merges_and_skips_never_clear_the_culprit(data, size):
+    parents, holds = {}, {"good": set()}
+    for pin in map(str, range(size)):
+        parents[pin] = data.draw(st.lists(st.sampled_from(list(holds)), min_size=1, max_size=2, unique=True))
+        holds[pin] = {pin}.union(*(holds[parent] for parent in parents[pin]))
+    tip = str(size - 1)
+    parents = {pin: parents[pin] for pin in parents if pin in holds[tip]}
+    culprit = data.draw(st.sampled_from(list(parents)))
+    skipped = data.draw(st.sets(st.sampled_from(list(parents)))) - {tip}
+
+    found = search.suspects(
+        parents, tip, lambda pin, _: "skip" if pin in skipped else "bad" if culprit in holds[pin] else "good"
+    )
+    assert culprit in found and culprit in holds[found[-1]]
+    assert set(found[:-1]) <= skipped and found[-1] not in skipped
+
+
+def verdict(good, bad, other, pattern=None):
+    good, bad, other = (results(a=stage) for stage in (good, bad, other))
+    return symptoms.judge(good, other, symptoms.find(good, bad, ["a"], pattern))[0]
+
+
+@pytest.mark.parametrize(
+    "other, expected",
+    [
+        (record("failed", checks={"resume/x": "failed"}), "bad"),
+        (record(checks={"resume/x": "known"}), "bad"),
+        (record("failed", checks={"resume/x": "ok", "other": "failed"}), "good"),
+        (record("crashed", checks={"resume/x": "ok"}), "good"),
+        (record("crashed"), "skip"),
+        (record("blocked"), "skip"),
+        (record(checks={"resume/x": "unjudged"}), "skip"),
+        (record(checks={"other": "ok"}), "skip"),
+    ],
+)
+def test_a_named_check_is_judged_alone(other, expected):
+    good = record(checks={"resume/x": "ok", "resume/old": "known", "other": "ok"})
+    bad = record("failed", checks={"resume/x": "failed", "resume/old": "known", "other": "failed"})
+    assert verdict(good, bad, other, "resume*") == expected
+
+
+@pytest.mark.parametrize(
+    "status, expected",
+    [("ok", "good"), ("crashed", "bad"), ("timeout", "bad"), ("blocked", "skip"), ("skipped", "skip")],
+)
+def test_a_stage_is_judged_by_its_status(status, expected):
+    assert verdict(record(), record("failed"), record(status)) == expected
+
+
+def test_a_metric_is_judged_against_the_good_run():
+    good, near, far, bad = (
+        record(metrics={"m": Metric(value=v, better="lower", tolerance="10%")}) for v in (1, 1.05, 2, 3)
+    )
+    assert [verdict(good, bad, other) for other in (near, far)] == ["good", "bad"]

@@ -1,0 +1,181 @@
+"""Stages, checks, tests and claims."""
+
+import pytest
+from fixtures.records import CHECKS, MACHINE, audit, compared, effects, record, results
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jobrunner.results import Check
+from jobrunner.views import changes
+
+MANY = {f"forward/{index}": "ok" for index in range(300)}
+
+
+@pytest.mark.parametrize(
+    "before, after, effect",
+    [
+        ("ok", "failed", "regression"),
+        ("ok", "known", "regression"),
+        ("ok", "unjudged", "regression"),
+        ("ok", None, "regression"),
+        ("unjudged", "failed", "regression"),
+        (None, "failed", "regression"),
+        ("failed", "ok", "fixed"),
+        ("known", "ok", "fixed"),
+        ("failed", "unjudged", "changed"),
+        ("failed", "known", "changed"),
+        ("failed", None, "changed"),
+        (None, "known", "changed"),
+        (None, "ok", "changed"),
+        ("failed", "failed", None),
+    ],
+)
+def test_a_check_moves(before, after, effect):
+    base, new = (record(checks={"other": "ok"} | ({"c": state} if state else {})) for state in (before, after))
+    assert effects(base, new) == ({"c": effect} if effect else {})
+
+
+@pytest.mark.parametrize(
+    "before, after, effect",
+    [
+        ("passed", "failed", "regression"),
+        ("passed", "error", "regression"),
+        ("passed", "skipped", "regression"),
+        ("passed", "xfailed", "regression"),
+        ("passed", None, "regression"),
+        ("skipped", "failed", "regression"),
+        ("passed", "flaky", "changed"),
+        ("failed", "skipped", "changed"),
+        ("skipped", None, "changed"),
+        ("error", "passed", "fixed"),
+    ],
+)
+def test_a_test_moves(before, after, effect):
+    base, new = (record(tests={"other": "passed"} | ({"t": state} if state else {})) for state in (before, after))
+    assert effects(base, new) == {"t": effect}
+
+
+@pytest.mark.parametrize(
+    "before, after, effect",
+    [
+        *(
+            ("ok", after, "regression")
+            for after in ("failed", "crashed", "timeout", "blocked", "interrupted", "pending")
+        ),
+        ("failed", "pending", "regression"),
+        ("skipped", "failed", "regression"),
+        ("failed", "ok", "fixed"),
+        ("blocked", "ok", "fixed"),
+        ("failed", "crashed", "changed"),
+        ("blocked", "failed", "changed"),
+        ("ok", "skipped", "not compared"),
+        ("skipped", "ok", "not compared"),
+    ],
+)
+def test_a_stage_moves(before, after, effect):
+    assert effects(record(before), record(after)) == {"a": effect}
+
+
+def test_a_stage_that_skips_itself_has_lost_its_evidence():
+    assert effects(record(), record("skipped", started=1.0, reason="no GPU")) == {"a": "regression"}
+
+
+@pytest.mark.parametrize(
+    "after, effect", [("skipped", "not compared"), *((s, "regression") for s in ("blocked", "crashed", "failed"))]
+)
+def test_a_stage_that_reported_nothing_is_one_line(after, effect):
+    (change,) = compared(record("failed", checks=MANY | {"bad": "failed"}), record(after)).changes
+    assert (change.kind, change.effect) == ("stage", effect)
+    assert "301 checks" in change.detail
+
+
+def test_a_crash_does_not_hide_the_failure_before_it():
+    new = record("crashed", checks={"forward/0": "failed"})
+    assert effects(record(checks=MANY), new) == {"a": "regression", "forward/0": "regression"}
+
+
+def test_a_failure_that_the_base_never_reached_is_not_blamed_on_the_new_run():
+    base, new = record("crashed", checks={"x": "ok"}), record("failed", checks={"x": "ok", "y": "failed"})
+    assert effects(base, new) == {"a": "changed", "y": "changed"}
+
+
+@pytest.mark.parametrize("checks", [{"x": "known"}, {"x": "unjudged"}, {"y": "ok"}])
+def test_hiding_a_failure_is_no_fix(checks):
+    assert not compared(record("failed", checks={"x": "failed"}), record(checks=checks)).having("fixed")
+
+
+def test_a_known_regression_shows_why_it_is_known():
+    (change,) = compared(record(checks={"x": "ok"}), record(checks={"x": "known"})).changes
+    assert (change.after, change.detail) == ("known", "off by 0.5 [known: reported upstream]")
+
+
+def test_new_known_tests_beyond_those_listed_are_known_too():
+    new = record(tests={"old": "passed", "listed": "failed", "unlisted": "failed"})
+    new.tests.failures = {"listed": Check(ok=False, known="reported")}
+    assert not compared(record(tests={"old": "passed"}), new).regressed
+
+
+def test_claims_regress_and_are_fixed():
+    assert effects(audit(broken=False), audit())["Resuming is exact"] == "regression"
+    assert effects(audit(), audit(broken=False))["Resuming is exact"] == "fixed"
+
+
+def test_conditions_are_listed_once_with_both_values():
+    def run(gpu, steps, sha256, numpy, version, **more):
+        machine = MACHINE | {"gpu": gpu}
+        installed = {"environment": {"name": "My_Lib"}, "packages": {"my-lib": version, "numpy": numpy, "six": "1"}}
+        return results(
+            a=record(machine=machine, uses="install", info=installed),
+            b=record(machine=machine, settings={"with": {"steps": steps}}, info={"data": {"sha256": sha256}}, **more),
+        )
+
+    comparison = compared(run("A", 200, "aa", "1.26", "1"), run("B", 40, "bb", "2.0", "2", stale=True))
+    assert set(comparison.differences) == {
+        ("gpu", "A", "B", ("a", "b")),
+        ("packages", "numpy 1.26", "numpy 2.0", ("a",)),
+        ("setting with.steps", "200", "40", ("b",)),
+        ("data sha256", "aa", "bb", ("b",)),
+        ("record", "current", "stale", ("b",)),
+    }
+    assert changes.verdict(comparison) == "no regression, 1 stale record, 5 differences besides the upstream"
+
+
+def test_a_clean_verdict_admits_what_still_fails():
+    assert changes.verdict(compared(record("failed"), record("failed"))) == "no regression, 1 stage still failing"
+
+
+def test_hundreds_of_alike_changes_fold_without_hiding_a_lone_one():
+    new = record(checks=dict.fromkeys([*MANY, "resume/adamw"], "known"))
+    (section,) = changes.sections(compared(record(checks=MANY | {"resume/adamw": "ok"}), new), most=40, alike=4)
+    assert [row[1] for row in section.rows[4:]] == ["… 296 more checks in forward", "check resume/adamw"]
+
+
+names = st.sampled_from("uvwxyz")
+records = st.builds(
+    record,
+    st.sampled_from(["ok", "failed", "crashed", "timeout", "interrupted"]),
+    checks=st.dictionaries(names, st.sampled_from(list(CHECKS))),
+    tests=st.none() | st.dictionaries(names, st.sampled_from(["passed", "failed", "skipped", "flaky"]), min_size=1),
+    metrics=st.dictionaries(names, st.floats()),
+)
+
+
+@given(records)
+def test_a_run_equals_itself(stage):
+    comparison = compared(stage, stage)
+    assert not comparison.changes
+    assert (comparison.unchanged["check"], comparison.unchanged["metric"]) == (len(stage.checks), len(stage.metrics))
+
+
+@given(records, records)
+def test_nothing_that_passed_is_lost_without_a_regression(base, new):
+    def shown(stage):
+        tests = stage.tests.outcomes() if stage.tests else {}
+        return {
+            *(("check", name) for name, check in stage.checks.items() if check == CHECKS["ok"]),
+            *(("test", name) for name, outcome in tests.items() if outcome in ("passed", "flaky")),
+            *(("metric", name) for name in stage.metrics),
+            *(["stage"] if stage.status == "ok" else []),
+        }
+
+    assert compared(base, new).regressed or shown(base) <= shown(new)
