@@ -5,16 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..compare import Change, Comparison
-from ..compare.model import Effect
+from ..compare.model import ABSENT, Effect
+from ..compare.outcomes import FAILING
 from .text import count, one_line
 
-TITLES: dict[Effect, str] = {
-    "regression": "Regressions",
-    "fixed": "Fixed",
-    "better": "Better",
-    "changed": "Changed",
-    "not compared": "Not compared",
-}
 DIFFERENCES = "Differs besides the upstream"
 CHANGE_COLUMNS = ("Stage", "What", "Change", "Detail")
 DIFFERENCE_COLUMNS = ("What", "Change", "In")
@@ -42,6 +36,8 @@ def verdict(comparison: Comparison) -> str:
     """Says what a clean result leaves out."""
     effects = Counter(change.effect for change in comparison.changes)
     parts = [count(effects["regression"], "regression") if effects["regression"] else "no regression"]
+    if gone := sum(map(_is_gone, comparison.having("regression"))):
+        parts[0] += f" ({gone:,} by being gone)"
     parts += [f"{effects[effect]:,} {effect}" for effect in ("fixed", "better", "not compared") if effects[effect]]
     new = comparison.new.results
     if failing := sum(
@@ -78,16 +74,36 @@ def difference_rows(comparison: Comparison) -> list[list[str]]:
 
 
 def sections(comparison: Comparison, *, most: int, alike: int) -> list[Section]:
-    """Each lists `alike` changes of a family and about `most` of a stage, and counts the rest."""
+    """Each lists `alike` changes of a family and about `most` of a stage, and counts the rest.
+
+    What is gone or new has sections of its own, so that a reorganised suite cannot bury one real failure.
+    """
+    regressions, changed = comparison.having("regression"), comparison.having("changed")
+    parts: list[tuple[Effect, str, list[Change], int]] = [
+        ("regression", "Regressions", [change for change in regressions if not _is_gone(change)], most),
+        ("regression", "Regressions: passed before, now gone", list(filter(_is_gone, regressions)), most // 4),
+        ("fixed", "Fixed", comparison.having("fixed"), most),
+        ("better", "Better", comparison.having("better"), most // 4),
+        ("changed", "Changed", [change for change in changed if not _is_added(change)], most // 4),
+        ("changed", "New, and not failing", list(filter(_is_added, changed)), most // 16),
+        ("not compared", "Not compared", comparison.having("not compared"), most // 8),
+    ]
     found = []
-    for effect, title in TITLES.items():
+    for effect, title, listed, room in parts:
         by_stage: dict[str, list[Change]] = {}
-        for change in comparison.having(effect):
+        for change in listed:
             by_stage.setdefault(change.stage, []).append(change)
-        room = most if effect in ("regression", "fixed") else most // 4
-        if rows := [row for changes in by_stage.values() for row in _rows(changes, room, alike)]:
-            found.append(Section(effect, f"{title} ({sum(map(len, by_stage.values())):,})", rows))
+        if rows := [row for each in by_stage.values() for row in _rows(each, room, min(alike, room))]:
+            found.append(Section(effect, f"{title} ({len(listed):,})", rows))
     return found
+
+
+def _is_gone(change: Change) -> bool:
+    return change.kind in ("check", "test") and change.after == ABSENT
+
+
+def _is_added(change: Change) -> bool:
+    return change.before == ABSENT and change.after not in FAILING and change.after != "NaN"
 
 
 def _rows(changes: Sequence[Change], most: int, alike: int) -> list[list[str]]:
@@ -97,8 +113,7 @@ def _rows(changes: Sequence[Change], most: int, alike: int) -> list[list[str]]:
         families.setdefault((change.kind, family(change.name), move), []).append(change)
     rows: list[list[str]] = []
     stage, unlisted = changes[0].stage, 0
-    # A failure says more than an absence, so it is the last thing to be left out.
-    for (kind, name, move), members in sorted(families.items(), key=lambda item: item[0][2].endswith("absent")):
+    for (kind, name, move), members in families.items():
         if len(rows) >= most:
             unlisted += len(members)
             continue

@@ -41,7 +41,7 @@ def as_json(comparisons: Sequence[Comparison]) -> str:
                 "new": _run(comparison.new),
                 "regressed": comparison.regressed,
                 "differences": [difference._asdict() for difference in comparison.differences],
-                "changes": [change._asdict() for change in comparison.having(*changes.TITLES)],
+                "changes": [change._asdict() for change in comparison.changes],
                 "unchanged": comparison.unchanged,
             }
             for comparison in comparisons

@@ -150,6 +150,15 @@ def test_hundreds_of_alike_changes_fold_without_hiding_a_lone_one():
     assert [row[1] for row in section.rows[4:]] == ["… 296 more checks in forward", "check resume/adamw"]
 
 
+def test_a_reorganised_suite_does_not_bury_a_failure():
+    base = results(suite=record(tests={f"old{n}.py::t": "passed" for n in range(90)}), b=record(checks={"x": "ok"}))
+    new = results(suite=record(tests={f"new{n}.py::t": "passed" for n in range(90)}), b=record(checks={"x": "known"}))
+    failing, gone, added = changes.sections(compared(base, new), most=40, alike=4)
+    assert [row[1] for row in failing.rows] == ["check x"]
+    assert (gone.rows[-1][1], added.rows[-1][1]) == ("… 80 more", "… 88 more")
+    assert changes.verdict(compared(base, new)) == "91 regressions (90 by being gone)"
+
+
 names = st.sampled_from("uvwxyz")
 records = st.builds(
     record,
