@@ -1,0 +1,30 @@
+import argparse
+
+from .. import hosts
+from ..hosts import receipt, watch
+from ..hosts.base import HostError
+from ..views import terminal
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    receipt.add_argument(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    """Stops every job before it waits for any, then brings home what they saved."""
+    found = receipt.find(args.results)
+    with watch.leaving_jobs_running(found):
+        failures = []
+        for each in watch.unsettled(found):
+            host = hosts.named(each.host)
+            try:
+                if host.state(each).is_active:
+                    host.cancel(each)
+            except HostError as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
+        watch.follow(watch.unsettled(found))
+    for each in found:
+        terminal.say(f"{each.folder}: {each.name} has ended ({each.ending})")
+    return 0

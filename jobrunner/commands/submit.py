@@ -1,0 +1,69 @@
+import argparse
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from .. import hosts, runner
+from ..errors import UserError
+from ..hosts import order, receipt, submission, watch
+from ..hosts.receipt import Receipt
+from ..redact import Redactor
+from ..views import terminal
+from . import options
+
+_NEXT = ("status", "logs", "fetch", "cancel")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_run_options(parser)
+    parser.add_argument("--on", required=True, choices=hosts.NAMES, help="the host")
+    parser.add_argument(
+        "--flavor", help="the hardware in the host's words: h200 (hf), device=0 (docker), h100:1 (slurm, sky), or cpu"
+    )
+    parser.add_argument("--image", help="an image with Python 3.11 or newer, pip and torch (default: PyTorch's own)")
+    parser.add_argument("--bucket", metavar="URL", help="where results wait: hf://buckets/OWNER/NAME, s3://… or gs://…")
+    parser.add_argument(
+        "--host-option",
+        metavar="WORD",
+        action="append",
+        default=[],
+        help="one more word for sbatch, docker create or sky launch: --host-option=--partition=gpu",
+    )
+    parser.add_argument("--dry-run", action="store_true", help="print what would be sent, and send nothing")
+    parser.add_argument("--detach", action="store_true", help="return once the job is submitted")
+
+
+def main(args: argparse.Namespace) -> int:
+    targets, host = options.targets(args), hosts.named(args.on)
+    submission.check_options(host, args, targets[0].audit)
+    redactor = runner.redactor_for(targets[0].audit)
+    started: list[Receipt] = []
+    try:
+        with ExitStack() as stack:
+            for target in [] if args.dry_run else targets:
+                submission.claim(target.folder, args.resume or bool(args.only), stack)
+            with watch.leaving_jobs_running(started):
+                _submit(targets, args, redactor, started)
+                stack.close()
+                if args.dry_run:
+                    return 0
+                if args.detach:
+                    terminal.say("\n".join(f"  {receipt.command(verb, started)}" for verb in _NEXT))
+                    return 0
+                watch.follow(started)
+    except UserError as error:
+        error.args = (redactor.text(str(error)),)  # a tool may quote the job's own secrets
+        raise
+    return watch.conclude(started)
+
+
+def _submit(
+    targets: list[options.Target], args: argparse.Namespace, redactor: Redactor, started: list[Receipt]
+) -> None:
+    host = hosts.named(args.on)
+    with tempfile.TemporaryDirectory(prefix="jobrunner-submit-") as scratch:
+        request, text = submission.assemble(host, targets, args, Path(scratch))
+        if args.dry_run:
+            terminal.say(redactor.text(f"\n{order.FILE_NAME}:\n{text}\n\n{host.preview(request)}"))
+        else:
+            submission.start(args.on, request, host.prepare(request, text), started)

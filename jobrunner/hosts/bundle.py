@@ -1,0 +1,155 @@
+"""The one file that a container is given: this installation, the job, what it names, and earlier results."""
+
+import glob
+import importlib
+import importlib.metadata
+import os
+import stat
+import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from packaging.requirements import Requirement
+
+from .. import fingerprint, loader, reading
+from ..loader import Audit, Step
+from ..params import Mentions
+from ..redact import Redactor
+from ..results import Results
+from ..upstream import Upstream
+from ..views.text import count, size
+from . import order
+from .base import call
+from .packing import Packing
+from .remote import EARLIER, FILES
+
+_PACKAGES = ("jobrunner", "jobrunner.stages", "jobrunner.jobs")
+
+
+def _entry(path: Path) -> str:
+    """Files keep their places relative to each other, so that `../sibling.py` still works."""
+    return f"{FILES}{path.as_posix()}".rstrip("/")
+
+
+def _real(path: Path) -> Path:
+    """Without links on the way, but under its own name: a cached download's target has no suffix."""
+    return path.resolve() if path.is_dir() or path.suffix == ".py" else path.parent.resolve() / path.name
+
+
+def requirements() -> str:
+    """Without torch: the image's is the one to audit on, and pip must not replace it."""
+    declared = importlib.metadata.requires("audit-jobrunner") or []
+    return "".join(f"{line}\n" for line in declared if "extra ==" not in line and Requirement(line).name != "torch")
+
+
+class Bundle:
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+        self.packing = Packing()
+        self.absent: set[Path] = set()
+        for package in _PACKAGES:
+            folder = Path(importlib.import_module(package).__path__[0])
+            self.packing.add_folder(package.replace(".", "/"), folder, ignoring=False)
+        self.packing.add("__main__.py", Path(__file__).with_name("boot.py"))
+        self.packing.left_out.clear()
+        self._installation = set(self.packing.entries)
+
+    def _add(self, path: Path) -> None:
+        if path.is_dir():
+            self.packing.add_folder(_entry(path), path)
+        else:
+            self.packing.add(_entry(path), path)
+
+    def add_job(self, audit: Audit, redactor: Redactor) -> Audit:
+        """Returns the audit with every sent path relative to the job's folder, and so the same in every container."""
+        folder = audit.folder.resolve()
+        # The order stands in for the job file, whose secrets then travel as secrets only.
+        if audit.path.is_file() and redactor.data(content := audit.path.read_bytes()) != content:
+            self.packing.withheld |= {folder / audit.path.name, audit.path.resolve()}
+        self._add(folder.parent if audit.path in loader.shipped_jobs().values() else folder)
+        steps = tuple(self._add_step(step, audit.folder, folder) for step in audit.steps)
+        return replace(audit, path=folder / audit.path.name, steps=steps)
+
+    def _add_step(self, step: Step, given: Path, folder: Path) -> Step:
+        scripts = fingerprint._scripts(step.stage.run or "", given)
+        for path in {*map(_real, scripts), *fingerprint.with_local_imports(step.mentions.code | scripts)}:
+            self._add(path)
+        sent = {path: _real(path) for path in step.mentions.code}
+        for path in step.mentions.files:
+            matches = [path] if path.exists() else [Path(match) for match in glob.glob(str(path), recursive=True)]
+            for match in matches:
+                self._add(_real(match))
+            if matches:
+                sent[path] = _real(path)
+            else:
+                self.absent.add(path)
+
+        def relative(text: str) -> str:
+            where, colon, name = text.rpartition(":") if given / text not in sent else (text, "", "")
+            return os.path.relpath(sent[given / where], folder) + colon + name if given / where in sent else text
+
+        code, files = (
+            {sent[path] for path in paths if path in sent} for paths in (step.mentions.code, step.mentions.files)
+        )
+        return replace(
+            step,
+            uses=step.uses and relative(step.uses),
+            params=order.each_text(step.params, relative),
+            mentions=Mentions(folder, code, files, step.mentions.remote),
+        )
+
+    def add_upstream(self, upstream: Upstream) -> Upstream:
+        if upstream.kind == "git" and upstream.location.startswith("file://"):
+            # A stock image has no git, and the repository's history is not the host's business.
+            archive, repository = self.scratch / f"{upstream.pin}.tar", unquote(urlsplit(upstream.location).path)
+            call(["git", "archive", "--prefix=source/", f"--output={archive}", upstream.pin], cwd=Path(repository))
+            self.packing.add(_entry(Path("/", archive.name)), archive)
+            return replace(upstream, kind="local", location=f"/{archive.name}", pin="")
+        if upstream.kind != "local":
+            return upstream
+        self._add(path := _real(Path(upstream.location)))
+        return replace(upstream, location=str(path))
+
+    def add_earlier(self, index: int, folder: Path, results: Results, resume: bool) -> None:
+        """results.json, and the files of attempts that the next run continues or has to recover."""
+        self.packing.add(f"{EARLIER}/{index}/{reading.FILE_NAME}", folder / reading.FILE_NAME)
+        wanted = ("running", "interrupted", "timeout", "crashed") if resume else ("running",)
+        for name, record in results.stages.items():
+            attempt = f"stages/{name}/{record.attempt}"
+            if record.status in wanted and (folder / attempt).is_dir():
+                self.packing.add_folder(f"{EARLIER}/{index}/{attempt}", folder / attempt, ignoring=False)
+
+    def listing(self, most: int | None) -> Iterator[str]:
+        """`most` is how many lines of each kind to show; None shows the installation's files too."""
+        packing = self.packing
+        yield f"Sending {count(len(packing.entries), 'file')}, {size(packing.total)}:"
+        names = [name for name in packing.entries if most is None or name not in self._installation]
+        if most is not None:
+            yield f"  this installation of jobrunner ({count(len(self._installation), 'file')})"
+        yield from _first([f"  {packing.entries[name]} ({size(packing.sizes[name])})" for name in names], most)
+        sent = set(packing.entries.values())
+        left_out = [f"  left out: {path} ({why})" for path, why in packing.left_out.items() if path not in sent]
+        yield from _first(left_out, most)
+        yield from (f"  not on this machine, so expected on the host: {path}" for path in sorted(self.absent))
+
+    def write(self, path: Path, order_text: str) -> None:
+        entries = self.packing.entries
+        folders = {parent.as_posix() for name in entries for parent in Path(name).parents}
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
+            archive.writestr(order.FILE_NAME, order_text)
+            archive.writestr("requirements.txt", requirements())
+            for name, source in entries.items():
+                if name not in self.packing.links:
+                    archive.write(source, name)
+                elif name not in folders:
+                    link = zipfile.ZipInfo(name)
+                    link.external_attr = (stat.S_IFLNK | 0o777) << 16
+                    archive.writestr(link, os.readlink(source))
+        path.chmod(0o644)
+
+
+def _first(lines: Sequence[str], most: int | None) -> list[str]:
+    rest = lines[most:] if most else []
+    return [*lines[:most], *([f"  … and {len(rest):,} more, which --dry-run lists"] if rest else [])]

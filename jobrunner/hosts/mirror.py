@@ -1,0 +1,162 @@
+"""Saving results to a mount that may not lock, rename or append, and may flush late.
+
+Files are copied whole. Then a numbered snapshot, which is never rewritten, says what should be
+there. A reader takes the newest snapshot that parses, so a torn write costs one save at most.
+"""
+
+import io
+import shutil
+import sys
+import time
+import zipfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from .. import digests, reading
+from ..attempt import JOURNAL
+from ..results import Record, Results
+from ..runner import Observer
+from ..views import terminal
+
+SNAPSHOTS = "snapshots"
+_KEPT_SNAPSHOTS = 16
+_SECONDS_BETWEEN_SAVES = 60
+_RUNNING_LOG_BYTES = 8 << 20
+_PACKED_BYTES = 6 << 20
+
+
+class Snapshot(BaseModel):
+    """`files` has the sha256 of every other file. Only the last snapshot has an `exit_code`."""
+
+    results: str | None = None
+    files: dict[str, str] = {}
+    exit_code: int | None = None
+
+
+def _numbered(folder: Path) -> list[Path]:
+    return sorted((folder / SNAPSHOTS).glob("[0-9]" * 6 + ".json"))
+
+
+def newest(folder: Path) -> Snapshot | None:
+    for path in reversed(_numbered(folder)):
+        with suppress(OSError, ValueError):
+            return Snapshot.model_validate_json(path.read_bytes())
+    return None
+
+
+def files_in(folder: Path) -> list[str]:
+    """The plain files of a results folder, but for results.json, the snapshots and the lock."""
+    names = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
+    ours = (SNAPSHOTS, reading.FILE_NAME)
+    return sorted(name.as_posix() for name in names if name.parts[0] not in ours and name.parts[0][0] != ".")
+
+
+def copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, target)
+
+
+def restore(mount: Path, folder: Path) -> bool:
+    """Take up what an earlier container of the same job saved, if there was one."""
+    if not (snapshot := newest(mount)) or not snapshot.results:
+        return False
+    for name in files_in(mount):
+        copy(mount / name, folder / name)
+    (folder / reading.FILE_NAME).write_text(snapshot.results, encoding="utf-8")
+    return True
+
+
+class Mirror(Observer):
+    def __init__(self, folder: Path, mount: Path) -> None:
+        self.folder, self.mount = folder, mount
+        self.number = max((int(path.stem) for path in _numbered(mount)), default=0)
+        self.snapshot = Snapshot()
+        self.last_save = time.monotonic()
+        self.running: list[str] = []
+        self._hashed: dict[str, tuple[tuple[int, int], str]] = {}
+        self._copied: dict[str, str] = {}
+
+    def job_started(self, results: Results, folder: Path, names: Sequence[str]) -> None:
+        self.save()
+
+    def stage_started(self, name: str, record: Record) -> None:
+        self.running = [*record.logs.values(), str(Path(record.logs["stdout"]).with_name(JOURNAL))]
+        self.save(names=[])
+
+    def stage_progressed(self, name: str, figures: dict[str, Any]) -> None:
+        # No artifacts: they are scrubbed of secrets only when the stage ends. Nothing large: deadlines wait for this.
+        if time.monotonic() - self.last_save > _SECONDS_BETWEEN_SAVES:
+            self.last_save = time.monotonic()
+            for log in self.running:
+                with suppress(OSError):
+                    if (self.folder / log).stat().st_size <= _RUNNING_LOG_BYTES:
+                        copy(self.folder / log, self.mount / log)
+
+    def stage_ended(self, name: str, record: Record) -> None:
+        self.save()
+
+    def job_ended(self, results: Results, folder: Path) -> None:
+        self.save(names=[])
+
+    def note(self, exit_code: int | None, names: Sequence[str] | None = None) -> None:
+        """Take the next snapshot, without touching the mount."""
+        for name in files_in(self.folder) if names is None else names:
+            stat = (self.folder / name).stat()
+            if name not in self._hashed or self._hashed[name][0] != (stat.st_size, stat.st_mtime_ns):
+                self._hashed[name] = ((stat.st_size, stat.st_mtime_ns), digests.of_file(self.folder / name))
+        path = self.folder / reading.FILE_NAME
+        self.number += 1
+        self.snapshot = Snapshot(
+            results=path.read_text(encoding="utf-8") if path.exists() else None,
+            files={name: digest for name, (_, digest) in self._hashed.items()},
+            exit_code=exit_code,
+        )
+
+    def save(self, names: Sequence[str] | None = None) -> None:
+        self.note(None, names)
+        self.write()
+
+    def write(self) -> None:
+        """A failing mount does not stop the audit: the next save tries again, and the log has the second copy."""
+        failures: list[OSError] = []
+        for name, digest in self.snapshot.files.items():
+            try:
+                if self._copied.get(name) != digest:
+                    copy(self.folder / name, self.mount / name)
+                    self._copied[name] = digest
+            except OSError as error:
+                failures.append(error)
+        try:
+            write_snapshot(self.mount, self.number, self.snapshot)
+            if self.snapshot.results:
+                (self.mount / reading.FILE_NAME).write_text(self.snapshot.results, encoding="utf-8")
+        except OSError as error:
+            failures.append(error)
+        with suppress(OSError):
+            (self.mount / _snapshot_name(self.number - _KEPT_SNAPSHOTS)).unlink()
+        if failures:
+            terminal.say(f"cannot save to {self.mount}: {failures[0].strerror}", sys.stderr)
+        self.last_save = time.monotonic()
+
+    def packed(self) -> bytes:
+        """A zip of the snapshot, and of as many files as a log should carry, smallest first."""
+        buffer, room = io.BytesIO(), _PACKED_BYTES
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+            archive.writestr(_snapshot_name(self.number), self.snapshot.model_dump_json())
+            for size, name in sorted((stamp[0], name) for name, (stamp, _) in self._hashed.items()):
+                if (room := room - size - 2 * len(name) - 100) >= 0:
+                    archive.write(self.folder / name, name)
+        return buffer.getvalue()
+
+
+def _snapshot_name(number: int) -> str:
+    return f"{SNAPSHOTS}/{number:06}.json"
+
+
+def write_snapshot(mount: Path, number: int, snapshot: Snapshot) -> None:
+    (mount / SNAPSHOTS).mkdir(parents=True, exist_ok=True)
+    (mount / _snapshot_name(number)).write_text(snapshot.model_dump_json(), encoding="utf-8")

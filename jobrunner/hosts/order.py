@@ -1,0 +1,125 @@
+"""The validated audit as JSON, so that the host runs exactly what was checked here."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import BaseModel
+
+from ..loader import Audit, Step
+from ..params import Mentions
+from ..plan import Selection
+from ..redact import Redactor
+from ..spec import Job
+from ..upstream import Upstream
+
+FILE_NAME = "order.json"
+_SECRET_KEY = "$secret"
+
+
+class Revision(BaseModel):
+    """`spec` and `sha` say what a local `upstream` was on the sender's machine."""
+
+    upstream: dict[str, str] | None
+    spec: str | None
+    sha: str | None = None
+    rev: str | None
+    folder: str
+    command: list[str]
+    #: Each stage's attempt when the job was submitted.
+    attempts: dict[str, int]
+
+
+class Order(BaseModel):
+    name: str
+    job: dict[str, Any]
+    path: str
+    steps: list[dict[str, Any]]
+    revisions: list[Revision]
+    only: tuple[str, ...]
+    skip: tuple[str, ...]
+    resume: bool
+    fail_on: str
+    limit: int | None
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.only, self.skip, self.resume)
+
+    def audit(self, revision: Revision, root: Path) -> Audit:
+        """`root` is where the sender's `/` is."""
+
+        def here(path: str) -> Path:
+            return root / path.lstrip("/")
+
+        job, path = Job.model_validate(self.job), here(self.path)
+        steps = tuple(
+            Step(
+                stage,
+                step["uses"],
+                step["params"],
+                tuple(step["needs"]),
+                step["install"],
+                Mentions(path.parent, {*map(here, step["code"])}, {*map(here, step["files"])}, {*step["remote"]}),
+            )
+            for stage, step in zip(job.stages, self.steps, strict=True)
+        )
+        fields: Any = revision.upstream
+        if not fields or fields["kind"] != "local":
+            return Audit(job, path, fields and Upstream(**fields), steps)
+
+        class Moved(Upstream):
+            """Keeps its name in the results, whichever folder a container unpacks it to."""
+
+            spec: ClassVar[Any] = revision.spec
+
+        return Audit(job, path, Moved(**{**fields, "location": str(here(fields["location"]))}), steps)
+
+
+def described(step: Step) -> dict[str, Any]:
+    return {
+        "uses": step.uses,
+        "params": step.params,
+        "needs": step.needs,
+        "install": step.install,
+        "code": sorted(map(str, step.mentions.code)),
+        "files": sorted(map(str, step.mentions.files)),
+        "remote": sorted(step.mentions.remote),
+    }
+
+
+def each_text(value: Any, change: Callable[[str], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: each_text(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [each_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def dumps(order: Order, redactor: Redactor) -> tuple[str, dict[str, str]]:
+    """The order without any text that holds a secret, and the secret variables that carry those texts."""
+    variables: dict[str, str] = {}
+
+    def withheld(text: str) -> Any:
+        if redactor.text(text) == text:
+            return text
+        return {_SECRET_KEY: variables.setdefault(text, f"JOBRUNNER_SECRET_{len(variables)}")}
+
+    text = json.dumps(each_text(order.model_dump(), withheld), indent=1)
+    return text, {name: value for value, name in variables.items()}
+
+
+def loads(text: str) -> Order:
+    """Takes the secret variables out of the environment, so that stages do not inherit them."""
+    taken: dict[str, str] = {}
+
+    def restored(mapping: dict[str, Any]) -> Any:
+        if mapping.keys() != {_SECRET_KEY}:
+            return mapping
+        if (name := mapping[_SECRET_KEY]) not in taken:
+            taken[name] = os.environ.pop(name)
+        return taken[name]
+
+    return Order.model_validate(json.loads(text, object_hook=restored))
