@@ -7,6 +7,7 @@ stages:
 
   - name: memory
     with:
+      device: cuda
       ranks: 1                        # one for each GPU: --set memory.with.ranks=8
       model: {layers: 12, width: 768, heads: 12}
       context: 1024

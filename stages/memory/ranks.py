@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 import uuid
 from collections.abc import Callable
 
@@ -14,6 +15,8 @@ from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 from jobrunner import causes, machine
 from jobrunner.api import Failed
 
+_BLAME_SECONDS = 2
+
 
 def _rank_main(work: Callable[[int], None], device: str) -> None:
     rank, ranks = int(os.environ["LOCAL_RANK"]), int(os.environ["WORLD_SIZE"])
@@ -23,7 +26,12 @@ def _rank_main(work: Callable[[int], None], device: str) -> None:
         torch.set_num_threads(max(1, machine.cores() // ranks))
     # gloo also on a GPU, for what FSDP2 offloads.
     distributed.init_process_group("cpu:gloo,cuda:nccl" if device == "cuda" else "gloo")
-    work(rank)
+    try:
+        work(rank)
+    except Exception:
+        # The launcher reports the first rank to end. If another has died, this error is only its echo.
+        time.sleep(_BLAME_SECONDS if ranks > 1 else 0)
+        raise
     distributed.destroy_process_group()
 
 
@@ -49,5 +57,5 @@ def launch(work: Callable[[int], None], ranks: int, device: str) -> None:
         rank, failure = error.get_first_failure()
         if failure.exitcode < 0:
             raise Failed(f"rank {rank} {causes.explain_signal(-failure.exitcode)}") from None
-        said = failure.message["message"] if isinstance(failure.message, dict) else "see stderr"
-        raise Failed(f"rank {rank} exited with code {failure.exitcode}: {said}") from None
+        said = failure.message["message"] if isinstance(failure.message, dict) else f"exit code {failure.exitcode}"
+        raise Failed(f"rank {rank}: {said.removeprefix('Failed: ')}") from None

@@ -92,11 +92,12 @@ def variant(params: Params, ctx: Context, name: str, ranks: Sequence[Measured], 
     _metrics(ctx, name, ranks)
     _check_bytes(params, ctx, name, ranks)
     if fault:
-        # When one rank fails, the others fail for want of it.
-        index, blamed = min(enumerate(ranks), key=lambda pair: (not pair[1].out_of_memory, not pair[1].fault))
-        whose = f"rank {index}: " if len(ranks) > 1 and blamed.fault else ""
+        # When one rank runs out of memory, the others fail for want of it.
+        index, blamed = min(enumerate(ranks), key=lambda pair: not pair[1].out_of_memory)
+        if blamed.out_of_memory and len(ranks) > 1:
+            fault = f"rank {index}: {blamed.fault}"
         check, outcome = ("fits", "out of memory") if blamed.out_of_memory else ("finished", "stopped")
-        ctx.check(f"{name}.{check}", False, f"in {blamed.phase}: {whose}{blamed.fault or fault}")
+        ctx.check(f"{name}.{check}", False, f"in {blamed.phase}: {fault}")
         return outcome
     ctx.check(f"{name}.finished", True)
     ctx.check(f"{name}.fits", True)

@@ -1,0 +1,77 @@
+import math
+
+import pytest
+import torch
+from training.jobs import PLANTED
+
+from jobrunner.api import Failed
+from jobrunner.stages.memory.assemble import assemble
+from jobrunner.stages.memory.settings import Params, Variant
+from jobrunner.stages.training import build
+from jobrunner.stages.training.learner import Learner
+from jobrunner.stages.training.settings import GPT2_VOCAB, Method, Model, Workload
+
+TINY = Workload(model=Model(layers=2, width=32, heads=2), context=8, options={"weight_decay": 0.1})
+
+
+@pytest.fixture
+def learner():
+    return Learner(build.new_model(TINY, 64, 0, "cpu"), TINY, Method(), "cpu")
+
+
+@pytest.fixture
+def tokens():
+    return torch.randint(64, (4, 9), generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize(
+    ("workload", "millions"),
+    [(Workload(), 30.06), (Workload(model=Model(layers=12, width=768, heads=12), context=1024), 124.48)],
+)
+def test_the_gpt_has_the_size_it_is_known_by(workload, millions):
+    model = build.new_model(workload, GPT2_VOCAB, 0, "meta")
+    assert round(sum(weight.numel() for weight in model.parameters()) / 1e6, 2) == millions
+
+
+def test_the_gpt_starts_ignorant_and_cannot_see_ahead(learner, tokens):
+    inputs, targets = tokens[:, :-1].clone(), tokens[:, 1:].clone()
+    targets[:, 4:] = -100  # ignored by the loss
+    before = learner.loss((inputs, targets)).item()
+    inputs[:, 4:] = 0
+    assert learner.loss((inputs, targets)).item() == before == pytest.approx(math.log(64), abs=0.1)
+
+
+def test_accumulated_gradients_are_those_of_the_whole_batch(learner, tokens):
+    loss = learner.backward([(tokens[:, :-1], tokens[:, 1:])])
+    whole = learner.gradients()
+    learner.drop_gradients()
+    torch.testing.assert_close(learner.backward([(part[:, :-1], part[:, 1:]) for part in tokens.split(2)]), loss)
+    torch.testing.assert_close(learner.gradients(), whole)
+
+
+def test_clipping_reports_the_norm_before_it(learner, tokens):
+    learner.backward([(tokens[:, :-1], tokens[:, 1:])])
+    assert learner.clip(None) == learner.clip(0.01) > 0.01
+    assert learner.clip(None).item() == pytest.approx(0.01, rel=1e-3)
+
+
+def test_only_matrices_decay(learner):
+    learner.attach_optimizer()
+    groups = learner.optimizer.param_groups
+    assert {(each.dim(), group["weight_decay"]) for group in groups for each in group["params"]} == {(2, 0.1), (1, 0)}
+
+
+def test_a_model_that_returns_logits_is_told_so(learner, tokens):
+    learner.forward = lambda inputs, targets: torch.zeros(4, 8, 64)
+    with pytest.raises(Failed, match="must return the loss"):
+        learner.loss((tokens, tokens))
+
+
+def test_meta_init_gives_real_weights():
+    model = assemble(Params(model=TINY.model), Variant(meta_init=True, activation_checkpointing=True), "cpu")
+    assert model.tokens.weight.std().item() == pytest.approx(0.02, rel=0.05) and model.norm.weight.eq(1).all()
+
+
+def test_meta_init_names_a_weight_that_nothing_sets():
+    with pytest.raises(Failed, match="left scale uninitialised"):
+        assemble(Params(model=Model(factory=f"{PLANTED}:half_initialised")), Variant(meta_init=True), "cpu")
