@@ -146,7 +146,7 @@ class Evidence:
 
     def _on_check(self, name: str, detail: str, **fields: Any) -> None:
         _room(self.checks, name, limits.CHECKS, "checks")
-        if str(name) not in self.checks or self.checks[str(name)].ok:
+        if not fields["ok"] or str(name) not in self.checks or self.checks[str(name)].ok:
             self.checks[str(name)] = Check(detail=detail[:_DETAIL_CHARS], **fields)
 
     def _on_metric(self, name: str, tolerance: Any = None, **fields: Any) -> None:

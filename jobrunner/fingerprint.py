@@ -13,6 +13,7 @@ from .loader import Audit, Step
 from .spec import BUILTINS
 
 _SCRIPT = re.compile(r"""["']([^"'\n]+\.(?:py|sh))["']|([^\s"'=;|&<>()]+\.(?:py|sh))\b""")
+_BOUNDS = ("timeout", "stall_timeout", "retries", "required")
 _MODULE = re.compile(r"\s-m\s+([\w.]+)")
 
 
@@ -36,11 +37,17 @@ def fingerprints(audit: Audit, local_digest: str | None) -> dict[str, str]:
             hashed[files] = sorted(digests.of_file(path) for path in with_local_imports(files))
         builtin = _builtin_code(step.uses) if step.uses in BUILTINS else None
         typed = None if builtin else step.stage.params  # 3.1 and 3.10 differ to a field that is text
-        installed = found[step.install] if step.install else None
-        found[step.name] = digests.of_value(
-            [step.uses, settings(audit, step), typed, hashed[files], builtin, upstream, installed]
-        )
+        installed = found[step.install].partition("-")[0] if step.install else None
+        defined = settings(audit, step)
+        bounds = [defined.pop(key, None) for key in _BOUNDS]
+        work = digests.of_value([step.uses, defined, typed, hashed[files], builtin, upstream, installed])
+        found[step.name] = f"{work}-{digests.of_value(bounds)[:4]}"
     return found
+
+
+def same_work(one: str, other: str) -> bool:
+    """True also when only the bounds differ, so that a stage that timed out can go on with a longer timeout."""
+    return one.partition("-")[0] == other.partition("-")[0]
 
 
 def _scripts(command: str, folder: Path) -> set[Path]:

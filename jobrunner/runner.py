@@ -202,7 +202,8 @@ class _Run:
 
     def _attempt(self, step: Step, continuing: bool) -> Record:
         store, last = self.around.store, self.results.stages[step.name]
-        unfinished = continuing and not last.stale and last.status in ("interrupted", "timeout", "crashed")
+        is_same_work = fingerprint.same_work(last.fingerprint or "", self.fingerprints[step.name])
+        unfinished = continuing and is_same_work and last.status in ("interrupted", "timeout", "crashed")
         previous = store.attempt_folder(step.name, last.attempt) / "artifacts"
         number = store.new_attempt(step.name, last.attempt)
         attempt = Attempt(self.around, step, number)

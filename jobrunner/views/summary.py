@@ -112,7 +112,7 @@ def print_stage(name: str, record: Record, folder: Path) -> None:
     def checks(judged: dict[str, Check]) -> list[list[str]]:
         return [
             [check_state(check), key, one_line(check.detail, 600) + (f" [known: {check.known}]" if check.known else "")]
-            for key, check in sorted(judged.items(), key=lambda item: (not item[1].ok, not item[1].known))
+            for key, check in sorted(judged.items(), key=lambda item: (not item[1].ok, not item[1].known, item[0]))
         ]
 
     sections = {

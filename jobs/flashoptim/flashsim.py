@@ -5,6 +5,7 @@ rounding them through it after each step. With `quantize=False` they are the tex
 """
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -142,3 +143,8 @@ class Lion(_Simulated):
         (beta1, beta2), momentum = group["betas"], state.get("exp_avg", 0)
         state["exp_avg"] = self.stored(beta2 * momentum + (1 - beta2) * grad)
         return (beta1 * momentum + (1 - beta1) * grad).sign()
+
+
+# torch.optim has no textbook form of these two.
+TextbookSGDW = partial(SGDW, quantize=False)
+TextbookLion = partial(Lion, quantize=False)

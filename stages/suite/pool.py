@@ -41,7 +41,9 @@ class Pool:
                 else:
                     self._unread.append(message)
             if (ending := first.child.ending) and self._collected is None:
-                raise Failed(f"no test was collected: {ending.reason or ending.value or 'pytest exited'}; see stderr")
+                why = ending.reason or ending.value or "pytest exited"
+                hint = "; a plug-in that it needs goes in the install's `requirements`" if "usage" in why else ""
+                raise Failed(f"no test was collected: {why}; see stderr{hint}")
         return self._collected
 
     def run(self, names: list[str], workers: int) -> None:

@@ -1,0 +1,1 @@
+"""A kernel against its reference, over generated cases."""

@@ -1,0 +1,36 @@
+"""Triton kernels whose faults come from autotuning."""
+
+import torch
+import triton
+import triton.language as tl
+
+
+def _double(source, target, count, BLOCK: tl.constexpr, BAD_BLOCK: tl.constexpr, ACCUMULATE: tl.constexpr):
+    index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    result = tl.load(source + index, mask=index < count) * (3 if BLOCK == BAD_BLOCK else 2)
+    if ACCUMULATE:
+        result += tl.load(target + index, mask=index < count)
+    tl.store(target + index, result, mask=index < count)
+
+
+def _candidate(bad_block=0, accumulate=False):
+    configs = [triton.Config({"BLOCK": block}) for block in (32, 64, 128)]
+    kernel = triton.autotune(configs, key=["count"])(triton.jit(_double))
+
+    def call(x):
+        x, y = x.contiguous(), torch.zeros(len(x), device=x.device)
+        kernel[lambda meta: (triton.cdiv(len(x), meta["BLOCK"]),)](
+            x, y, len(x), BAD_BLOCK=bad_block, ACCUMULATE=accumulate
+        )
+        return y
+
+    return call
+
+
+def double(x):
+    return 2 * x
+
+
+correct = _candidate()
+one_bad_config = _candidate(bad_block=32)
+accumulates_while_tuning = _candidate(accumulate=True)

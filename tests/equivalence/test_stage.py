@@ -1,0 +1,145 @@
+"""The stage as a whole: real processes, crashes and hangs, and what a user is left with."""
+
+import json
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from support.workspace import Workspace
+
+HERE = Path(__file__).parent
+SIZES = {"rows": [13, 1], "width": [96, 7, 33, 129, 257]}
+
+
+def kernel(candidate, reference="norm", **keys):
+    pair = {"candidate": f"planted_kernels.py:{candidate}", "reference": f"planted_kernels.py:{reference}"}
+    return {**pair, "inputs": {"x": ["rows", "width"], "w": ["width"]}, "sizes": SIZES, "dtypes": "fp32", **keys}
+
+
+@pytest.fixture(scope="module")
+def audit(tmp_path_factory):
+    ws = Workspace(tmp_path_factory.mktemp("equivalence"))
+    for name in ("planted_kernels.py", "planted_optimizers.py"):
+        shutil.copy(HERE / name, ws.folder)
+    ws.write("own.py", "def silent(ctx, device, candidate): pass\ndef broken(ctx, device, candidate): 1 / 0\n")
+    kernels = {
+        "good": kernel("norm_in_fp32", timing={"rows": 64}),
+        "tail": kernel("drops_the_tail"),
+        "segfault": kernel("segfaults"),
+        "hang": kernel("hangs_in_backward", sizes={"rows": 13, "width": [96, 33]}),
+        "picky": kernel("refuses_strides_and_fp16", dtypes=["fp32", "fp16"]),
+        "useless": kernel("refuses_everything", dtypes=["fp32", "bf16"]),
+        "zeros": kernel("zeros", "zeros"),
+        "undefined": kernel("logarithm", "logarithm"),
+        "typo": kernel("nrom"),
+    }
+    optimizer = {
+        "candidate": "planted_optimizers.py:AdamW",
+        "reference": "torch.optim:AdamW",
+        "options": {"weight_decay": 0.1},
+    }
+    optimizer["variants"] = {"lossy": {"candidate_options": {"fault": "lossy_checkpoint"}}}
+    checks = {name: {"function": f"own.py:{name}", "candidate": "math:sqrt"} for name in ("silent", "broken")}
+    settings = {
+        "kernels": kernels,
+        "optimizers": {"adamw": optimizer},
+        "checks": checks,
+        "case_timeout": 8,
+        "workers": 3,
+    }
+    ws.job(
+        {"name": "equivalence", "with": {**settings, "device": "cpu"}, "known": {"resume*": "checkpoints are lossy"}}
+    )
+    assert ws.run() == 1
+    return ws
+
+
+def check(audit, name):
+    return audit.record("equivalence")["checks"][name]
+
+
+def test_a_correct_kernel_passes_and_is_timed(audit):
+    assert not [name for name in audit.failing("equivalence") if "/good" in name]
+    assert check(audit, "judged/good")["ok"]
+    assert len(audit.record("equivalence")["metrics"]["good.candidate_ms"]["samples"]) == 30
+
+
+def test_a_failure_has_its_smallest_case_its_worst_element_and_a_script(audit):
+    data = check(audit, "forward/tail/sizes/fp32")["data"]
+    assert (data["case"], data["worst"]["index"], data["worst"]["got"]) == ("rows=1,width=129", [0, 128], 0)
+    script = audit.artifact("equivalence", data["script"])
+    blocked = "import runpy, sys; sys.modules['jobrunner'] = None; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+    replay = subprocess.run([sys.executable, "-c", blocked, script], capture_output=True, text=True)
+    assert (replay.returncode, replay.stderr) == (1, "")
+    assert "at [0, 128] it is 0" in replay.stdout
+
+
+def test_a_crash_costs_one_case(audit):
+    crashed = check(audit, "forward/segfault/sizes/fp32")
+    assert "SIGSEGV" in crashed["detail"]
+    assert (crashed["data"]["outcome"], crashed["data"]["failing"]) == ("crashed", ["rows=13,width=33"])
+    assert check(audit, "forward/segfault/repeat/fp32")["ok"]
+
+
+def test_a_hang_costs_one_case_and_leaves_a_stack(audit):
+    hung = check(audit, "backward/hang/sizes/fp32")["data"]
+    assert (hung["outcome"], "planted_kernels.py" in hung["stack"]) == ("hung", True)
+    assert check(audit, "forward/hang/sizes/fp32")["ok"]
+    assert check(audit, "backward/hang/repeat/fp32")["ok"]
+
+
+def test_a_refusal_is_shown_and_does_not_fail(audit):
+    for name, words in (("forward/picky/transposed/fp32", "contiguous"), ("forward/picky/cold/fp16", "not supported")):
+        assert (check(audit, name)["ok"], words in check(audit, name)["detail"]) == (True, True)
+    assert check(audit, "forward/picky/cold/fp16")["data"] == {"unjudged": "refused"}
+    assert not [name for name in audit.failing("equivalence") if "/picky" in name]
+
+
+@pytest.mark.parametrize(("name", "words"), [("useless", "refused"), ("zeros", "all zeros"), ("undefined", "`range`")])
+def test_a_kernel_of_which_nothing_was_shown_does_not_pass(audit, name, words):
+    assert (check(audit, f"judged/{name}")["ok"], words in check(audit, f"judged/{name}")["detail"]) == (False, True)
+
+
+def test_a_misspelt_callable_is_named(audit):
+    assert "did you mean 'norm'" in check(audit, "finished/typo/fp32")["detail"]
+
+
+def test_an_optimizer_is_checked_and_its_known_fault_marked(audit):
+    assert {name for name in audit.failing("equivalence") if "adamw" in name} == {"resume/adamw-lossy"}
+    assert check(audit, "resume/adamw-lossy")["known"] == "checkpoints are lossy"
+    assert (
+        len(audit.record("equivalence")["charts"]["Update error against gradient scale"]["lines"]["adamw-lossy"]) == 8
+    )
+
+
+def test_a_custom_check_must_end_and_report(audit):
+    assert "no check" in check(audit, "silent")["detail"]
+    assert "ZeroDivisionError" in check(audit, "broken")["detail"]
+    assert {"silent", "broken"} <= audit.failing("equivalence")
+
+
+def test_every_case_is_listed(audit):
+    rows = map(json.loads, audit.artifact("equivalence", "cases.jsonl").read_text().splitlines())
+    assert ("forward/good/shifted/fp32", "rows=13,width=96 +3") in {(row["check"], row["case"]) for row in rows}
+
+
+@pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_autotuning_faults_are_found(ws, device):
+    shutil.copy(HERE / "planted_triton.py", ws.folder)
+    common = {"reference": "planted_triton.py:double", "inputs": {"x": ["n"]}, "sizes": {"n": 300}}
+    kernels = {
+        name: {**common, "candidate": f"planted_triton.py:{name}", "dtypes": "fp32", "backward": False}
+        for name in ("correct", "one_bad_config", "accumulates_while_tuning")
+    }
+    env = {"TRITON_INTERPRET": "1"} if device == "cpu" else {}
+    ws.job({"name": "equivalence", "env": env, "with": {"kernels": kernels, "device": device}})
+    assert ws.run() == 1
+    failing = ws.failing("equivalence")
+    assert {"forward/one_bad_config/autotune/fp32", "forward/accumulates_while_tuning/cold/fp32"} <= failing
+    assert not [name for name in failing if "/correct" in name]
+    assert ws.record("equivalence")["checks"]["forward/correct/autotune/fp32"]["detail"] == "cases: 3 passed"
