@@ -1,7 +1,7 @@
 """Whether a metric's move matters."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..results import Metric, Record
 from ..verdict import out_of_bounds
@@ -14,6 +14,7 @@ LEAST_SAMPLES = 5
 SIGNIFICANCE = 0.01
 TIMING_TOLERANCE = "5%"
 _TIME_UNITS = ("s", "ms", "us", "µs", "ns")
+_WIDEST_SPREAD = 1.5
 _ROUNDING = 1e-9
 
 
@@ -59,8 +60,18 @@ def judge(before: Metric | None, after: Metric | None, *, timings_compare: bool 
         return effect, why
     if min(len(before.samples), len(after.samples)) < LEAST_SAMPLES:
         return "not compared", f"{move}; a timing needs {LEAST_SAMPLES} samples in each run"
-    chance = chance_of_exceeding(*((after.samples, before.samples) if rose else (before.samples, after.samples)))
+    # A busy machine slows a whole run, which the test would take for the code's doing. It also scatters the samples.
+    if _is_scattered((after if effect == "regression" else before).samples):
+        return "not compared", f"{move}; the slower run's samples are too scattered to trust"
+    larger, smaller = (after.samples, before.samples) if rose else (before.samples, after.samples)
+    chance = chance_of_exceeding(larger, [sample + allowed for sample in smaller])
     return (effect, f"{why}, p = {chance:.1g}") if chance < SIGNIFICANCE else None
+
+
+def _is_scattered(samples: Sequence[float]) -> bool:
+    outliers = max(1, len(samples) // 10)
+    ordered = sorted(samples)
+    return ordered[-1 - outliers] > _WIDEST_SPREAD * ordered[outliers]
 
 
 def _judge_not_finite(before: float, after: float) -> tuple[Effect, str] | None:

@@ -77,7 +77,14 @@ def test_a_timing_needs_enough_samples_a_clear_shift_and_more_than_its_tolerance
     assert effects(timed(slow, better="higher"), timed(steady, better="higher")) == {"m": "regression"}
     assert effects(timed(steady), timed(slow[:4])) == {"m": "not compared"}
     assert effects(timed(steady), timed([sample + 0.5 for sample in steady])) == {}
-    assert effects(timed(steady), timed([5, 6, 20, 21, 22])) == {}
+    assert effects(timed(steady), timed([9, 10, 12, 13, 14])) == {}
+    assert effects(timed(steady), timed([11.0, 11.1, 11.3, 11.4, 11.5])) == {}, "not clearly past the tolerance"
+
+
+def test_a_busy_machine_is_not_a_slower_library():
+    quiet, busy = [16, 18, 20, 21, 21, 22, 23, 26, 29, 34], [43, 91, 125, 125, 143, 149, 154, 169, 215, 266]
+    assert effects(timed(quiet), timed(busy)) == effects(timed(busy), timed(quiet)) == {"m": "not compared"}
+    assert effects(timed(quiet), timed([60, 61, 61, 62, 63, 63, 64, 66, 70, 300])) == {"m": "regression"}
 
 
 @pytest.mark.parametrize("other", [MACHINE | {"gpu": "Card B"}, MACHINE | {"cores": "2"}, {}])
@@ -92,7 +99,7 @@ def test_a_slowdown_from_another_torch_counts():
 
 def test_noise_rarely_regresses_even_without_tolerance():
     draw = random.Random(0).lognormvariate
-    runs = (timed([draw(0, 0.5) for _ in range(10)], tolerance=0.0) for _ in range(1000))
+    runs = (timed([draw(0, 0.05) for _ in range(10)], tolerance=0.0) for _ in range(1000))
     assert sum(compared(base, new).regressed for base, new in zip(runs, runs, strict=True)) <= 10
 
 
