@@ -24,7 +24,7 @@ RECIPE = {"betas": [0.9, 0.95], "weight_decay": 0.1, "fused": True}
 SEEDS = [0, 1, 2]
 VAL_TOKENS = 65_536
 GPT2 = {"layers": 12, "width": 768, "heads": 12}
-GPT2_CONTEXT, GPT2_BATCH = 1024, 32
+GPT2_CONTEXT, GPT2_BATCH = 1024, 16
 
 
 def train_stage(**settings: Any) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import gc
 import io
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -53,18 +54,22 @@ class Probe:
     def _tell(self, **news: Any) -> None:
         self.link.send((self.rank, news))
 
-    def run(self) -> None:
+    def run(self, wait_for_turn: Callable[[], object]) -> None:
         if self.params.snapshot:
             torch.cuda.memory._record_memory_history(stacks="python", max_entries=100_000)
+        observer = _PassThrough if self.variant.dispatch_mode else nullcontext
         try:
             self._tell(phase="building the model")
             self._build()
-            with _PassThrough() if self.variant.dispatch_mode else nullcontext():
+            with observer():
                 self._account()
                 self._peak()
-                self._save_snapshot()
-                self._time()
+            self._save_snapshot()
             self._weigh_checkpoint()
+            self._tell(phase="ready")
+            wait_for_turn()
+            with observer():
+                self._time()
         except Exception as error:
             if not isinstance(error, Failed):
                 traceback.print_exc()
@@ -126,7 +131,9 @@ class Probe:
             torch.cuda.empty_cache()
         allocator.usage(self.device, self._step)
         level = allocator.allocated(self.device)
-        self._tell(bytes={"peak": level + allocator.usage(self.device, self._step).peak})
+        peak = level + allocator.usage(self.device, self._step).peak
+        self.counts = allocator.figures(self.device)
+        self._tell(bytes={"peak": peak}, allocator=self.counts)
 
     def _save_snapshot(self) -> None:
         if self.params.snapshot and not self.snapshot.exists():
@@ -135,6 +142,7 @@ class Probe:
 
     def _time(self) -> None:
         self._tell(phase="the timed steps")
+        gc.collect()
         milliseconds, readings = [], [(0, allocator.allocated(self.device))]
         for step in range(1, self.params.steps + 1):
             compiled_before, start = self.watch.seconds, time.perf_counter()
@@ -147,11 +155,13 @@ class Probe:
             step_ms=milliseconds,
             readings=readings,
             losses=self.losses,
-            allocator=allocator.figures(self.device),
+            # The peaks since have been the checkpoint's.
+            allocator=self.counts and {**self.counts, "retries": allocator.figures(self.device)["retries"]},
             dynamo=self.watch.figures(),
+            phase="done",
         )
 
     def _weigh_checkpoint(self) -> None:
         self._tell(phase="saving a checkpoint")
         weights, state = _saved_size(self.learner.model.state_dict()), _saved_size(self.learner.optimizer.state_dict())
-        self._tell(bytes={"checkpoint": weights + state, "optimizer_checkpoint": state}, phase="done")
+        self._tell(bytes={"checkpoint": weights + state, "optimizer_checkpoint": state})

@@ -54,7 +54,7 @@ def _figures(rank: Measured) -> dict[str, tuple[float, str | None, float | str]]
     return found
 
 
-def _metrics(ctx: Context, name: str, ranks: Sequence[Measured]) -> None:
+def metrics(ctx: Context, name: str, ranks: Sequence[Measured]) -> None:
     """The variant's own figure is that of its fullest rank."""
     by_rank = [_figures(rank) for rank in ranks]
     for key, (_, unit, tolerance) in {key: entry for figures in by_rank for key, entry in figures.items()}.items():
@@ -89,13 +89,14 @@ def _check_learning(ctx: Context, name: str, ranks: Sequence[Measured]) -> None:
 def variant(params: Params, ctx: Context, name: str, ranks: Sequence[Measured], fault: str | None) -> str:
     """Returns the outcome in a word. `fault` is why its process did not return."""
     settings = params.variants[name]
-    _metrics(ctx, name, ranks)
     _check_bytes(params, ctx, name, ranks)
     if fault:
         # When one rank runs out of memory, the others fail for want of it.
         index, blamed = min(enumerate(ranks), key=lambda pair: not pair[1].out_of_memory)
         if blamed.out_of_memory and len(ranks) > 1:
             fault = f"rank {index}: {blamed.fault}"
+        if blamed.out_of_memory and params.together:
+            fault += "; or set `together: false`, so that it has the memory to itself"
         check, outcome = ("fits", "out of memory") if blamed.out_of_memory else ("finished", "stopped")
         ctx.check(f"{name}.{check}", False, f"in {blamed.phase}: {fault}")
         return outcome

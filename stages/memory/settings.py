@@ -28,6 +28,7 @@ class Params(Workload):
     steps: int = at_least(4, 12)
     ranks: int = at_least(1, 1)
     tolerance: float = field(default=0.01, metadata={"gt": 0, "lt": 1})
+    together: bool = False
     snapshot: bool = False
 
     def __post_init__(self) -> None:

@@ -2,6 +2,8 @@
 
 import importlib
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 
 from jobrunner.api import Context, Failed
 
@@ -15,41 +17,84 @@ from .settings import Params
 _STEADY = ("a steady step", "the timed steps")
 
 
-def _measure(params: Params, ctx: Context, name: str, device: str) -> tuple[list[Measured], str | None]:
-    """Each rank's figures, and why the variant's process did not return."""
-    from .probe import Probe
+class _Trial:
+    """The stage's end of one variant. It measures memory at once, then waits for its turn to be timed."""
 
-    variant = params.variants[name]
-    ranks = [Measured() for _ in range(params.ranks_of(variant))]
+    def __init__(self, params: Params, ctx: Context, name: str, device: str) -> None:
+        self.params, self.ctx, self.name, self.device = params, ctx, name, device
+        self.ranks = [Measured() for _ in range(params.ranks_of(params.variants[name]))]
+        self._turn, self._give_turn = os.pipe()  # a byte for each rank
+        self.child = Child(self._work, params.compile_patience)
 
-    def work(link: Link) -> None:
+    def _work(self, link: Link) -> None:
+        from .probe import Probe
+
+        variant = self.params.variants[self.name]
+
         def on_rank(rank: int) -> None:
-            Probe(params, variant, device, rank, ctx.out / name, link).run()
+            probe = Probe(self.params, variant, self.device, rank, self.ctx.out / self.name, link)
+            probe.run(lambda: os.read(self._turn, 1))
 
         if variant.parallel:
             from .ranks import launch
 
-            launch(on_rank, len(ranks), device)
+            launch(on_rank, len(self.ranks), self.device)
         else:
             on_rank(0)
 
-    child = Child(work, params.compile_patience)
-    try:
-        while not child.ending:
-            wait_for_any([child])
-            for rank, news in child.messages():
-                ranks[rank].absorb(news)
-            steady = all(rank.phase in _STEADY and not rank.compiling for rank in ranks)
-            child.patience = params.patience if steady else params.compile_patience
-            ctx.progress(variant=name, doing="compiling" if ranks[0].compiling else ranks[0].phase)
-    finally:
-        child.kill()
-    if child.ending.how == "stalled":
-        (ctx.out / f"{name}.stall.txt").write_text(child.ending.trace)
-        return ranks, f"{child.ending.reason}; its stacks are in the artifact {name}.stall.txt"
-    if child.ending.how != "returned":
-        return ranks, child.ending.reason
-    return ranks, None if all(rank.phase == "done" for rank in ranks) else "a rank exited before it was done"
+    @property
+    def busy(self) -> bool:
+        return not self.child.ending and not all(rank.phase == "ready" for rank in self.ranks)
+
+    def listen(self) -> None:
+        for rank, news in self.child.messages():
+            self.ranks[rank].absorb(news)
+            steady = all(rank.phase in _STEADY and not rank.compiling for rank in self.ranks)
+            self.child.patience = self.params.patience if steady else self.params.compile_patience
+        if not self.busy:  # kept, even if the stage is cut off while it waits
+            report.metrics(self.ctx, self.name, self.ranks)
+        self.ctx.progress(variant=self.name, doing="compiling" if self.ranks[0].compiling else self.ranks[0].phase)
+
+    def start_timing(self) -> None:
+        if not self.child.ending:
+            for rank in self.ranks:
+                rank.phase = "the timed steps"
+            self.child.patience = None  # it has been silent while it waited; its first word sets this again
+            os.write(self._give_turn, bytes(len(self.ranks)))
+
+    def fault(self) -> str | None:
+        """Why it did not get to its end."""
+        ending = self.child.ending
+        assert ending
+        if ending.how == "stalled":
+            (self.ctx.out / f"{self.name}.stall.txt").write_text(ending.trace)
+            return f"{ending.reason}; its stacks are in the artifact {self.name}.stall.txt"
+        if ending.how != "returned":
+            return ending.reason
+        return None if all(rank.phase == "done" for rank in self.ranks) else "a rank exited before it was done"
+
+    def close(self) -> None:
+        self.child.kill()
+        os.close(self._turn)
+        os.close(self._give_turn)
+
+
+def _wait(trials: Sequence[_Trial]) -> None:
+    while busy := [trial for trial in trials if trial.busy]:
+        wait_for_any(trial.child for trial in busy)
+        for trial in busy:
+            trial.listen()
+
+
+def _ended_trials(params: Params, ctx: Context, device: str) -> Iterator[_Trial]:
+    for names in [list(params.variants)] if params.together else [[name] for name in params.variants]:
+        with ExitStack() as stack:
+            trials = [stack.enter_context(closing(_Trial(params, ctx, name, device))) for name in names]
+            _wait(trials)
+            for trial in trials:
+                trial.start_timing()
+                _wait([trial])
+                yield trial
 
 
 def measure_all(params: Params, ctx: Context) -> None:
@@ -60,8 +105,8 @@ def measure_all(params: Params, ctx: Context) -> None:
     if any(variant.parallel for variant in params.variants.values()):
         importlib.import_module(".ranks", __package__)  # once, for all variants
     complete, summary = {}, []
-    for name in params.variants:
-        ranks, fault = _measure(params, ctx, name, device)
+    for trial in _ended_trials(params, ctx, device):
+        name, ranks, fault = trial.name, trial.ranks, trial.fault()
         outcome = report.variant(params, ctx, name, ranks, fault)
         ctx.info(f"{name}.outcome", outcome)
         if not fault:

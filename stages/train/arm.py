@@ -219,7 +219,7 @@ class Trainee:
     def _resume(self) -> None:
         if not self.ctx.previous or not (path := self.ctx.previous / self.checkpoint).is_file():
             return
-        state = torch.load(path, map_location="cpu", weights_only=True)
+        state = torch.load(path, weights_only=True)
         if state["identity"] != self.identity:
             self.ctx.note(f"{self.run.label} started over: its checkpoint is of other settings, data or device")
             return

@@ -79,4 +79,4 @@ class Workload(Settings):
     options: dict[str, Any] = field(default_factory=dict)
     autocast: bool = True
     patience: Duration = 120.0
-    compile_patience: Duration = 900.0
+    compile_patience: Duration = 600.0

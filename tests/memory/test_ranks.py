@@ -18,6 +18,7 @@ VARIANTS = {
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     keys = {"device": "cpu", "model": TINY_GPT, "context": 32, "steps": 4, "ranks": 2, "variants": VARIANTS}
+    keys["together"] = True
     return ran(tmp_path_factory, {"name": "memory", "with": keys})
 
 
