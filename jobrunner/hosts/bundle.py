@@ -38,6 +38,12 @@ def _real(path: Path) -> Path:
     return path.resolve() if path.is_dir() or path.suffix == ".py" else path.parent.resolve() / path.name
 
 
+def _matches(path: Path, folder: Path) -> list[Path]:
+    """Brackets in the name of the job's folder are not a pattern."""
+    pattern = path.relative_to(folder) if path.is_relative_to(folder) else path
+    return [path] if path.exists() else [folder / name for name in glob.glob(str(pattern), root_dir=folder)]
+
+
 def requirements() -> str:
     """Without torch: the image's is the one to audit on, and pip must not replace it."""
     declared = importlib.metadata.requires("audit-jobrunner") or []
@@ -78,7 +84,7 @@ class Bundle:
             self._add(path)
         sent = {path: _real(path) for path in step.mentions.code}
         for path in step.mentions.files:
-            matches = [path] if path.exists() else [Path(match) for match in glob.glob(str(path), recursive=True)]
+            matches = _matches(path, given)
             for match in matches:
                 self._add(_real(match))
             if matches:
@@ -87,8 +93,10 @@ class Bundle:
                 self.absent.add(path)
 
         def relative(text: str) -> str:
-            where, colon, name = text.rpartition(":") if given / text not in sent else (text, "", "")
-            return os.path.relpath(sent[given / where], folder) + colon + name if given / where in sent else text
+            if text and given / text in sent:
+                return os.path.relpath(sent[given / text], folder)
+            file, _, name = text.rpartition(":")
+            return f"{relative(file)}:{name}" if file.endswith(".py") else text
 
         code, files = (
             {sent[path] for path in paths if path in sent} for paths in (step.mentions.code, step.mentions.files)

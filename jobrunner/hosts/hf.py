@@ -10,7 +10,7 @@ from ..errors import suggest
 from ..views import terminal
 from ..views.text import duration
 from . import hub
-from .base import BUNDLE, STOCK_IMAGE, Host, HostError, Request, State, Unanswered
+from .base import BUNDLE, STOCK_IMAGE, Host, HostError, Refused, Request, State, Unanswered
 from .receipt import Receipt
 
 _LABEL = "jobrunner"
@@ -70,7 +70,7 @@ class HuggingFace(Host):
         bucket = hub.bucket_id(request.bucket) if request.bucket else "<you>/jobrunner"
         try:
             cost = _cost(request)
-        except Unanswered as error:
+        except (Refused, Unanswered) as error:
             cost = f"The flavor and its price were not checked: {error}"
         masked = {"secrets": dict.fromkeys(request.secrets, "***")}
         jobs = [json.dumps(job(request, bucket, index) | masked, indent=1) for index in range(len(request.folders))]

@@ -66,7 +66,7 @@ def _gather(
     return snapshot, failure
 
 
-def _install(receipt: Receipt, staging: Path, results: str) -> Path:
+def _install(receipt: Receipt, staging: Path, results: str, damaged: Sequence[str]) -> Path:
     """results.json goes last, so that it never names a file that is not there yet."""
     with closing(Store(receipt.folder)):
         folder = receipt.folder
@@ -77,7 +77,8 @@ def _install(receipt: Receipt, staging: Path, results: str) -> Path:
             folder.mkdir(exist_ok=True)
             (folder / _REPORT).unlink(missing_ok=True)  # it shows the earlier results
             for name in mirror.files_in(staging):
-                if name not in (receipts.FILE_NAME, receipts.LOG_NAME):
+                has_better = name in damaged and (folder / name).exists()
+                if name not in (receipts.FILE_NAME, receipts.LOG_NAME) and not has_better:
                     mirror.copy(staging / name, folder / name)
             write_atomically(folder / reading.FILE_NAME, results.encode())
         if folder == receipt.folder:
@@ -96,7 +97,7 @@ def settle(receipt: Receipt, state: State, log: Sequence[str]) -> None:
         snapshot, failure = _gather(receipt, state, log, staging)
         code = snapshot.exit_code if snapshot else None
         damaged = _damaged(staging, snapshot) if snapshot else []
-        folder = _install(receipt, staging, snapshot.results) if snapshot and snapshot.results else None
+        folder = _install(receipt, staging, snapshot.results, damaged) if snapshot and snapshot.results else None
     if host.shares_files and (code == 0 or receipts.results_digest(receipt.folder) != receipt.results_digest):
         folder = receipt.folder
     again = receipts.command("fetch", [receipt])

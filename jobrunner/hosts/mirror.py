@@ -85,7 +85,8 @@ class Mirror(Observer):
 
     def stage_started(self, name: str, record: Record) -> None:
         self.running = [*record.logs.values(), str(Path(record.logs["stdout"]).with_name(JOURNAL))]
-        self.save(names=[])
+        # results.json no longer holds the attempt that this one replaces.
+        self.save(names=[old.record for old in record.history if (self.folder / old.record).exists()])
 
     def stage_progressed(self, name: str, figures: dict[str, Any]) -> None:
         # No artifacts: they are scrubbed of secrets only when the stage ends. Nothing large: deadlines wait for this.
@@ -105,9 +106,14 @@ class Mirror(Observer):
     def note(self, exit_code: int | None, names: Sequence[str] | None = None) -> None:
         """Take the next snapshot, without touching the mount."""
         for name in files_in(self.folder) if names is None else names:
-            stat = (self.folder / name).stat()
-            if name not in self._hashed or self._hashed[name][0] != (stat.st_size, stat.st_mtime_ns):
-                self._hashed[name] = ((stat.st_size, stat.st_mtime_ns), digests.of_file(self.folder / name))
+            try:
+                name.encode()
+                stat = (self.folder / name).stat()
+                if name not in self._hashed or self._hashed[name][0] != (stat.st_size, stat.st_mtime_ns):
+                    self._hashed[name] = ((stat.st_size, stat.st_mtime_ns), digests.of_file(self.folder / name))
+            except (OSError, UnicodeError):
+                if exit_code is not None:
+                    terminal.say(f"{name} is not saved: it cannot be read, or its name is not UTF-8", sys.stderr)
         path = self.folder / reading.FILE_NAME
         self.number += 1
         self.snapshot = Snapshot(

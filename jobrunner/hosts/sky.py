@@ -103,7 +103,7 @@ class Sky(Host):
             call(launch(request, receipt.index), env=request.secrets, cwd=request.scratch, timeout=None, merged=True)
         except HostError:
             # A launch that fails half way leaves machines that have no autostop yet.
-            if (state := self.state(receipt)).phase != "running" and state.phase != "unknown":
+            if self.state(receipt).phase != "running":
                 self.release(receipt)
             raise
 
@@ -118,7 +118,7 @@ class Sky(Host):
         job = next((job["status"] for job in queues[receipt.name]), "INIT")
         if job in ("INIT", "PENDING", "SETTING_UP"):
             return State("waiting", job)
-        return State("running" if job == "RUNNING" else "ended", job)
+        return State("running" if job == "RUNNING" else "ended", job, finished=job == "SUCCEEDED")
 
     def log(self, receipt: Receipt) -> Iterable[str]:
         lines = inert(call(["sky", "logs", "--no-follow", receipt.name], accept=_LOG_CODES)).split("\n")[:-1]

@@ -84,7 +84,7 @@ def test_results_are_rebuilt_from_the_log_alone(ws, hub, either_client):
     assert ws.cli(*SUBMIT) == 0
 
     assert "rebuilt from the log" in ws.output
-    assert ws.log("only") == "hello\n"
+    assert ws.log("only") == "hello\n" and (ws.folder / "out/report.html").exists()
     assert ws.artifact("only", "noise.bin").stat().st_size == 300_000
     assert max(map(len, hub.jobs[0].container.lines)) < 16 << 10
 

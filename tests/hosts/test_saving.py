@@ -1,8 +1,10 @@
 """Saving to a poor mount, bringing home, and what a restarted or late job does."""
 
+import os
+
 import pytest
 
-from jobrunner import loader
+from jobrunner import loader, runner
 from jobrunner.errors import StorageError
 from jobrunner.hosts import hf, homecoming, marks, mirror, remote
 from jobrunner.hosts.base import HostError, State
@@ -85,6 +87,16 @@ def test_failing_mount_is_reported_and_caught_up_with(ws, capsys):
     assert mirror.restore(blocker, ws.folder / "next")
     assert (ws.folder / "next/a.log").read_text() == "text"
     assert (ws.folder / "next/results.json").read_text() == RESULTS % "running"
+
+
+def test_replaced_attempt_is_saved_before_its_successor_runs(ws):
+    ws.job(shell("a", "test ! -e again || test -e mount/stages/a/1/record.json"))
+    assert ws.run() == 0
+    ws.write("again", "")
+    (ws.folder / "out" / os.fsdecode(b"not-\xff")).touch()
+    audit, folder = loader.load(str(ws.folder / "job.yaml")), ws.folder / "out"
+    assert runner.run(audit, folder, Selection(), observers=[mirror.Mirror(folder, ws.folder / "mount")]).exit_code == 0
+    assert ws.record("a", out="mount")["attempt"] == 2
 
 
 def test_restart_still_reruns_what_was_asked_to_run_again(ws):

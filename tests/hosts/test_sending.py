@@ -95,6 +95,15 @@ def test_named_files_are_sent_and_spelled_alike_in_every_container(ws, arrive):
     assert fingerprint.fingerprints(first, "digest") == fingerprint.fingerprints(second, "digest")
 
 
+def test_only_paths_are_respelled(ws, arrive):
+    ws.write("job [1]/a.whl", "")
+    install = {"name": "install", "with": {"wheels": [".", "*.whl"], "requirements": ["six"], "imports": ["gadget"]}}
+    ws.write("job [1]/job.yaml", json.dumps({"name": "x", "upstream": "gadget==1", "stages": [install]}))
+    (step,) = arrive("job [1]/job.yaml")[0].steps
+    assert step.params == loader.load("job [1]/job.yaml").steps[0].params
+    assert len(step.mentions.files) == 2
+
+
 @pytest.mark.parametrize("job", loader.shipped_jobs())
 def test_shipped_job_arrives_as_it_left(arrive, job):
     here = loader.load(job)
