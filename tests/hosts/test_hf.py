@@ -170,6 +170,28 @@ def test_results_of_a_local_run_made_meanwhile_are_kept(ws, hub):
     assert ws.log("only", out=f"out/{hub.jobs[0].spec['labels']['name']}") == "there\n"
 
 
+def test_repeating_the_command_fetches_a_finished_job_instead_of_paying_again(ws, hub):
+    ws.job(shell("only", "true"), timeout=60)
+    assert ws.cli(*SUBMIT, "--detach") == 0
+    assert eventually(lambda: ws.cli("status", "out") == 0 and "ended (COMPLETED)" in ws.output, 120)
+
+    assert ws.cli(*SUBMIT) == 2
+
+    assert "have just come home" in ws.output
+    assert len(hub.jobs) == 1 and ws.statuses() == {"only": "ok"}
+
+
+def test_quota_that_stops_the_second_revision_names_the_first(ws, hub):
+    hub.scheduling_polls, hub.quota, hub.refusal = 10**6, 1, (429, "Too many jobs")
+    ws.job(shell("only", "true"), timeout=60, upstream="gadget==1")
+
+    assert ws.cli(*SUBMIT, "--rev", "1", "--rev", "2") == 3
+
+    assert "2 jobs of at most 11m00s: up to $1.84" in ws.output and "a quota is used up" in ws.output
+    assert ws.output.count("still being billed") == 1 and ws.output.endswith("jobrunner cancel out/1\n")
+    assert ws.cli("cancel", "out") == 0 and hub.jobs[0].verdict == {"stage": "CANCELED"}
+
+
 @pytest.mark.parametrize(
     ("trouble", "said"),
     [

@@ -31,7 +31,7 @@ class Hub(Server):
         self.folder, self.image, self.url = folder, image, f"http://{self.address}"
         self.jobs, self.files = [], {}
         self.is_private, self.refusal, self.loses_answers = True, None, False
-        self.scheduling_polls = self.cut_logs = self.outages = 0
+        self.scheduling_polls = self.cut_logs = self.outages = self.quota = 0
         #: Which of the files written to a mount ever reach the bucket.
         self.lands = lambda name: True
         self.image_env = {}
@@ -112,7 +112,7 @@ class Hub(Server):
 
     def _answer_job(self, request, method, job_id, action):
         if not job_id and method == "POST":
-            if self.refusal:
+            if self.refusal and len(self.jobs) >= self.quota:
                 return request.reply({"error": self.refusal[1]}, self.refusal[0])
             self.jobs.append(job := Job(f"job{len(self.jobs)}", json.loads(request.body)))
             return request.reply(self._described(job), cut=self.loses_answers)
