@@ -24,7 +24,7 @@ RECIPE = {"betas": [0.9, 0.95], "weight_decay": 0.1, "fused": True}
 SEEDS = [0, 1, 2]
 VAL_TOKENS = 65_536
 GPT2 = {"layers": 12, "width": 768, "heads": 12}
-GPT2_CONTEXT, GPT2_BATCH = 1024, 16
+GPT2_CONTEXT, GPT2_BATCH = 1024, 32
 
 
 def train_stage(**settings: Any) -> dict[str, Any]:
@@ -79,7 +79,7 @@ def small(shard: str) -> None:
     for name, step_ms, found in (("Plain eager loop", plain_ms, plain_losses), ("`train`, CUDA graph", ms, losses)):
         print(f"| {name} | {step_ms:.2f} ms | {plain_ms / step_ms:.2f}x | {', '.join(f'{x:.3f}' for x in found)} |")
     gap = max(abs(ours - theirs) for ours, theirs in zip(losses, plain_losses, strict=True))
-    print(f"\nThe losses differ by at most {gap:.3f}; the seeds span {max(plain_losses) - min(plain_losses):.3f}.\n")
+    print(f"\nThe losses differ by at most {gap:.4f}; the seeds span {max(plain_losses) - min(plain_losses):.3f}.\n")
 
 
 def matmul_rate(size: int = 8192, repeats: int = 20) -> float:

@@ -21,12 +21,16 @@ def thinned(items: Sequence[_Item], most: int) -> list[_Item]:
 
 
 def leak_rate(readings: Sequence[tuple[int, int]]) -> float | None:
-    """Bytes lost per step, from (step, bytes) pairs; None if there are too few.
-
-    A leak raises the floor of each quarter of the run. A cache that fills once, or a spike, does not.
-    """
+    """Bytes lost per step, from (step, bytes) pairs; None if there are too few. A leak may begin late."""
     if (count := len(readings)) < _LEAK_SPANS:
         return None
+    tails = [readings[-length:] for length in (count // 2, count // 4) if length >= 2 * _LEAK_SPANS]
+    return max(map(_growth, [readings, *tails]))
+
+
+def _growth(readings: Sequence[tuple[int, int]]) -> float:
+    """A leak raises the floor of each quarter of the readings. A cache that fills once, or a spike, does not."""
+    count = len(readings)
     spans = (readings[count * part // _LEAK_SPANS : count * (part + 1) // _LEAK_SPANS] for part in range(_LEAK_SPANS))
     floors = [min(span, key=lambda reading: reading[1]) for span in spans]
     if not all(later[1] > earlier[1] for earlier, later in pairwise(floors)):

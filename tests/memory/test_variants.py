@@ -1,6 +1,9 @@
 import pickle
+from unittest import mock
 
 import pytest
+from jobrunner.stages.memory import report
+from jobrunner.stages.memory.settings import Params, Variant
 from training.jobs import PLANTED, checks_of, failure, faulty, ran
 
 VARIANTS = {
@@ -73,6 +76,13 @@ def test_the_effect_of_observing_is_shown(run):
     assert figure(run, "compiled.graphs") >= 1 and figure(run, "observed.graphs") == 0
     assert run.record("memory")["checks"]["observed.compiled"]["data"] == {"unjudged": True}
     assert any("observing changes the result" in note for note in run.record("memory")["notes"])
+
+
+def test_a_variant_that_asked_for_compiled_code_and_got_none_fails():
+    dynamo = {"graphs": 0, "graph_breaks": 0, "recompiles": 0, "seconds": 0, "counters": {}, "problem": "no graph"}
+    params, ctx = Params(variants={"fast": Variant(compile=True)}), mock.Mock()
+    report.variant(params, ctx, "fast", [report.Measured(losses=[2.0, 1.0], dynamo=dynamo)], None)
+    ctx.check.assert_any_call("fast.compiled", False, "no graph")
 
 
 def test_a_policy_needs_fsdp2(ws):

@@ -15,6 +15,11 @@ def test_a_cache_that_fills_once_or_a_spike_is_no_leak(count, start, length):
     assert leak_rate([(step, 10**9 * (start <= step < start + length)) for step in range(count)]) == 0
 
 
+@given(st.integers(0, 600))
+def test_a_leak_that_begins_late_in_a_soak_is_found(start):
+    assert leak_rate([(step, 5000 * max(0, step - start)) for step in range(10, 801, 10)]) == pytest.approx(5000)
+
+
 def test_too_few_readings_give_no_answer():
     assert leak_rate([(1, 0), (2, 10**9), (3, 10**10)]) is None
 
