@@ -14,7 +14,7 @@ from packaging.version import Version
 
 from ..api import Failed
 from ..errors import UserError
-from ..stages.install import index, web  # type: ignore[import-not-found]  # mapped in by packaging
+from ..stages.install import index, web
 from ..upstream import Upstream
 
 Commit = tuple[str, list[str], str]  # its id, parents and subject

@@ -13,13 +13,14 @@ _HARDWARE = ("gpu", "cpu", "cores", "device")
 
 
 def of_record(record: Record) -> dict[str, str]:
+    variables = _mapping(record, "variables") if record.uses == "env" else {}
     found = {
         **record.machine,
         "device": record.info.get("device"),
         "data sha256": _mapping(record, "data").get("sha256"),
         "compile caches": record.compile_cache,
         "uses": record.uses,
-        **dict(flattened(_mapping(record, "variables") if record.uses == "env" else {}, "variable ")),
+        **{f"variable {name}": value for name, value in variables.items() if not name.endswith("_CACHE_DIR")},
         **dict(flattened(record.settings, "setting ")),
     }
     return {

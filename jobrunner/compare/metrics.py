@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from ..results import Metric, Record
 from ..verdict import out_of_bounds
@@ -15,14 +16,23 @@ SIGNIFICANCE = 0.01
 TIMING_TOLERANCE = "5%"
 _TIME_UNITS = ("s", "ms", "us", "µs", "ns")
 _WIDEST_SPREAD = 1.5
+_BUSY_SHARE = 0.25
 _ROUNDING = 1e-9
 
 
+class _Clocks(NamedTuple):
+    """How far a stage's timings can be trusted."""
+
+    same_hardware: bool
+    base_was_busy: bool
+    new_was_busy: bool
+
+
 def changes(stage: str, base: Record, new: Record) -> Iterator[Change]:
-    timings_compare = same_hardware(base, new)
+    clocks = _Clocks(same_hardware(base, new), _was_busy(base), _was_busy(new))
     for name in {**new.metrics, **base.metrics}:
         before, after = base.metrics.get(name), new.metrics.get(name)
-        if judged := judge(before, after, timings_compare=timings_compare):
+        if judged := _judge(before, after, clocks):
             yield Change(judged[0], stage, "metric", name, *_shown(before, after), judged[1])
 
 
@@ -30,7 +40,7 @@ def is_timing(metric: Metric) -> bool:
     return metric.timing or metric.unit in _TIME_UNITS or (metric.unit or "").endswith("/s")
 
 
-def judge(before: Metric | None, after: Metric | None, *, timings_compare: bool = True) -> tuple[Effect, str] | None:
+def _judge(before: Metric | None, after: Metric | None, clocks: _Clocks) -> tuple[Effect, str] | None:
     """None if the metric is unchanged or within its tolerance. The new run's rule is used, else the base's."""
     if before is None or after is None:
         return ("regression", "no longer reported") if after is None else ("changed", "")
@@ -39,7 +49,7 @@ def judge(before: Metric | None, after: Metric | None, *, timings_compare: bool 
     if before.unit and after.unit and before.unit != after.unit:
         return "not compared", "the units differ"
     timing = is_timing(before) or is_timing(after)
-    if timing and not timings_compare:
+    if timing and not clocks.same_hardware:
         return "not compared", "timings from different hardware are not comparable"
     broken = out_of_bounds(after.value, after.min, after.max)
     if broken and not timing and not out_of_bounds(before.value, after.min, after.max):
@@ -61,11 +71,18 @@ def judge(before: Metric | None, after: Metric | None, *, timings_compare: bool 
     if min(len(before.samples), len(after.samples)) < LEAST_SAMPLES:
         return "not compared", f"{move}; a timing needs {LEAST_SAMPLES} samples in each run"
     # A busy machine slows a whole run, which the test would take for the code's doing. It also scatters the samples.
-    if _is_scattered((after if effect == "regression" else before).samples):
-        return "not compared", f"{move}; the slower run's samples are too scattered to trust"
+    slower, was_busy = (after, clocks.new_was_busy) if effect == "regression" else (before, clocks.base_was_busy)
+    if was_busy or _is_scattered(slower.samples):
+        return "not compared", f"{move}; the slower run's timings are too scattered to trust"
     larger, smaller = (after.samples, before.samples) if rose else (before.samples, after.samples)
     chance = chance_of_exceeding(larger, [sample + allowed for sample in smaller])
     return (effect, f"{why}, p = {chance:.1g}") if chance < SIGNIFICANCE else None
+
+
+def _was_busy(record: Record) -> bool:
+    """A short timing can be steady by luck while its neighbours show the machine's load."""
+    sampled = [m.samples for m in record.metrics.values() if is_timing(m) and len(m.samples) >= LEAST_SAMPLES]
+    return bool(sampled) and sum(map(_is_scattered, sampled)) >= _BUSY_SHARE * len(sampled)
 
 
 def _is_scattered(samples: Sequence[float]) -> bool:

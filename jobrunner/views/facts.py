@@ -33,21 +33,25 @@ def provenance(results: Results) -> dict[str, str]:
     records, upstream = results.stages.values(), results.upstream
     seen: dict[str, dict[str, None]] = {}
     for record in records:
-        data = record.info.get("data")
-        found = {_MACHINE.get(what, what): value for what, value in record.machine.items()}
-        found |= {"Data sha256": str(data["sha256"])} if isinstance(data, dict) and data.get("sha256") else {}
-        for what, value in found.items():
-            seen.setdefault(what, {})[value] = None
+        for what, value in record.machine.items():
+            seen.setdefault(_MACHINE.get(what, what), {})[value] = None
     facts = {
         "Upstream": upstream.spec if upstream else None,
-        "Version": upstream.version if upstream else None,
+        "Version": upstream.version if upstream and not upstream.spec.endswith(f"=={upstream.version}") else None,
         "Commit": results.sha if not (upstream and results.sha and results.sha in upstream.spec) else None,
         "Started": time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(results.started)) if results.started else None,
         "Time in stages": duration(sum(record.secs or 0 for record in records)),
         **{what: " and ".join(values) for what, values in seen.items()},
-        "Source digest": upstream.digest if upstream else None,
     }
     return {what: value for what, value in facts.items() if value}
+
+
+def digests(results: Results) -> dict[str, str]:
+    found = {"Source digest": results.upstream.digest} if results.upstream and results.upstream.digest else {}
+    for name, record in results.stages.items():
+        if isinstance(data := record.info.get("data"), dict) and data.get("sha256"):
+            found[f"Data sha256, {name}"] = str(data["sha256"])
+    return found
 
 
 def new_failures(record: Record) -> dict[str, Check]:

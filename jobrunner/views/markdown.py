@@ -72,7 +72,7 @@ def _run_blocks(results: Results) -> Iterator[str]:
     ]
     if notes:
         yield _table(("Stage", "Note"), notes)
-    yield _table(("Run", ""), facts.provenance(results).items())
+    yield _table(("Run", ""), (facts.provenance(results) | facts.digests(results)).items())
 
 
 def _trouble(name: str, record: Record) -> Iterator[str]:

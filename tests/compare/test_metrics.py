@@ -93,6 +93,14 @@ def test_timings_from_other_hardware_do_not_fail(other):
     assert change.effect == "not compared" and "not comparable" in change.detail
 
 
+@pytest.mark.parametrize("steady_neighbours, effect", [(2, "not compared"), (3, "regression")])
+def test_scattered_neighbours_discredit_a_steady_timing(steady_neighbours, effect):
+    new = timed([9, 9, 9, 9, 9])
+    for index, samples in enumerate([[1, 2, 4, 8, 16], *[[1, 1, 1, 1, 1]] * steady_neighbours]):
+        new.metrics[f"neighbour{index}"] = timed(samples).metrics["m"]
+    assert effects(timed([1, 1, 1, 1, 1]), new)["m"] == effect
+
+
 def test_a_slowdown_from_another_torch_counts():
     assert compared(timed([1, 1, 1, 1, 1]), timed([9, 9, 9, 9, 9], MACHINE | {"torch": "3.0"})).regressed
 

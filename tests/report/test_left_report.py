@@ -57,6 +57,13 @@ def test_a_close_up_is_added_only_when_a_line_dwarfs_the_others():
     assert figures.close_up(chart) is None
 
 
+def test_lines_keep_their_colours_whatever_order_they_arrived_in():
+    def page(*names):
+        return run.render(results(a=record(charts={"c": Chart(lines={name: [(0, len(name))] for name in names})})))
+
+    assert page("linear", "ref", "flash") == page("ref", "flash", "linear")
+
+
 def test_an_ok_with_a_refuted_claim_is_not_green():
     made = audit()
     made.status, made.stages = "ok", {"a": record()}

@@ -1,6 +1,5 @@
 """The page of a comparison, with trends when there are many runs."""
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from xml.etree.ElementTree import Element
@@ -15,7 +14,6 @@ from . import figures
 from .parts import badge, banner, fold, page, section, table
 
 _MOST_FIGURES = 12
-_LOG_SPAN = 100
 
 
 def render(comparisons: Sequence[Comparison]) -> str:
@@ -115,9 +113,8 @@ def _trends(runs: Sequence[Run], comparisons: Sequence[Comparison]) -> Iterator[
     for stage, name in dict.fromkeys([*moved, *directed]):
         found = [run.results.stages.get(stage, Record()).metrics.get(name) for run in runs]
         points = [(float(index), metric.value) for index, metric in enumerate(found) if metric]
-        finite = [value for _, value in points if math.isfinite(value)]
         last = [metric for metric in found if metric][-1]
-        is_wide = bool(finite) and 0 < min(finite) * _LOG_SPAN < max(finite)
-        chart = Chart(y_label=last.unit or "", log="y" if is_wide else "", lines={"": points})
+        chart = Chart(y_label=last.unit or "", lines={"": points})
+        chart.log = "y" if figures.spans_decades(chart) else ""
         source = f"{stage}, {last.better} is better" if last.better else stage
         yield from figures.of_chart(name, chart, source, ticks=[run.label for run in runs])

@@ -95,6 +95,8 @@ def _checks(checks: Mapping[str, Check], record: Record) -> Node:
     families: dict[str, dict[str, Check]] = {}
     for name, check in checks.items():
         families.setdefault(family(name), {})[name] = check
+    if len(families) == 1 and len(checks) <= 4 * _UNFOLDED:
+        return _check_table(checks, record)
     alone = {name: check for members in families.values() if len(members) == 1 for name, check in members.items()}
     folds = []
     for name, members in families.items():

@@ -12,14 +12,23 @@ from .parts import COLOURS
 
 _DASHES = ((), (4, 2), (1, 1.5), (6, 2, 1, 2))
 _DWARFED = 2.5
+_LOG_SPAN = 100
 _MOST_LINES = 28
 
 
 def of_chart(title: str, chart: Chart, source: str, *, ticks: Sequence[str] = ()) -> Iterator[Element]:
     """A second, closer figure follows when a runaway line flattens the others. `ticks` name x = 0, 1, …"""
-    yield _figure(title, chart, source, ticks, None)
-    if limits := close_up(chart):
+    limits, whole = close_up(chart), chart
+    if limits and spans_decades(chart):
+        whole = chart.model_copy(update={"log": f"{chart.log}y"})
+    yield _figure(title, whole, source, ticks, None)
+    if limits:
         yield _figure(f"{title}, close up", chart, source, ticks, limits)
+
+
+def spans_decades(chart: Chart) -> bool:
+    finite = [y for line in chart.lines.values() for _, y in line if math.isfinite(y)]
+    return bool(finite) and 0 < min(finite) * _LOG_SPAN < max(finite)
 
 
 def close_up(chart: Chart) -> tuple[float, float] | None:
@@ -36,9 +45,11 @@ def _figure(title: str, chart: Chart, source: str, ticks: Sequence[str], limits:
     try:
         from . import plot  # matplotlib takes longer to import than a short job takes to run
 
+        # Lines arrive as their arms finish; in this order each keeps its colour from run to run.
+        ordered = sorted(chart.lines.items(), key=lambda line: (not line[0].startswith("ref"), line[0]))
         lines = {
             name: plot.Line(points, COLOURS[index % len(COLOURS)], _DASHES[index % len(_DASHES)])
-            for index, (name, points) in enumerate(list(chart.lines.items())[:_MOST_LINES])
+            for index, (name, points) in enumerate(ordered[:_MOST_LINES])
         }
         svg = plot.draw(chart, list(lines.values()), ticks, limits)
     except Exception as error:  # the rest of the page matters more

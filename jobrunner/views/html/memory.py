@@ -32,7 +32,7 @@ def bars(stage: str, record: Record) -> Element | None:
         if any(part in parts for parts in variants.values())
     ]
     if any("peak_bytes" in parts for parts in variants.values()):
-        legend.append(tag("li", tag("i.swatch.peak"), "peak"))
+        legend.append(tag("li", tag("i.swatch.peak"), "peak (the parts are not all held at once)"))
     return tag(
         "figure.memory",
         tag("figcaption", tag("b", "Memory"), tag("span.muted", f"{stage} (stale)" if record.stale else stage)),
@@ -57,7 +57,7 @@ def _row(variant: str, parts: dict[str, float], longest: float) -> Element:
         tag("span.name", variant),
         tag(
             "span.figures",
-            None if per_param is None else [tag("b", number(per_param, 4)), " bytes per parameter"],
+            None if per_param is None else [tag("b", number(per_param)), " bytes per parameter"],
             tag("span.muted", f"{size(_total(parts))} in all" if peak is None else f"peak {size(peak)}"),
         ),
         tag("div.stack", segments, None if peak is None else tag("i.peak", style=f"left:{peak / longest:.2%}")),

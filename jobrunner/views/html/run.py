@@ -36,7 +36,11 @@ def render(results: Results) -> str:
         ),
         section("Known failures", [fold for name, record in stages for fold in evidence.known(name, record)]),
         section("All the evidence", [evidence.everything(name, record) for name, record in stages if record.attempt]),
-        tag("footer", f"Drawn from results.json by jobrunner {__version__}."),
+        tag(
+            "footer",
+            pairs(facts.digests(results), "facts"),
+            tag("p", f"Drawn from results.json by jobrunner {__version__}."),
+        ),
     )
 
 
