@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from ..results import Check, Record, Results
+from ..results import Check, ClaimRecord, Record, Results
 from . import terminal
 from .text import count, duration, figures, number, one_line, size
 
@@ -57,6 +57,12 @@ def gist(record: Record) -> str:
     return one_line(("(stale) " if record.stale else "") + "; ".join(parts))
 
 
+def _claim_line(claim: ClaimRecord) -> str:
+    if claim.claimed:
+        return f"{claim.claim}: claimed {claim.claimed}, measured {claim.measured or 'nothing'}"
+    return f"{claim.claim}: {claim.measured}" if claim.measured else claim.claim
+
+
 def _took(record: Record) -> str:
     return "" if record.secs is None else duration(record.secs)
 
@@ -70,7 +76,7 @@ def print_job(results: Results, path: Path) -> None:
             [
                 [
                     claim.verdict,
-                    f"{claim.claim}: claimed {claim.claimed or 'true'}, measured {claim.measured or 'nothing'}",
+                    _claim_line(claim),
                 ]
                 for claim in results.claims
             ]

@@ -3,6 +3,36 @@ description: pytorch-optimizer's portable FlashAdamW against the FlashOptim pape
 upstream: pytorch-optimizer==4.1.0
 timeout: 20m
 
+claims:
+  - claim: AdamW takes 16 bytes per parameter
+    claimed: "16"
+    stage: mem_smoke
+    metric: ref.bytes_per_param
+    min: 15.84
+    max: 16.16
+  - claim: FlashAdamW takes 7 bytes per parameter
+    claimed: 7, plus 0.125 for scales
+    stage: mem_smoke
+    metric: flash.bytes_per_param
+    max: 7.2
+  - claim: A bf16 weight and a 16-bit correction rebuild float32 exactly
+    claimed: 99.92 % of values
+    stage: equivalence
+    metric: split32.exact
+    min: 99.915
+  - claim: Companding lowers the error of 8-bit states
+    stage: equivalence
+    checks: companding/*
+  - claim: Updates follow the textbook optimizer's at ordinary gradient scales
+    stage: equivalence
+    checks: [gradient_scale/1e-03/*, gradient_scale/1e+00/*, gradient_scale/1e+03/*]
+  - claim: Training with FlashAdamW tracks AdamW
+    stage: gpt_smoke
+    checks: flash.tracks_ref
+  - claim: Without companding, 8-bit states diverge
+    stage: gpt_smoke
+    checks: linear.diverges
+
 stages:
   - name: env
     required: true
@@ -50,3 +80,50 @@ stages:
       gradient_scale/1e+06/*: the fp16 scale of a group overflows, and the weights become NaN
       late_gradient/*: steps are counted by group, so a parameter that joins late gets the wrong bias correction
       split/*/extreme: half a ULP is clamped to the smallest normal float32, and is infinite at the largest bf16
+
+  - name: mem_smoke
+    uses: memory
+    timeout: 5m
+    with:
+      device: cpu
+      model: {layers: 2, width: 128, heads: 4, vocab: 256}
+      context: 64
+      batch: 4
+      variants:
+        ref: {bytes_per_param: 16}
+        flash:
+          optimizer: pytorch_optimizer:FlashAdamW
+          options: {master_weight_bits: 24}
+          dtype: bf16
+          bytes_per_param: 7.125
+        split_only:                   # unquantised states take the weights' type
+          optimizer: pytorch_optimizer:FlashAdamW
+          options: {master_weight_bits: 24, quantize: false}
+          dtype: bf16
+          bytes_per_param: 9
+        quant_only:
+          optimizer: pytorch_optimizer:FlashAdamW
+          bytes_per_param: 10.125
+
+  - name: gpt_smoke
+    uses: train
+    timeout: 20m
+    with:
+      device: cpu
+      data: pydoc:topics
+      val_tokens: 8192
+      model: {layers: 2, width: 64, heads: 2}
+      context: 64
+      batch: 8
+      lr: 3e-3
+      options: {betas: [0.9, 0.95], weight_decay: 0.1}
+      arms:
+        ref: {}
+        flash:
+          optimizer: pytorch_optimizer:FlashAdamW
+          options: {master_weight_bits: 24}
+          dtype: bf16
+        linear:                       # the negative control: 8-bit states without companding
+          optimizer: ../flashoptim/flashsim.py:AdamW
+          options: {companding: false}
+          expect: diverge

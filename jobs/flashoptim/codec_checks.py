@@ -97,8 +97,7 @@ def quantisation(ctx: Context, device: str, codec: Any) -> None:
             }
             found = ", ".join(fault for fault, is_there in faults.items() if is_there)
             ctx.check(f"quantise/{kind}", not found, f"{found} at size {size}" if found else "as the formula has it")
-        form = {"variance": variance, "companding": False}
-        linear = flashsim.dequantize(*flashsim.quantize(state, **form), **form)
+        linear = flashsim.round_trip(state, variance=variance, companding=False)
         # The error of a typical element: Adam divides one state by the other, so small ones count as much.
         errors = [float(((values - state) / state).abs().mean()) for values in (restored, linear)]
         ctx.metric(f"{kind}.companded_error", errors[0], better="lower", tolerance="10%")

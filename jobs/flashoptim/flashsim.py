@@ -60,6 +60,11 @@ def dequantize(codes: Tensor, scales: Tensor, *, variance: bool, companding: boo
     return values.square() if variance and companding else values
 
 
+def round_trip(state: Tensor, *, variance: bool, companding: bool) -> Tensor:
+    codes, scales = quantize(state, variance=variance, companding=companding)
+    return dequantize(codes, scales, variance=variance, companding=companding).to(state.dtype)
+
+
 class _Simulated(torch.optim.Optimizer):
     """Subclasses give the direction of a step, and say whether weight decay is decoupled from it."""
 
@@ -84,8 +89,7 @@ class _Simulated(torch.optim.Optimizer):
     def stored(self, state: Tensor, *, variance: bool = False) -> Tensor:
         if not self.quantize:
             return state
-        form = {"variance": variance, "companding": self.companding}
-        return dequantize(*quantize(state, **form), **form).to(state.dtype)
+        return round_trip(state, variance=variance, companding=self.companding)
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]

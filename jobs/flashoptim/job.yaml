@@ -4,6 +4,41 @@ upstream: git+https://github.com/databricks/flashoptim@43548ceebbbdb869c4ea9db7b
 package: flashoptim
 timeout: 40m
 
+claims:
+  - claim: AdamW takes 16 bytes per parameter
+    claimed: "16"
+    stage: mem_smoke
+    metric: ref.bytes_per_param
+    min: 15.84
+    max: 16.16
+  - claim: FlashAdamW takes 7 bytes per parameter
+    claimed: 7, plus 0.125 for scales
+    stage: mem_smoke
+    metric: flash.bytes_per_param
+    max: 7.2
+  - claim: With gradient release it takes 5
+    claimed: 5, plus 0.125 for scales
+    stage: mem_smoke
+    metric: flash_gr.bytes_per_param
+    max: 5.2
+  - claim: A bf16 weight and a 16-bit correction rebuild float32 exactly
+    claimed: 99.92 % of values
+    stage: equivalence
+    metric: split32.exact
+    min: 99.915
+  - claim: Companding lowers the error of 8-bit states
+    stage: equivalence
+    checks: companding/*
+  - claim: Updates follow the textbook optimizer's at ordinary gradient scales
+    stage: equivalence
+    checks: [gradient_scale/1e-03/*, gradient_scale/1e+00/*, gradient_scale/1e+03/*]
+  - claim: Training with FlashAdamW tracks AdamW
+    stage: gpt_smoke
+    checks: flash.tracks_ref
+  - claim: Without companding, 8-bit states diverge
+    stage: gpt_smoke
+    checks: linear.diverges
+
 x-variants: &variants
   24-fused: &fused24
     dtype: bf16
@@ -83,3 +118,49 @@ stages:
           candidate: flashoptim:FlashLion
           reference: flashsim.py:TextbookLion
           simulator: flashsim.py:Lion
+    known:
+      gradient_scale/1e-05/*: &underflow the fp16 scale of a group underflows for small gradients
+      gradient_scale/1e-06/*: *underflow
+      gradient_scale/1e-07/*: *underflow
+      gradient_scale/1e-08/*: *underflow
+      gradient_scale/1e+06/*: the fp16 scale of a group overflows, and the weights become NaN
+      gradients_unchanged/*-fp32-unfused: since 0.1.4, coupled weight decay is added to the caller's fp32 gradient
+      huge/*: the fused step raises OverflowError beyond 2**31 elements
+
+  - name: mem_smoke
+    uses: memory
+    timeout: 10m
+    with:
+      device: cuda
+      variants:
+        ref: {bytes_per_param: 16}
+        flash: {optimizer: flashoptim:FlashAdamW, dtype: bf16, bytes_per_param: 7.125}
+        flash_gr:
+          optimizer: flashoptim:FlashAdamW
+          dtype: bf16
+          release: flashoptim:enable_gradient_release
+          bytes_per_param: 5.125
+        split_only:                   # the paper's 13 has fp32 states; the library keeps them in the weights' type
+          optimizer: flashoptim:FlashAdamW
+          options: {quantize: false}
+          dtype: bf16
+          bytes_per_param: 9
+        quant_only:
+          optimizer: flashoptim:FlashAdamW
+          options: {master_weight_bits: null}
+          bytes_per_param: 10.125
+
+  - name: gpt_smoke
+    uses: train
+    timeout: 10m
+    with:
+      device: cuda
+      data: hf://datasets/kjj0/fineweb10B-gpt2@889765ea1f903759787add96995d81171b632d0c/fineweb_val_000000.bin
+      options: {betas: [0.9, 0.95], weight_decay: 0.1}
+      arms:
+        ref: {options: {fused: true}}
+        flash: {optimizer: flashoptim:FlashAdamW, dtype: bf16}
+        linear:                       # the negative control: 8-bit states without companding
+          optimizer: flashsim.py:AdamW
+          options: {companding: false}
+          expect: diverge

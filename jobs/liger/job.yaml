@@ -36,3 +36,8 @@ stages:
           candidate: liger_pairs.py:fused_swiglu
           reference: liger_pairs.py:plain_swiglu
           inputs: {gate: [rows, width], up: [rows, width]}
+    known:
+      inputs_unchanged/cross_entropy/*: the forward pass leaves the gradient in the caller's logits
+      inputs_unchanged/swiglu/*: the backward pass leaves the gradients in the caller's inputs
+      forward/layer_norm/sizes/*: a width of 1 does not compile
+      backward/layer_norm/*/fp16: the gradients of weight and bias are summed over rows in fp16

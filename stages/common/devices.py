@@ -14,10 +14,14 @@ _GPU_BYTES_PER_WORKER = 5 << 30
 _MOST_WORKERS = 14
 
 
+def ask_through_nvml() -> None:
+    """Makes `torch.cuda.is_available()` leave CUDA untouched, also when a library asks at import."""
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+
+
 def choose(wanted: Device) -> Literal["cuda", "cpu"]:
     """`auto` is the GPU wherever there is one: a GPU that torch cannot use is an error, not a CPU run."""
-    # Asking through NVML leaves CUDA untouched, also when an upstream asks at import.
-    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    ask_through_nvml()
     import torch
 
     if wanted == "cpu":

@@ -5,18 +5,28 @@ second per config, to take timings that the other processes spoil anyway.
 """
 
 import fcntl
+import importlib
 import os
 import random
 import sys
 import time
 from collections.abc import Callable
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from jobrunner import digests
 
 _TIMED_CALLS = 3
+
+
+def preload() -> None:
+    """In the parent, the seconds of importing and hashing that each forked worker would otherwise repeat."""
+    if find_spec("triton") and not os.environ.get("TRITON_INTERPRET"):
+        storage = importlib.import_module("triton.runtime.cache")
+        if hasattr(storage, "triton_key"):
+            storage.triton_key()
 
 
 def share() -> None:
@@ -61,6 +71,8 @@ def _autotune_briefly() -> None:
 
     bench, prune, order = Autotuner._bench, Autotuner.prune_configs, random.Random(os.getpid())
 
+    from_disk: Any = getattr(Autotuner, "check_disk_cache", None)  # from Triton 3.4
+
     def brief(tuner: Any, *args: Any, **kwargs: Any) -> Any:
         tuner.do_bench = _brief_benchmark
         return bench(tuner, *args, **kwargs)
@@ -79,5 +91,5 @@ def _autotune_briefly() -> None:
         return found
 
     Autotuner._bench, Autotuner.prune_configs = brief, shuffled
-    if from_disk := getattr(Autotuner, "check_disk_cache", None):  # from Triton 3.4
+    if from_disk:
         Autotuner.check_disk_cache = kept_apart

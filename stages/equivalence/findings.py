@@ -24,7 +24,10 @@ class Finding:
 
 def from_error(aspect: str, error: Exception, *, may_refuse: bool) -> Finding:
     """`may_refuse` is for a case whose layout or dtype the candidate need not support."""
-    text = " ".join(f"{type(error).__name__}: {error}".split())[:300].removesuffix(":")
+    first, *rest = str(error).strip().splitlines() or [""]
+    # Triton quotes the kernel's source, and names the cause last.
+    cause = f"{first} {rest[-1].strip()}" if rest and "Compil" in type(error).__name__ else first
+    text = f"{type(error).__name__}: {cause}".strip()[:300].removesuffix(":")
     is_clear = isinstance(error, _DELIBERATE) or (
         isinstance(error, RuntimeError | TypeError) and _NAMES_A_LIMIT.search(text)
     )

@@ -64,7 +64,8 @@ def run(
     lanes: Sequence[Lane], workers: int, patience: float, report: Report, on_end: Callable[[Lane, str], None]
 ) -> None:
     """`on_end` gets the reason why a lane was given up, or an empty one."""
-    waiting, active = deque(lanes), {}
+    waiting = deque(lanes)
+    active: dict[Child, tuple[Lane, int]] = {}
     threads = 1 if workers > 1 else torch.get_num_threads()
     while waiting or active:
         while waiting and len(active) < workers:

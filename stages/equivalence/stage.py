@@ -1,12 +1,10 @@
 import importlib
-import os
 from collections import Counter
 from functools import partial
-from importlib.util import find_spec
 
 from jobrunner.api import Context
 
-from ..common import devices
+from ..common import devices, triton_sharing
 from . import Params, custom, lanes
 from .kernels import planning as kernels
 from .kernels import reproducer
@@ -50,7 +48,5 @@ def compare(params: Params, ctx: Context) -> None:
 def _import_once(params: Params, device: str) -> None:
     """What each worker would otherwise spend seconds on. The job's own code waits: it may touch CUDA."""
     importlib.import_module("torch._dynamo" if params.optimizers else "torch.fx.experimental.symbolic_shapes")
-    if device == "cuda" and find_spec("triton") and not os.environ.get("TRITON_INTERPRET"):
-        cache = importlib.import_module("triton.runtime.cache")
-        if hasattr(cache, "triton_key"):
-            cache.triton_key()  # hashes all of Triton
+    if device == "cuda":
+        triton_sharing.preload()

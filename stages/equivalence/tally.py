@@ -54,7 +54,7 @@ class Tally:
             detail = f"{smallest.outcome}{f' at {case}' if case else ''}: {smallest.detail}"
             shown = {key: smallest.data[key] for key in ("worst", "error", "allowed", "stack") if key in smallest.data}
             failing = [case for case, finding in counted if finding.outcome in FAILURES][:_LISTED_CASES]
-            data = {
+            data: dict[str, Any] = {
                 "outcome": smallest.outcome,
                 "case": case,
                 "failing": failing,

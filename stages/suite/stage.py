@@ -1,13 +1,14 @@
+import importlib
 import json
 import os
 import re
 import sys
 from pathlib import Path
 
-from jobrunner import patterns
+from jobrunner import machine, patterns
 from jobrunner.api import Context
 
-from ..common import devices
+from ..common import devices, triton_sharing
 from . import Params, checkout
 from .ledger import Ledger
 from .pool import Pool
@@ -28,7 +29,7 @@ def run_suite(params: Params, ctx: Context) -> None:
     sys.path.append(str(root))
     uses_torch = any(re.match(r"(torch|triton)\b", need) for need in requirements)
     if uses_torch:
-        import torch  # noqa: F401  # once here, instead of in every worker
+        _import_once()
 
     ledger = Ledger(ctx)
     session = Session(
@@ -50,6 +51,15 @@ def run_suite(params: Params, ctx: Context) -> None:
     ledger.write_junit(ctx.out / "junit.xml")
     ctx.info("workers", workers)
     _judge(ledger, pool, names, ctx)
+
+
+def _import_once() -> None:
+    """Here, instead of in every worker. Without a GPU, a conftest may still want to set Triton up its own way."""
+    importlib.import_module("torch")
+    if "gpu" in machine.describe():
+        devices.ask_through_nvml()
+        importlib.import_module("torch._dynamo")  # every optimizer's constructor does
+        triton_sharing.preload()
 
 
 def _arguments(params: Params, root: Path, plugins: list[str]) -> list[str]:

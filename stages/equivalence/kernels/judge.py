@@ -95,7 +95,8 @@ def judge(aspect: str, name: str, result: Tensor, expected: Expected) -> Finding
         return Finding(aspect, "vacuous", f"all zeros would pass for {name}")
     else:
         return Finding(aspect, "passed", f"relative error {data['error']:.3g} ({data['allowed']:.2g} allowed)", data)
-    flat, index = int(excess[1].argmax()), []
+    flat = int(excess[1].argmax())
+    index: list[int] = []
     got, wanted = float(found.flatten()[flat]), float(truth.flatten()[flat])
     for size in reversed(truth.shape):
         flat, position = divmod(flat, size)

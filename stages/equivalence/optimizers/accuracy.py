@@ -35,7 +35,8 @@ def _verdict(aspect: str, what: str, error: float, allowed: float) -> Finding:
 def _trajectory(subject: Subject, role: Role, scale: float) -> Tensor:
     weights = subject.initial(*SHAPE, gradient_scale=scale)
     # Weight decay would drown out the smallest gradients.
-    run = subject.start(role, [weights], **({"weight_decay": 0.0} if "weight_decay" in subject.spec.options else {}))
+    undecayed: dict[str, Any] = {"weight_decay": 0.0} if "weight_decay" in subject.spec.options else {}
+    run = subject.start(role, [weights], **undecayed)
     for grad in subject.random("trajectory", _TRAJECTORY_STEPS, *SHAPE, scale=scale).to(run.params[0].device):
         run.step([grad])
     return run.weights()[0] - weights.double()

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LOCK := jobrunner/constraints.txt
+# Installed only where the machine has no torch of its own.
+TORCH ?= torch==2.13.0
+
+.PHONY: audit test lint bench lock
+
+# ARGS goes to `jobrunner run`: make audit ARGS="--only gpt_smoke"
+audit: .venv/ready
+	@if $(BIN)/python -c 'from jobrunner import machine; exit("gpu" not in machine.describe())'; then job=flashoptim; \
+	else echo "No CUDA GPU found: running flashadamw-cpu instead of flashoptim."; job=flashadamw-cpu; fi; \
+	$(BIN)/jobrunner run $$job $(ARGS)
+
+test: .venv/ready-for-tests
+	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+lint: .venv/ready-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Writes the versions now in .venv to the lock.
+lock:
+	$(BIN)/python -P .ci/lock.py > $(LOCK).new && mv $(LOCK).new $(LOCK)
+
+# The venv sees the machine's packages behind its own, which is how it reuses a torch.
+.venv/ready: pyproject.toml $(LOCK)
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	if $(PYTHON) -c 'import importlib.util as u; exit(not u.find_spec("torch"))'; then \
+		$(PYTHON) -c 'import site; print("import site; list(map(site.addsitedir, %a))" % [*site.getsitepackages(), site.getusersitepackages()])' \
+		> .venv/machine.pth && mv .venv/machine.pth "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/zz_machine.pth"; fi
+	$(BIN)/python -c 'import importlib.util as u; exit(not u.find_spec("torch"))' || $(BIN)/python -m pip install -q -c $(LOCK) '$(TORCH)'
+	$(BIN)/python -m pip install -q -c $(LOCK) --editable .
+	touch $@
+
+.venv/ready-for-tests: .venv/ready
+	$(BIN)/python -m pip install -q -c $(LOCK) --editable '.[dev]'
+	touch $@
+
+include hosts.mk
