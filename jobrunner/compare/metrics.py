@@ -109,7 +109,7 @@ def _move(before: float, after: float) -> str:
 def digits_apart(*values: float) -> int:
     """Enough significant digits that different values read differently."""
     distinct = {value for value in values if math.isfinite(value)}
-    return next((n for n in range(4, 17) if len({number(value, n) for value in distinct}) == len(distinct)), 17)
+    return next((n for n in range(5, 17) if len({number(value, n) for value in distinct}) == len(distinct)), 17)
 
 
 def shown(metric: Metric, digits: int = 5) -> str:

@@ -18,6 +18,7 @@ class Section(NamedTuple):
     effect: Effect
     title: str
     rows: list[list[str]]
+    is_minor: bool
 
 
 def family(name: str) -> str:
@@ -94,7 +95,7 @@ def sections(comparison: Comparison, *, most: int, alike: int) -> list[Section]:
         for change in listed:
             by_stage.setdefault(change.stage, []).append(change)
         if rows := [row for each in by_stage.values() for row in _rows(each, room, min(alike, room))]:
-            found.append(Section(effect, f"{title} ({len(listed):,})", rows))
+            found.append(Section(effect, f"{title} ({len(listed):,})", rows, is_minor=room < most))
     return found
 
 

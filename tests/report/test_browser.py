@@ -59,7 +59,7 @@ def test_an_audit_shows_its_verdict_figures_and_failures(visit):
         "Training loss",
         "Training loss, close up",
     ]
-    assert page.locator(".plot .not-finite").is_visible() and "1 point NaN" in page.inner_text(".lost")
+    assert page.locator(".plot .not-finite").is_visible() and "1 not finite" in page.inner_text(".lost")
     assert "stages/equivalence/1/artifacts/resume.py" in page.inner_text(".trouble")
     assert page.inner_text(".trouble .command") == "jobrunner run demo --only equivalence"
     page.click(".trouble summary")

@@ -13,6 +13,7 @@ from ..markup import Node, tag
 from . import figures
 from .parts import badge, banner, fold, page, section, table
 
+_UNFOLDED = 10
 _MOST_FIGURES = 12
 
 
@@ -65,9 +66,13 @@ def _changes(comparison: Comparison, heading: str) -> Iterator[Node]:
     if comparison.differences:
         yield tag(heading, changes.DIFFERENCES)
         yield table("differences", changes.DIFFERENCE_COLUMNS, changes.difference_rows(comparison))
-    for effect, title, rows in changes.sections(comparison, most=200, alike=8):
-        yield tag(heading, title)
-        yield table(f"changes.{effect.replace(' ', '-')}", changes.CHANGE_COLUMNS, rows)
+    for effect, title, rows, is_minor in changes.sections(comparison, most=200, alike=8):
+        columns = changes.CHANGE_COLUMNS if any(row[-1] for row in rows) else changes.CHANGE_COLUMNS[:-1]
+        listed = table(f"changes.{effect.replace(' ', '-')}", columns, (row[: len(columns)] for row in rows))
+        if not is_minor or len(rows) <= _UNFOLDED:
+            yield tag(heading, title), listed
+        else:
+            yield tag(heading, title), fold(f"In {', '.join(dict.fromkeys(row[0] for row in rows))}", listed)
     yield tag("p.muted", changes.unchanged(comparison))
 
 

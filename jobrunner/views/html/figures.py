@@ -10,7 +10,7 @@ from ..markup import tag
 from ..text import count, one_line
 from .parts import COLOURS
 
-_DASHES = ((), (4, 2), (1, 1.5), (6, 2, 1, 2))
+_DASHES = ((), (4, 2), (1, 1.5), (6, 2, 1, 2), (2, 3), (7, 4))
 _DWARFED = 2.5
 _LOG_SPAN = 100
 _MOST_LINES = 28
@@ -61,8 +61,8 @@ def _figure(title: str, chart: Chart, source: str, ticks: Sequence[str], limits:
         dashes = " ".join(str(2 * length) for length in line.dashes) or None
         sample = tag("path", d="M0 4h26", stroke=line.colour, stroke_width=2.5, stroke_dasharray=dashes)
         marks = [
-            tag("span.lost", f"✕ {count(lost, 'point')} NaN or infinite") if lost else None,
-            tag("span.muted", f"▼ {count(low, 'point')} at or below zero") if low else None,
+            tag("span.lost", f"✕ {lost:,} not finite") if lost else None,
+            tag("span.muted", f"▼ {low:,} at or below zero") if low else None,
         ]
         if name or lost or low:
             legend.append(tag("li", tag("svg", sample, viewBox="0 0 26 8"), name, marks))
