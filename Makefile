@@ -4,11 +4,13 @@ LOCK := jobrunner/constraints.txt
 # Installed only where the machine has no torch of its own.
 TORCH ?= torch==2.13.0
 
+HAS_GPU = $(BIN)/python -c 'from jobrunner import machine; exit("gpu" not in machine.describe())'
+
 .PHONY: audit test lint bench lock
 
 # ARGS goes to `jobrunner run`: make audit ARGS="--only gpt_smoke"
 audit: .venv/ready
-	@if $(BIN)/python -c 'from jobrunner import machine; exit("gpu" not in machine.describe())'; then job=flashoptim; \
+	@if $(HAS_GPU); then job=flashoptim; \
 	else echo "No CUDA GPU found: running flashadamw-cpu instead of flashoptim."; job=flashadamw-cpu; fi; \
 	$(BIN)/jobrunner run $$job $(ARGS)
 
@@ -19,6 +21,13 @@ lint: .venv/ready-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# ARGS goes to benchmarks/audit.py, for --upstream and --set.
+bench: .venv/ready-for-tests
+	$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/compare.py
+	@if $(HAS_GPU); then set -ex; $(BIN)/python benchmarks/audit.py $(ARGS); $(BIN)/python benchmarks/faults.py; \
+	$(BIN)/python benchmarks/training.py; else echo "No CUDA GPU found: the GPU tables are left out."; fi
 
 # Writes the versions now in .venv to the lock.
 lock:

@@ -29,11 +29,11 @@ def source_files(root: Path, folder: Path | None = None) -> Iterator[Path]:
             continue
         if path.is_symlink() or path.is_file():
             yield path.relative_to(root)
-        elif path.is_dir() and not _is_generated(path):
+        elif path.is_dir() and not is_generated(path):
             yield from source_files(root, path)
 
 
-def _is_generated(folder: Path) -> bool:
+def is_generated(folder: Path) -> bool:
     if any((folder / marker).exists() for marker in _MARKERS):
         return True
     # setuptools would pack what an earlier build left here, deleted modules included.

@@ -32,7 +32,7 @@ def fingerprints(audit: Audit, local_digest: str | None) -> dict[str, str]:
     found: dict[str, str] = {}
     hashed: dict[frozenset[Path], list[str]] = {}
     for step in audit.steps:
-        files = frozenset(step.mentions.code | _scripts(step.stage.run or "", audit.folder))
+        files = frozenset(step.mentions.code | scripts_in(step.stage.run or "", audit.folder))
         if files not in hashed:
             hashed[files] = sorted(digests.of_file(path) for path in with_local_imports(files))
         builtin = _builtin_code(step.uses) if step.uses in BUILTINS else None
@@ -50,7 +50,7 @@ def same_work(one: str, other: str) -> bool:
     return one.partition("-")[0] == other.partition("-")[0]
 
 
-def _scripts(command: str, folder: Path) -> set[Path]:
+def scripts_in(command: str, folder: Path) -> set[Path]:
     names = {quoted or bare for quoted, bare in _SCRIPT.findall(command)}
     names |= {bare for quoted in names for _, bare in _SCRIPT.findall(quoted)}
     modules = {path for module in _MODULE.findall(command) for path in _module_files(folder, f"{module}.__main__")}

@@ -80,6 +80,9 @@ def variables(
         "JOBRUNNER_SCRATCH": str(channels.folder),
         events.VARIABLE: str(channels.events),
     }
+    if machine.torch_lacks_bytecode() and "PYTHONPYCACHEPREFIX" not in env:
+        env["PYTHONPYCACHEPREFIX"] = str(machine.cache_folder() / "bytecode")
+        env.pop("PYTHONDONTWRITEBYTECODE", None)  # still none is written beside any source
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [_HOOK, env.get("PYTHONPATH")]))
     # Bare `python` is the one that has the audit's torch, whether or not its venv is activated.
     programs = [str(Path(sys.executable).parent)] if sys.prefix != sys.base_prefix else []

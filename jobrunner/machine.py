@@ -5,6 +5,7 @@ import platform
 import sys
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,13 @@ def oom_kills() -> int:
     with suppress(OSError, IndexError):
         return int(Path("/proc/vmstat").read_text().partition("\noom_kill ")[2].split()[0])
     return 0
+
+
+@cache
+def torch_lacks_bytecode() -> bool:
+    """True of images built with uv: unless it is cached elsewhere, every `import torch` compiles for seconds."""
+    found = (package for entry in sys.path if (package := Path(entry, "torch")).is_dir())
+    return any(not (package / "__pycache__").exists() for package in islice(found, 1))
 
 
 def _version(package: str) -> str | None:

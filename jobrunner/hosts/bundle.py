@@ -79,7 +79,7 @@ class Bundle:
         return replace(audit, path=folder / audit.path.name, steps=steps)
 
     def _add_step(self, step: Step, given: Path, folder: Path) -> Step:
-        scripts = fingerprint._scripts(step.stage.run or "", given)
+        scripts = fingerprint.scripts_in(step.stage.run or "", given)
         for path in {*map(_real, scripts), *fingerprint.with_local_imports(step.mentions.code | scripts)}:
             self._add(path)
         sent = {path: _real(path) for path in step.mentions.code}

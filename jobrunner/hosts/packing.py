@@ -6,14 +6,12 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from ..digests import LOCK_NAME
+from ..digests import is_generated
 from ..errors import UserError
 from ..views.text import size
 
 MOST_BYTES = 1 << 30
 MOST_FILES = 50_000
-# A folder that holds one of these is an environment, a cache or a results folder.
-_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG", LOCK_NAME)
 _Rules = list[tuple[Path, GitIgnoreSpec]]
 
 
@@ -79,8 +77,7 @@ def _reason_to_leave(path: Path, root: Path, rules: _Rules) -> str | None:
         return None if inside else "a link that leaves the folder"
     if not path.is_dir():
         return None if path.is_file() else "not a plain file"
-    is_build = path.name == "build" and any(path.glob("bdist.*"))
-    return "generated" if is_build or any((path / marker).exists() for marker in _MARKERS) else None
+    return "generated" if is_generated(path) else None
 
 
 def _rules_in(folder: Path) -> _Rules:

@@ -88,7 +88,7 @@ def print_job(results: Results, path: Path) -> None:
         if record.status in _TROUBLE:
             _print_trouble(name, record, path.parent)
     terminal.write(f"\n{terminal.paint(results.status)}")
-    terminal.say(f": {tally(results)}. Results: {path}")
+    terminal.say(f": {tally(results)}\nResults: {path}")
 
 
 def _print_trouble(name: str, record: Record, folder: Path) -> None:

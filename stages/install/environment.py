@@ -1,6 +1,7 @@
 """A venv that sees the host's packages behind its own, so that torch is shared and the host never changes."""
 
 import os
+import re
 import shlex
 import shutil
 import site
@@ -48,7 +49,7 @@ def pip(python: str | Path, *arguments: str, **variables: str) -> None:
 def _pip_trouble(lines: list[str]) -> str:
     text = "".join(lines).lower()
     for name in HOST_OWNED:
-        if f"(constraint) {name}==" in text:
+        if re.search(rf"\(constraint\) {name}[<>=]", text):
             return f"it needs another {name} than this machine's {metadata.version(name)}, which is never replaced"
     if "no space left" in text:
         return "no space left on the disk; free some, or set JOBRUNNER_CACHE"

@@ -1,5 +1,6 @@
 """A copy of the source tree in which the tests can only find the installed code."""
 
+import os
 import re
 import shutil
 import sysconfig
@@ -38,6 +39,9 @@ def _keep_only_tests(package: Path) -> None:
         folders = file.relative_to(package).parent.parts
         if not any(map(file.match, _TEST_FILES)) and not any("test" in folder for folder in folders):
             file.unlink()
+    for folder, _, _ in os.walk(package, topdown=False):
+        if not os.listdir(folder):  # it would import as a namespace package
+            os.rmdir(folder)
 
 
 def plugins(requirements: list[str]) -> list[str]:

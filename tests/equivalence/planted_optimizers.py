@@ -34,7 +34,7 @@ class AdamW(torch.optim.Optimizer):
         if fault == "refuses_strides" and not param.is_contiguous():
             raise RuntimeError("parameters must be contiguous")
         if fault == "ignores_strides":
-            grad = grad.as_strided([grad.numel()], [1]).view(grad.shape)
+            grad = grad.as_strided(param.shape, param.stride())
         step = state["step"] = torch.tensor(float(state.get("step", 0)) + 1)
         step = self.steps if fault == "one_step_count" else int(step)
         state["exp_avg"] = 0.9 * state.get("exp_avg", 0) + 0.1 * grad

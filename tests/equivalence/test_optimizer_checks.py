@@ -32,7 +32,8 @@ def simulated(name="AdamW", reference="torch.optim:AdamW", seed=0, **changes):
 
 def outcome(subject, aspect):
     probe = planning.probes(subject.spec)["frozen_weights" if aspect == "frozen_state" else aspect]
-    return next(finding.outcome for finding in probe(subject) if finding.aspect == aspect)
+    outcomes = [finding.outcome for finding in probe(subject) if finding.aspect == aspect]
+    return "wrong" if "wrong" in outcomes else outcomes[0]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 from contextlib import closing
 
 import pytest
+
 from hosts.doubles.container import make_image
 from hosts.doubles.hub import TOKEN, Hub
 

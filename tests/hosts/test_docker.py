@@ -8,8 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from hosts.doubles.engine import Engine
 
+from hosts.doubles.engine import Engine
 from jobrunner.hosts.base import STOCK_IMAGE
 from support.workspace import shell
 

@@ -6,8 +6,8 @@ import signal
 import subprocess
 
 import pytest
-from hosts.doubles.hub import TOKEN
 
+from hosts.doubles.hub import TOKEN
 from support.workspace import COMMAND, eventually, shell
 
 SUBMIT = ("submit", "job.yaml", "--on", "hf", "--flavor", "h200", "--out", "out")

@@ -51,7 +51,8 @@ def test_text_stays_as_typed_and_numbers_are_numbers(load):
 
 
 def test_anchors_merge_and_set_changes_only_the_stage_it_names(load):
-    text = "name: t\nx-base: &base {run: x, env: {A: 1}, retries: 1}\nstages:\n- {<<: *base, name: a.1}\n- {name: b, retries: 2, <<: *base}\n"
+    text = "name: t\nx-base: &base {run: x, env: {A: 1}, retries: 1}\n"
+    text += "stages:\n- {<<: *base, name: a.1}\n- {name: b, retries: 2, <<: *base}\n"
     first, second = load(text, "a.1.env.A=0.50", "timeout=1h").job.stages
     assert (first.env, first.retries, second.env, second.retries) == ({"A": "0.50"}, 1, {"A": "1"}, 2)
 

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -45,5 +47,5 @@ PIECES = st.sampled_from([b"abab", b"ab", b"a", b"bc", b"://", b":", b"u:p", b"@
 def test_a_stream_hides_secrets_wherever_it_is_cut_and_changes_nothing_else(data, cuts):
     redactor = Redactor([{"A": "ababc", "B": "bcab"}], ["A", "B"])
     stream, edges = Stream(redactor), [0, *sorted(cuts), len(data) + 40]
-    chunks = [stream.feed(data[start:end]) for start, end in zip(edges, edges[1:], strict=False)]
+    chunks = [stream.feed(data[start:end]) for start, end in pairwise(edges)]
     assert b"".join(chunks) + stream.flush() == redactor.data(data)

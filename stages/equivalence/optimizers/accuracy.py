@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -73,14 +74,16 @@ def _scenario(
     groups: Callable[[list[Parameter]], list[Any]] = list,
     late: Sequence[int] = (),
     between_steps: Callable[[torch.optim.Optimizer], None] = lambda _: None,
+    layout: Callable[[Tensor], Tensor] | None = None,
 ) -> Finding:
-    """A few steps, judged by the worst element of any parameter."""
+    """A few steps, judged by the worst element of any parameter. `layout` gives gradients their own strides."""
 
     def updates(role: Role) -> list[Tensor]:
-        run = subject.start(role, weights, groups=groups)
+        run = replace(subject.start(role, weights, groups=groups), own_strides=layout is not None)
         for step in range(_SHORT_STEPS * (2 if late else 1)):
             absent = late if step < _SHORT_STEPS else ()
-            run.step([None if i in absent else steady_gradients(subject, w.shape, step) for i, w in enumerate(weights)])
+            grads = [steady_gradients(subject, tensor.shape, step) for tensor in weights]
+            run.step([None if i in absent else layout(grad) if layout else grad for i, grad in enumerate(grads)])
             between_steps(run.optimizer)
         return [after - before.double() for after, before in zip(run.weights(), weights, strict=True)]
 
@@ -125,7 +128,15 @@ def late_gradient(subject: Subject) -> Iterator[Finding]:
 
 
 def transposed(subject: Subject) -> Iterator[Finding]:
-    yield _scenario(subject, "transposed", [subject.initial(*SHAPE).t()])
+    """A kernel that walks raw memory is right while the layouts agree, so they must also differ."""
+    weights = subject.initial(*SHAPE)
+    for case, param, layout in (
+        ("both transposed", weights.t(), None),
+        ("parameter transposed", weights.t(), Tensor.contiguous),
+        ("gradient transposed", weights, lambda grad: grad.t().contiguous().t()),
+    ):
+        finding = _scenario(subject, "transposed", [param], layout=layout)
+        yield replace(finding, data={**finding.data, "case": case})
 
 
 def steps(subject: Subject) -> Iterator[Finding]:

@@ -28,11 +28,16 @@ class Run:
     optimizer: torch.optim.Optimizer
     read_state: Callable[[torch.optim.Optimizer, Parameter], dict[str, Any]] | None
     steps: int = 0
+    #: Whether gradients keep the strides they come with. Otherwise they take the parameter's, as in autograd.
+    own_strides: bool = False
 
     def give(self, grads: Gradients) -> None:
         for param, grad in zip(self.params, grads, strict=True):
-            # With the parameter's own strides, as autograd gives it.
-            param.grad = None if grad is None else torch.empty_like(param).copy_(grad)
+            if grad is None:
+                param.grad = None
+            else:
+                like = grad if self.own_strides else param
+                param.grad = torch.empty_like(like, dtype=param.dtype, device=param.device).copy_(grad)
 
     def step(self, grads: Gradients) -> None:
         self.give(grads)

@@ -1,0 +1,89 @@
+"""The whole `flashoptim` audit with cold and with warm caches, and its test suite the plain way. Needs a GPU.
+
+Options that this script does not know go to `jobrunner run`, such as --upstream and --set.
+"""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from jobrunner import loader, reading
+
+_VERBOSE_LINE = re.compile(r"^(\S+::.*?) (PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)\b", re.MULTILINE)
+_OUR_WORDS = {"XFAIL": "xfailed", "XPASS": "xpassed"}
+
+
+def jobrunner(cache: Path, *arguments: str) -> float:
+    began = time.monotonic()
+    command = [sys.executable, "-m", "jobrunner", "run", *arguments]
+    subprocess.run(command, env={**os.environ, "JOBRUNNER_CACHE": str(cache)}, stdout=sys.stderr)
+    return time.monotonic() - began
+
+
+def audits(out: Path, scratch: Path, options: list[str]) -> None:
+    took = {name: jobrunner(scratch, "flashoptim", "--out", str(out / name), *options) for name in ("cold", "warm")}
+    cold, warm = (reading.read(out / name).stages for name in took)
+    print("| Stage | Cold | Warm |\n|---|---|---|")
+    for name in cold:
+        print(
+            f"| `{name}` | "
+            + " | ".join(f"{run[name].secs or 0:.0f} s, {run[name].status}" for run in (cold, warm))
+            + " |"
+        )
+    print(f"| Whole audit | {took['cold']:.0f} s | {took['warm']:.0f} s |\n")
+
+
+def plain(out: Path, scratch: Path, options: list[str], seconds: int) -> None:
+    """One pytest process with Triton's defaults and an empty cache. Its outcomes are held against the cold audit's."""
+    audit = loader.load("flashoptim")
+    assert audit.upstream
+    ignored = next(step.params["ignore"] for step in audit.steps if step.uses == "pytest")
+    suite = {
+        "name": "suite",
+        "run": f'cd "$JOBRUNNER_UPSTREAM"; pytest -v {" ".join(f"--ignore={path}" for path in ignored)}',
+        "env": {"TRITON_CACHE_AUTOTUNING": "0", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+        "timeout": seconds,
+    }
+    job = scratch / "plain.yaml"
+    job.write_text(
+        json.dumps({"name": "plain", "upstream": audit.upstream.spec, "stages": [{"name": "install"}, suite]})
+    )
+    jobrunner(scratch / "plain", str(job), "--out", str(out / "plain"), *options)
+    record = reading.read(out / "plain").stages["suite"]
+    lines = _VERBOSE_LINE.findall((out / "plain" / record.logs["stdout"]).read_text())
+    serial = {name: _OUR_WORDS.get(word, word.lower()) for name, word in lines}
+    ours = reading.read(out / "cold").stages["pytest"]
+    assert ours.tests and ours.secs and record.secs
+    outcomes = ours.tests.outcomes()
+    differing = [name for name in serial if outcomes.get(name) != serial[name]]
+    print("| Suite, cold | Time | Tests finished | Outcomes unlike the stage's |\n|---|---|---|---|")
+    stopped = ", then stopped" if record.status == "timeout" else ""
+    print(
+        f"| Plain pytest | {record.secs:.0f} s{stopped} | {len(serial):,} | {len(differing)} {' '.join(differing[:5])} |"
+    )
+    print(f"| The `pytest` stage | {ours.secs:.0f} s | {len(outcomes):,} | |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--out", type=Path, default=Path("runs/bench"))
+    parser.add_argument("--part", choices=["audits", "plain"], help="only this part; `plain` reads the audits' results")
+    parser.add_argument("--plain-seconds", type=int, default=3600, help="stop the plain suite after this long")
+    parser.add_argument("--upstream")
+    args, options = parser.parse_known_args()
+    upstream = ["--upstream", args.upstream] if args.upstream else []
+    with tempfile.TemporaryDirectory() as scratch:
+        if args.part != "plain":
+            audits(args.out, Path(scratch), [*upstream, *options])
+        if args.part != "audits":
+            plain(args.out, Path(scratch), upstream, args.plain_seconds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+import hashlib
+import subprocess
+from importlib import metadata
+from importlib.util import find_spec
+
+import pytest
+
+from jobrunner.stages.install import cache
+from support.packages import tarred, wheel
+from support.server import Reply
+from support.workspace import shell
+
+INSTALL = {"name": "install"}
+USE = shell("use", "cd /; python -c 'import gadget; print(gadget.VALUE)'")
+
+
+def write_wheel(ws, *args, folder="wheels", **options):
+    name, content = wheel(*args, **options)
+    ws.write(f"{folder}/{name}", content)
+    return f"./{folder}/{name}"
+
+
+def test_a_local_folder_installs_offline_and_an_edit_makes_everything_stale(ws):
+    where = (
+        "pip --version; pytest --version; python -c 'import importlib.util as u; print(u.find_spec(\"torch\").origin)'"
+    )
+    ws.job(INSTALL, USE, shell("tools", where), upstream=ws.library())
+    assert ws.run() == 0
+    assert (ws.log("use"), find_spec("gadget")) == ("1\n", None)
+    assert find_spec("torch").origin in ws.log("tools")
+    assert sorted(path.name for path in (ws.folder / "lib").iterdir()) == ["gadget", "pyproject.toml", "tests"]
+    first = ws.results()["upstream"]["digest"]
+    ws.write("lib/gadget/__init__.py", "VALUE = 2\n")
+    assert ws.run("--only", "use") == 0
+    assert (ws.log("use"), ws.record("tools")["stale"]) == ("2\n", True)
+    assert ws.results()["upstream"]["digest"] != first
+
+
+def test_a_git_url_installs_the_pinned_commit_not_the_newest(ws):
+    def git(*arguments):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        return subprocess.check_output(["git", *identity, *arguments], cwd=ws.folder / "repo", text=True).strip()
+
+    ws.library("repo/python")
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "one"]):
+        git(*step)
+    pinned = git("rev-parse", "HEAD")
+    ws.write("repo/python/gadget/__init__.py", "VALUE = 2\n")
+    git("commit", "-qam", "two")
+    upstream = f"git+{(ws.folder / 'repo').as_uri()}@{pinned}#subdirectory=python"
+    ws.job(INSTALL, {"name": "pytest"}, upstream=upstream)
+    assert ws.run() == 0
+    assert (ws.results()["sha"], ws.record("pytest")["tests"]["counts"]) == (pinned, {"passed": 1})
+
+
+@pytest.mark.parametrize(("in_sdist", "failing"), [("VALUE = 1\n", set()), ("VALUE = 0\n", {"matches_source"})])
+def test_a_release_takes_its_wheel_and_its_sdists_tree(ws, server, in_sdist, failing):
+    files = dict([wheel("gadget"), ("gadget-1.0.tar.gz", tarred({"g/gadget/__init__.py": in_sdist, "g/NOTES": "hi"}))])
+    page = "".join(f'<a href="/{name}#sha256={hashlib.sha256(body).hexdigest()}">x</a>' for name, body in files.items())
+    server.routes |= {f"/{name}": [Reply(body)] for name, body in files.items()}
+    server.routes["/simple/gadget/"] = [Reply(page.encode(), headers={"Content-Type": "text/html"})]
+    ws.env |= {"PIP_NO_INDEX": "0", "PIP_CONFIG_FILE": "/dev/null", "PIP_INDEX_URL": f"{server.url}/simple"}
+    ws.env |= {"PIP_EXTRA_INDEX_URL": "", "PIP_FIND_LINKS": ""}
+    ws.job(INSTALL, shell("read", 'cat "$JOBRUNNER_UPSTREAM/NOTES"'), upstream="gadget==1.0")
+    assert ws.run() == bool(failing)
+    assert ws.failing("install") == failing
+    if not failing:
+        assert ws.log("read") == "hi"
+        assert ws.run("--rev", "2.0", out="other") == 1
+        assert "its newest releases are 1.0" in ws.record("install", "other")["reason"]
+
+
+def test_requirements_and_prebuilt_wheels_are_installed_but_torch_is_never_replaced(ws, server):
+    name, content = wheel("remote")
+    server.routes[f"/{name}"] = [Reply(content)]
+    write_wheel(ws, "extra", folder="index")
+    write_wheel(ws, "torch", "0.1", folder="index")
+    ws.env["PIP_FIND_LINKS"] = str(ws.folder / "index")
+    settings = {
+        "requirements": "extra",
+        "wheels": [write_wheel(ws, "local"), f"{server.url}/{name}"],
+        "source_builds": False,
+    }
+    ws.job({**INSTALL, "with": settings}, upstream=write_wheel(ws, "gadget"))
+    assert ws.run() == 0
+    assert set(ws.record("install")["info"]["packages"]) == {"gadget", "extra", "local", "remote"}
+    assert ws.run("--upstream", write_wheel(ws, "gadget", "2.0", requires=["torch<1"]), out="old") == 1
+    assert f"this machine's {metadata.version('torch')}" in ws.record("install", "old")["reason"]
+    assert ws.run("--upstream", ws.library(), out="source") == 1
+    assert "forbids source builds" in ws.record("install", "source")["reason"]
+
+
+def test_the_pinned_code_wins_over_the_hosts_copy_or_the_stage_fails(ws):
+    ws.job(INSTALL, upstream=write_wheel(ws, "iniconfig", metadata.version("iniconfig")))
+    assert ws.run() == 0
+    assert "/cache/environments/" in ws.record("install")["checks"]["import/iniconfig"]["detail"]
+    ws.write("elsewhere/iniconfig.py", "")
+    assert ws.run("--set", f"env.PYTHONPATH={ws.folder / 'elsewhere'}") == 1
+    assert "not from the pinned code" in ws.record("install")["reason"]
+
+
+def test_an_import_that_fails_and_a_wrong_digest_fail_the_stage(ws):
+    ws.job(INSTALL, upstream=write_wheel(ws, "gadget", code="import undeclared_dependency"))
+    assert ws.run() == 1
+    assert "'undeclared_dependency' is missing" in ws.record("install")["reason"]
+    assert ws.run("--set", f"install.with.digest=sha256:{'0' * 64}") == 1
+    assert "but the job expects" in ws.record("install")["reason"]
+
+
+def test_two_jobs_share_the_cache_and_a_changed_environment_is_not_reused(ws):
+    ws.job(INSTALL, USE, upstream=write_wheel(ws, "gadget"))
+    runners = [ws.spawn(out=out) for out in ("one", "two")]
+    assert [runner.wait(120) for runner in runners] == [0, 0]
+    assert {ws.record("install", out)["info"]["reused"] for out in ("one", "two")} == {True, False}
+    (installed,) = (ws.folder / "cache").glob("environments/*/venv/lib/*/site-packages/gadget/__init__.py")
+    installed.write_text("VALUE = 'tampered'\n")
+    assert ws.run() == 0
+    assert ws.log("use") == "1\n"
+
+
+def test_a_half_built_environment_is_never_reused(ctx):
+    def interrupted(folder):
+        (folder / "half").touch()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cache.environment("key", interrupted, lambda _: "")
+    folder, facts, reused = cache.environment("key", lambda _: {"whole": True}, lambda _: "")
+    assert (facts, reused, list(folder.parent.glob("*/half"))) == ({"whole": True}, False, [])
