@@ -31,11 +31,8 @@ def audits(out: Path, scratch: Path, options: list[str]) -> None:
     cold, warm = (reading.read(out / name).stages for name in took)
     print("| Stage | Cold | Warm |\n|---|---|---|")
     for name in cold:
-        print(
-            f"| `{name}` | "
-            + " | ".join(f"{run[name].secs or 0:.0f} s, {run[name].status}" for run in (cold, warm))
-            + " |"
-        )
+        cells = " | ".join(f"{run[name].secs or 0:.0f} s, {run[name].status}" for run in (cold, warm))
+        print(f"| `{name}` | {cells} |")
     print(f"| Whole audit | {took['cold']:.0f} s | {took['warm']:.0f} s |\n")
 
 
@@ -64,9 +61,8 @@ def plain(out: Path, scratch: Path, options: list[str], seconds: int) -> None:
     differing = [name for name in serial if outcomes.get(name) != serial[name]]
     print("| Suite, cold | Time | Tests finished | Outcomes unlike the stage's |\n|---|---|---|---|")
     stopped = ", then stopped" if record.status == "timeout" else ""
-    print(
-        f"| Plain pytest | {record.secs:.0f} s{stopped} | {len(serial):,} | {len(differing)} {' '.join(differing[:5])} |"
-    )
+    unlike = " ".join([str(len(differing)), *differing[:5]])
+    print(f"| Plain pytest | {record.secs:.0f} s{stopped} | {len(serial):,} | {unlike} |")
     print(f"| The `pytest` stage | {ours.secs:.0f} s | {len(outcomes):,} | |")
 
 

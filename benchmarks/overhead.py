@@ -45,9 +45,8 @@ def main(folder: Path) -> None:
         print(f"| Each further stage, at {count} | {each * 1000:.1f} ms |")
     for count in (6_000, 60_000):
         (folder / "test_many.py").write_text(MANY_TESTS.format(count))
-        print(
-            f"| A suite of {count:,} empty tests | {seconds(job(folder, 'suite', [{'name': 'pytest'}]), folder):.1f} s |"
-        )
+        took = seconds(job(folder, "suite", [{"name": "pytest"}]), folder)
+        print(f"| A suite of {count:,} empty tests | {took:.1f} s |")
     (folder / "kernels.py").write_text(KERNELS)
     pair = {role: f"kernels.py:{role}" for role in ("candidate", "reference")}
     settings = {"device": "cpu", "kernels": {"rms_norm": {**pair, "inputs": {"x": ["rows", "width"], "w": ["width"]}}}}

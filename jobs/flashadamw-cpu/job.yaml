@@ -2,6 +2,7 @@ name: flashadamw-cpu
 description: pytorch-optimizer's portable FlashAdamW against the FlashOptim paper (arXiv 2602.23349), on a CPU.
 upstream: pytorch-optimizer==4.1.0
 timeout: 20m
+env: {OMP_NUM_THREADS: 1}  # the tensors are tiny, and on a busy machine threads only wait for each other
 
 claims:
   - claim: AdamW takes 16 bytes per parameter
@@ -115,7 +116,8 @@ stages:
       model: {layers: 2, width: 64, heads: 2}
       context: 64
       batch: 8
-      lr: 3e-3
+      lr: 2.5e-3
+      warmup: 60
       options: {betas: [0.9, 0.95], weight_decay: 0.1}
       arms:
         ref: {}

@@ -132,6 +132,8 @@ stages:
     timeout: 10m
     with:
       device: cuda
+      together: true
+      compile_patience: 5m
       variants:
         ref: {bytes_per_param: 16}
         flash: {optimizer: flashoptim:FlashAdamW, dtype: bf16, bytes_per_param: 7.125}
@@ -155,6 +157,7 @@ stages:
     timeout: 10m
     with:
       device: cuda
+      compile_patience: 5m
       data: hf://datasets/kjj0/fineweb10B-gpt2@889765ea1f903759787add96995d81171b632d0c/fineweb_val_000000.bin
       options: {betas: [0.9, 0.95], weight_decay: 0.1}
       arms:

@@ -12,6 +12,7 @@ from .findings import FAILURES, Finding
 from .lanes import Task
 
 _LISTED_CASES = 20
+_SHOWN = ("worst", "error", "allowed", "stack")
 
 
 class Tally:
@@ -52,7 +53,7 @@ class Tally:
         if failures := [(case, finding) for case, finding in found if finding.outcome in FAILURES]:
             case, smallest = min(failures, key=lambda failure: failure[1].data.get("size", math.inf))
             detail = f"{smallest.outcome}{f' at {case}' if case else ''}: {smallest.detail}"
-            shown = {key: smallest.data[key] for key in ("worst", "error", "allowed", "stack") if key in smallest.data}
+            shown = {key: value for key, value in smallest.data.items() if key in _SHOWN}
             failing = [case for case, finding in counted if finding.outcome in FAILURES][:_LISTED_CASES]
             data: dict[str, Any] = {
                 "outcome": smallest.outcome,

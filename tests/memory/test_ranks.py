@@ -1,6 +1,7 @@
 """Two ranks on the CPU, with gloo."""
 
 import pytest
+
 from training.jobs import TINY_GPT, failure, faulty, ran
 
 VARIANTS = {

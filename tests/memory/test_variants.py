@@ -2,10 +2,10 @@ import pickle
 from unittest import mock
 
 import pytest
-from training.jobs import PLANTED, checks_of, failure, faulty, ran
 
 from jobrunner.stages.memory import report
 from jobrunner.stages.memory.settings import Params, Variant
+from training.jobs import PLANTED, checks_of, failure, faulty, ran
 
 VARIANTS = {
     "ref": {"bytes_per_param": 16},

@@ -1,4 +1,5 @@
 import pytest
+
 from training.jobs import PLANTED, failure, ran, training
 
 

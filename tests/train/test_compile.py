@@ -1,4 +1,5 @@
 import pytest
+
 from training.jobs import checks_of, failure, faulty, ran, training
 
 ARMS = {
