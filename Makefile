@@ -41,6 +41,7 @@ lock:
 		> .venv/machine.pth && mv .venv/machine.pth "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/zz_machine.pth"; fi
 	$(BIN)/python -c 'import importlib.util as u; exit(not u.find_spec("torch"))' || $(BIN)/python -m pip install -q -c $(LOCK) '$(TORCH)'
 	$(BIN)/python -m pip install -q -c $(LOCK) --editable .
+	$(BIN)/python -m compileall -q jobrunner stages
 	touch $@
 
 .venv/ready-for-tests: .venv/ready

@@ -1,5 +1,6 @@
 """What the runner itself costs: stages that do nothing, side by side with nox, and one kernel's default cases."""
 
+import compileall
 import json
 import os
 import statistics
@@ -8,6 +9,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import jobrunner
 
 BIN = Path(sys.executable).parent
 KERNELS = """
@@ -31,15 +34,15 @@ def job(folder: Path, name: str, stages: list[dict[str, object]]) -> list[str | 
 
 
 def main(folder: Path) -> None:
+    compileall.compile_dir(jobrunner.__path__[0], quiet=1)  # as pip has done for nox, but not for an editable install
     session = "@nox.session(python=False)\ndef s{}(session): session.run('bash', '-c', 'true', external=True)\n"
     (folder / "noxfile.py").write_text("import nox\n" + "".join(map(session.format, range(6))))
     noop = {n: job(folder, f"noop{n}", [{"name": f"s{i}", "run": "true"} for i in range(n)]) for n in (6, 60, 600)}
     pairs = [(seconds(noop[6], folder), seconds([BIN / "nox"], folder)) for _ in range(21)]
     ours, theirs = map(statistics.median, zip(*pairs, strict=True))
     print("| What | Time |\n|---|---|")
-    print(
-        f"| Six stages that do nothing | {ours * 1000:.0f} ms, {ours / theirs:.2f} times nox's {theirs * 1000:.0f} ms |"
-    )
+    against = f"{ours / theirs:.2f} times nox's {theirs * 1000:.0f} ms"
+    print(f"| Six stages that do nothing | {ours * 1000:.0f} ms, {against} |")
     for count in (60, 600):
         each = (statistics.median(seconds(noop[count], folder) for _ in range(5)) - ours) / (count - 6)
         print(f"| Each further stage, at {count} | {each * 1000:.1f} ms |")

@@ -1,6 +1,7 @@
 """The `jobrunner` command. A command's module is imported only when it is the one asked for."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -41,10 +42,14 @@ def _dispatch(argv: Sequence[str]) -> int:
     parser = _Parser(prog="jobrunner", description="Audit a published library from one YAML file.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"jobrunner {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", title="commands")
-    for name, purpose in COMMANDS.items():
+    for name in argv[:1] if argv and argv[0] in COMMANDS else COMMANDS:
+        purpose = COMMANDS[name]
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         if name in argv[:1]:
+            gc.disable()  # what is imported lives to the end: scanning it, now and at exit, is a tenth of a short run
             module = importlib.import_module(f"jobrunner.commands.{name}")
+            gc.freeze()
+            gc.enable()
             module.configure(command)
             command.set_defaults(main=module.main)
     args = parser.parse_args(argv)

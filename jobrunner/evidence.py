@@ -3,13 +3,14 @@
 import json
 import math
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from . import limits, spec
+from .names import flattened
 from .redact import Redactor
 from .results import Chart, Check, Metric
 
@@ -91,7 +92,7 @@ class Evidence:
 
     def take_metrics(self, line: bytes, source: str) -> None:
         """One JSON object from a script. Nested keys are joined with dots; what is not a number becomes info."""
-        for name, value in _flatten(self._decode(line, source) or {}):
+        for name, value in flattened(self._decode(line, source) or {}):
             if _is_number(value):
                 self._add("metric", {"name": name, "value": _float(value)})
             elif isinstance(value, list) and value and all(map(_is_number, value)):
@@ -190,11 +191,3 @@ def _float(value: Any) -> float:
 def _depth(value: Any) -> int:
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
     return 0 if items is None else 1 + max(map(_depth, items), default=0)
-
-
-def _flatten(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in fields.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value

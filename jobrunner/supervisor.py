@@ -126,3 +126,4 @@ def main() -> None:
             import shutil
 
             shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)  # the runner is waiting, and nothing needs flushing

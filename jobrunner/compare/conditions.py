@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from .. import legacy
+from ..names import flattened
 from ..results import Record, Results
 from .model import Difference
 
@@ -44,14 +45,6 @@ def _packages(record: Record, other: Record) -> str:
         if theirs.get(name) != version and re.sub(r"[-_.]+", "-", name).lower() != upstream
     ]
     return ", ".join(listed) or "none"
-
-
-def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in settings.items():
-        if isinstance(value, dict):
-            yield from flattened(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
 
 
 def same_hardware(base: Record, new: Record) -> bool:

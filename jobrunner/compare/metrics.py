@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..results import Metric, Record
 from ..verdict import out_of_bounds
-from ..views.text import number
+from ..views.text import number, quantity
 from .conditions import same_hardware
 from .model import ABSENT, Change, Effect
 from .ranks import chance_of_exceeding
@@ -112,11 +112,7 @@ def digits_apart(*values: float) -> int:
     return next((n for n in range(5, 17) if len({number(value, n) for value in distinct}) == len(distinct)), 17)
 
 
-def shown(metric: Metric, digits: int = 5) -> str:
-    return "NaN" if math.isnan(metric.value) else f"{number(metric.value, digits)} {metric.unit or ''}".strip()
-
-
 def _shown(*pair: Metric | None) -> tuple[str, str]:
     digits = digits_apart(*(metric.value for metric in pair if metric))
-    before, after = (shown(metric, digits) if metric else ABSENT for metric in pair)
+    before, after = (quantity(metric.value, metric.unit, digits) if metric else ABSENT for metric in pair)
     return before, after

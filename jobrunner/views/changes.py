@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..compare import Change, Comparison
 from ..compare.model import ABSENT, Effect
 from ..compare.outcomes import FAILING
+from ..names import family
 from .text import count, one_line
 
 DIFFERENCES = "Differs besides the upstream"
@@ -19,14 +20,6 @@ class Section(NamedTuple):
     title: str
     rows: list[list[str]]
     is_minor: bool
-
-
-def family(name: str) -> str:
-    """What related checks, tests or metrics share: `forward/layer_norm`, `resume`, a test's file, `flash`."""
-    if "::" in name:
-        return name.partition("::")[0]
-    parts = name.split("/")
-    return "/".join(parts[: 2 if len(parts) > 3 else 1]) if len(parts) > 1 else name.partition(".")[0]
 
 
 def pair(comparison: Comparison) -> str:

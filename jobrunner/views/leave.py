@@ -24,5 +24,6 @@ class LeaveReport(Observer):
             from .html import run
 
             write_atomically(folder / FILE_NAME, run.render(results).encode())
+            terminal.say(f"Report:  {terminal.short(folder / FILE_NAME)}")
         except Exception as error:  # the results are saved, and no fault here may change the job's outcome
             terminal.say(one_line(f"{FILE_NAME} was not written: {type(error).__name__}: {error}"), sys.stderr)

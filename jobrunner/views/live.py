@@ -48,5 +48,4 @@ class Live(Observer):
 
     def job_ended(self, results: Results, folder: Path) -> None:
         terminal.say()
-        shown = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
-        summary.print_job(results, shown / "results.json")
+        summary.print_job(results, terminal.short(folder / "results.json"))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..results import Check, ClaimRecord, Record, Results
 from . import terminal
-from .text import count, duration, figures, number, one_line, size
+from .text import count, duration, figures, number, one_line, quantity, size
 
 _TROUBLE = ("failed", "crashed", "timeout", "interrupted")
 _LISTED_FAILURES = 8
@@ -72,15 +72,7 @@ def print_job(results: Results, path: Path) -> None:
     terminal.table([[name, record.status, _took(record), gist(record)] for name, record in results.stages.items()])
     if results.claims:
         terminal.say("\nClaims")
-        terminal.table(
-            [
-                [
-                    claim.verdict,
-                    _claim_line(claim),
-                ]
-                for claim in results.claims
-            ]
-        )
+        terminal.table([[claim.verdict, _claim_line(claim)] for claim in results.claims])
     if notes := [[name, note] for name, record in results.stages.items() for note in record.notes]:
         terminal.say("\nNotes")
         terminal.table(notes)
@@ -125,7 +117,7 @@ def print_stage(name: str, record: Record, folder: Path) -> None:
         "Checks": checks(record.checks),
         "Failing tests": checks(record.tests.failures) if record.tests else [],
         "Flaky tests": [[test] for test in record.tests.flaky] if record.tests else [],
-        "Metrics": [[key, f"{number(metric.value, 6)} {metric.unit or ''}"] for key, metric in record.metrics.items()],
+        "Metrics": [[key, quantity(metric.value, metric.unit, 6)] for key, metric in record.metrics.items()],
         "Info": [[key, one_line(v if isinstance(v, str) else json.dumps(v), 200)] for key, v in record.info.items()],
         "Notes": [[note] for note in record.notes],
         "Last progress": [[figures(record.progress)]] if record.progress else [],

@@ -5,6 +5,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TextIO
 
 from .text import inert
@@ -29,6 +30,10 @@ def write(text: str, stream: TextIO | None = None) -> None:
 
 def say(text: str = "", stream: TextIO | None = None) -> None:
     write(inert(text) + "\n", stream)
+
+
+def short(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def is_interactive() -> bool:

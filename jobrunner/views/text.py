@@ -1,5 +1,6 @@
 """Numbers and users' text, made fit for one line of a terminal or a page. Standard library only."""
 
+import math
 import re
 from typing import Any
 
@@ -35,6 +36,10 @@ def size(count: float) -> str:
 
 def number(value: float, digits: int = 5) -> str:
     return f"{value:,.0f}" if value % 1 == 0 and abs(value) < 1e15 else f"{value:.{digits}g}"
+
+
+def quantity(value: float, unit: str | None, digits: int = 5) -> str:
+    return "NaN" if math.isnan(value) else f"{number(value, digits)} {unit or ''}".strip()
 
 
 def figures(reported: dict[str, Any]) -> str:

@@ -6,13 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from ...compare import metrics
-from ...compare.conditions import flattened
+from ...names import family, flattened
 from ...results import Check, Record
 from .. import facts, summary
-from ..changes import family
 from ..markup import Node, tag
-from ..text import count, duration, figures, one_line, size
+from ..text import count, duration, figures, one_line, quantity, size
 from .parts import badge, fold, pairs, table
 
 _UNFOLDED = 8
@@ -55,7 +53,7 @@ def everything(name: str, record: Record) -> Element:
         "Checks": _checks(record.checks, record),
         "Tests": _values(record.tests.counts) if record.tests else None,
         "Flaky tests": tag("pre", "\n".join(record.tests.flaky)) if record.tests and record.tests.flaky else None,
-        "Metrics": _values({key: metrics.shown(metric) for key, metric in record.metrics.items()}),
+        "Metrics": _values({key: quantity(metric.value, metric.unit) for key, metric in record.metrics.items()}),
         "Info": _values(record.info),
         "Settings": _values(record.settings),
         "Usage": _values(usage),

@@ -1,0 +1,20 @@
+"""The structure in the names of metrics, checks and settings."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+
+def flattened(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in nested.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def family(name: str) -> str:
+    """What related checks, tests or metrics share: `forward/layer_norm`, `resume`, a test's file, `flash`."""
+    if "::" in name:
+        return name.partition("::")[0]
+    parts = name.split("/")
+    return "/".join(parts[: 2 if len(parts) > 3 else 1]) if len(parts) > 1 else name.partition(".")[0]
