@@ -4,6 +4,8 @@ LOCK := jobrunner/constraints.txt
 # Installed only where the machine has no torch of its own.
 TORCH ?= torch==2.13.0
 
+INSTALL = $(BIN)/python -m pip install -qq -c $(LOCK)
+HAS_TORCH = -c 'import importlib.util as u; exit(not u.find_spec("torch"))'
 HAS_GPU = $(BIN)/python -c 'from jobrunner import machine; exit("gpu" not in machine.describe())'
 
 .PHONY: audit test lint bench lock
@@ -22,12 +24,14 @@ lint: .venv/ready-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# ARGS goes to benchmarks/audit.py, for --upstream and --set.
+# DATA is a shard of GPT-2 tokens, and UPSTREAM a checkout of FlashOptim. By default both are the `flashoptim` job's.
 bench: .venv/ready-for-tests
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/compare.py
-	@if $(HAS_GPU); then set -ex; $(BIN)/python benchmarks/audit.py $(ARGS); $(BIN)/python benchmarks/faults.py; \
-	$(BIN)/python benchmarks/training.py; else echo "No CUDA GPU found: the GPU tables are left out."; fi
+	@if $(HAS_GPU); then set -ex; \
+	$(BIN)/python benchmarks/audit.py $(if $(UPSTREAM),--upstream "$(UPSTREAM)") $(if $(DATA),--set "gpt_smoke.with.data=$(DATA)"); \
+	$(BIN)/python benchmarks/training.py $(if $(DATA),"$(DATA)"); \
+	$(BIN)/python benchmarks/faults.py; else echo "No CUDA GPU found: the GPU tables are left out."; fi
 
 # Writes the versions now in .venv to the lock.
 lock:
@@ -35,17 +39,18 @@ lock:
 
 # The venv sees the machine's packages behind its own, which is how it reuses a torch.
 .venv/ready: pyproject.toml $(LOCK)
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	if $(PYTHON) -c 'import importlib.util as u; exit(not u.find_spec("torch"))'; then \
+	@echo "Setting up .venv; the first time, this takes a few minutes."
+	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@if $(PYTHON) $(HAS_TORCH); then \
 		$(PYTHON) -c 'import site; print("import site; list(map(site.addsitedir, %a))" % [*site.getsitepackages(), site.getusersitepackages()])' \
 		> .venv/machine.pth && mv .venv/machine.pth "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/zz_machine.pth"; fi
-	$(BIN)/python -c 'import importlib.util as u; exit(not u.find_spec("torch"))' || $(BIN)/python -m pip install -q -c $(LOCK) '$(TORCH)'
-	$(BIN)/python -m pip install -q -c $(LOCK) --editable .
-	$(BIN)/python -m compileall -q jobrunner stages
-	touch $@
+	@$(BIN)/python $(HAS_TORCH) || $(INSTALL) '$(TORCH)'
+	@$(INSTALL) --editable .
+	@$(BIN)/python -m compileall -q jobrunner stages
+	@touch $@
 
 .venv/ready-for-tests: .venv/ready
-	$(BIN)/python -m pip install -q -c $(LOCK) --editable '.[dev]'
-	touch $@
+	@$(INSTALL) --no-build-isolation --editable '.[dev]'
+	@touch $@
 
 include hosts.mk

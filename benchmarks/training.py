@@ -1,7 +1,4 @@
-"""Training speed on a CUDA GPU, as Markdown. docs/training.md has the method and the latest figures.
-
-python benchmarks/training.py SHARD [--only small|large]
-"""
+"""Training speed on a CUDA GPU, as Markdown. docs/performance.md has the method and the figures."""
 
 import argparse
 import json
@@ -15,6 +12,8 @@ from typing import Any
 
 import torch
 
+from jobrunner import loader
+from jobrunner.stages.common import hub
 from jobrunner.stages.train.settings import Params
 from jobrunner.stages.training import build, shards
 from jobrunner.stages.training.settings import GPT2_VOCAB
@@ -111,17 +110,18 @@ def large(shard: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shard", type=Path, help="a file of GPT-2 tokens, 700,000 or more")
+    parser.add_argument("shard", type=Path, nargs="?", help="700,000 or more GPT-2 tokens (default: `flashoptim`'s)")
     parser.add_argument("--only", choices=["small", "large"])
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("this benchmark needs a CUDA GPU")
-    if not arguments.shard.is_file():
-        parser.error(f"there is no file {arguments.shard}")
+    shard = arguments.shard or hub.download(loader.load("flashoptim").steps[-1].params["data"][0])
+    if not shard.is_file():
+        parser.error(f"there is no file {shard}")
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n")
     for part in (small, large):
         if arguments.only in (None, part.__name__):
-            part(str(arguments.shard.absolute()))
+            part(str(shard.absolute()))
 
 
 if __name__ == "__main__":

@@ -33,9 +33,9 @@ def _run(request: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    code = 0
+    code, request = 0, json.loads(Path(sys.argv[1]).read_bytes())
     try:
-        _run(json.loads(Path(sys.argv[1]).read_bytes()))
+        _run(request)
         emit("end", outcome="finished", reason="")
     except Skipped as skip:
         emit("end", outcome="skipped", reason=str(skip))
@@ -45,7 +45,8 @@ def main() -> None:
         traceback.print_exc()
         emit("end", outcome="crashed", reason=f"{type(error).__name__}: {error}")
         code = 1
-    if code:  # threads that the exception left behind must not keep a dead stage waiting
+    # Threads that an exception left must not keep a dead stage waiting; a built-in one only has torch to unload.
+    if code or request["module"]:
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(code)

@@ -113,7 +113,7 @@ stages:
       device: cpu
       data: pydoc:topics
       val_tokens: 8192
-      model: {layers: 2, width: 64, heads: 2}
+      model: {layers: 1, width: 64, heads: 2}
       context: 64
       batch: 8
       lr: 2.5e-3

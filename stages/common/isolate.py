@@ -4,6 +4,8 @@ The parent may import torch, so that children need not, but must neither touch C
 tensor operation or autograd: none of those survives a fork.
 """
 
+import gc
+import importlib
 import multiprocessing
 import os
 import signal
@@ -20,6 +22,17 @@ from jobrunner import causes, machine, tree
 from jobrunner.api import Failed
 
 _EXIT_SECONDS = 5
+
+
+def preload(*modules: str) -> None:
+    """Import once what every child would. Frozen, it is neither scanned by their collectors nor copied."""
+    gc.disable()  # collections during these imports find nothing, and take a fifth of their time
+    try:
+        for module in modules:
+            importlib.import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,12 @@ class Params(Settings):
 
 
 def run(params: Params, ctx: Context) -> None:
+    from ..common.isolate import preload
     from . import host
 
     host.record(ctx)
     host.check_space(params, ctx)
+    preload("torch")
     from . import device
 
     device.check(params, ctx)

@@ -102,6 +102,9 @@ class Params(Settings):
 
 
 def run(params: Params, ctx: Context) -> None:
+    from ..common.isolate import preload
+
+    preload("torch")
     from .stage import compare
 
     compare(params, ctx)

@@ -1,10 +1,10 @@
-import importlib
 from collections import Counter
 from functools import partial
 
 from jobrunner.api import Context
 
 from ..common import devices, triton_sharing
+from ..common.isolate import preload
 from . import Params, custom, lanes
 from .kernels import planning as kernels
 from .kernels import reproducer
@@ -47,6 +47,6 @@ def compare(params: Params, ctx: Context) -> None:
 
 def _import_once(params: Params, device: str) -> None:
     """What each worker would otherwise spend seconds on. The job's own code waits: it may touch CUDA."""
-    importlib.import_module("torch._dynamo" if params.optimizers else "torch.fx.experimental.symbolic_shapes")
+    preload("torch._dynamo" if params.optimizers else "torch.fx.experimental.symbolic_shapes")
     if device == "cuda":
         triton_sharing.preload()

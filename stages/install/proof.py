@@ -16,7 +16,8 @@ from .environment import Environment
 
 _STRAYS = {"test", "tests", "doc", "docs", "example", "examples", "benchmark", "benchmarks", "scripts"}
 _LOCATE = """
-import importlib, json, os, sys
+import gc, importlib, json, os, sys
+gc.disable()
 module = importlib.import_module(sys.argv[1])
 origin = getattr(module, "__file__", None) or next(iter(module.__path__))
 print("\\n" + json.dumps([origin]), flush=True)

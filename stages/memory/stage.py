@@ -1,13 +1,12 @@
 """The `memory` stage from top to bottom."""
 
-import importlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 
 from jobrunner.api import Context, Failed
 
-from ..common.isolate import Child, Link, wait_for_any
+from ..common.isolate import Child, Link, preload, wait_for_any
 from ..training.forking import prepare_to_fork
 from . import report
 from .report import Measured
@@ -103,7 +102,7 @@ def measure_all(params: Params, ctx: Context) -> None:
     if params.snapshot and device != "cuda":
         raise Failed("`snapshot` records the CUDA allocator, so it needs a GPU")
     if any(variant.parallel for variant in params.variants.values()):
-        importlib.import_module(".ranks", __package__)  # once, for all variants
+        preload(f"{__package__}.ranks")
     complete, summary = {}, []
     for trial in _ended_trials(params, ctx, device):
         name, ranks, fault = trial.name, trial.ranks, trial.fault()

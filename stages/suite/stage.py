@@ -1,4 +1,3 @@
-import importlib
 import json
 import os
 import re
@@ -9,6 +8,7 @@ from jobrunner import machine, patterns
 from jobrunner.api import Context
 
 from ..common import devices, triton_sharing
+from ..common.isolate import preload
 from . import Params, checkout
 from .ledger import Ledger
 from .pool import Pool
@@ -55,10 +55,10 @@ def run_suite(params: Params, ctx: Context) -> None:
 
 def _import_once() -> None:
     """Here, instead of in every worker. Without a GPU, a conftest may still want to set Triton up its own way."""
-    importlib.import_module("torch")
+    preload("torch")
     if "gpu" in machine.describe():
         devices.ask_through_nvml()
-        importlib.import_module("torch._dynamo")  # every optimizer's constructor does
+        preload("torch._dynamo")  # every optimizer's constructor imports it
         triton_sharing.preload()
 
 

@@ -36,7 +36,7 @@ def storages(tensors: Iterable[Tensor]) -> Storages:
 
 
 def census() -> Storages:
-    """Every tensor that Python can reach, wherever it is kept. Quick after the `gc.freeze` of `prepare_to_fork`."""
+    """Every tensor that Python can reach, wherever it is kept. Quick, as `preload` has frozen torch's own objects."""
     tensors = [thing for thing in gc.get_objects() if issubclass(type(thing), Tensor)]
     return storages(tensors)
 
