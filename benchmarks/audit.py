@@ -33,7 +33,9 @@ def audits(out: Path, scratch: Path, options: list[str]) -> None:
     for name in cold:
         cells = " | ".join(f"{run[name].secs or 0:.0f} s, {run[name].status}" for run in (cold, warm))
         print(f"| `{name}` | {cells} |")
-    print(f"| Whole audit | {took['cold']:.0f} s | {took['warm']:.0f} s |\n")
+    print(f"| Whole audit | {took['cold']:.0f} s | {took['warm']:.0f} s |")
+    rerun = jobrunner(scratch, "flashoptim", "--out", str(out / "warm"), "--only", "gpt_smoke", *options)
+    print(f"| Then `--only gpt_smoke` | | {rerun:.0f} s |\n")
 
 
 def plain(out: Path, scratch: Path, options: list[str], seconds: int) -> None:
@@ -74,7 +76,7 @@ def main() -> None:
     parser.add_argument("--upstream")
     args, options = parser.parse_known_args()
     upstream = ["--upstream", args.upstream] if args.upstream else []
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(prefix="cache-") as scratch:
         if args.part != "plain":
             audits(args.out, Path(scratch), [*upstream, *options])
         if args.part != "audits":
