@@ -14,6 +14,9 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _NUMBER = re.compile(r"[-+]?(\.\d+|(0|[1-9](_?\d)*)(\.\d*)?)([eE][-+]?\d{1,3})?")
 _NODE_BYTES = 32
+# Text pasted from a web page has these where YAML needs a space.
+_NO_BREAK_SPACE = re.compile(rb"^[ -]*(?:[\w.-]+:)?\xc2\xa0", re.MULTILINE)
+_RETYPE = "a no-break space (U+00A0); type a plain one"
 
 
 class YamlError(Exception):
@@ -117,6 +120,8 @@ class _Builder:
             line, key = event.start_mark.line + 1, self.node(event, depth + 1, keep_null=True)
             if not isinstance(key, Text):
                 raise YamlError(line, "a key must be text; quote a value that starts with { or [")
+            if key.startswith("\xa0"):
+                raise YamlError(line, _RETYPE)
             value = self.node(next(self.stream), depth + 1, keep_null=is_env, is_env=key == "env")
             if key == "<<" and not key.quoted:
                 merged += value if isinstance(value, list) else [value]
@@ -148,6 +153,8 @@ def parse(source: bytes | str, *, from_command_line: bool = False) -> tuple[Any,
             raise YamlError(None, f"control character at position {error.position}; save it as UTF-8 text") from None
         raise YamlError(None, f"byte {error.position} is not valid {error.encoding}; save it as UTF-8") from None
     except MarkedYAMLError as error:
+        if isinstance(source, bytes) and (found := _NO_BREAK_SPACE.search(source)):
+            raise YamlError(source.count(b"\n", 0, found.end()) + 1, _RETYPE) from None
         raise YamlError(error.problem_mark.line + 1 if error.problem_mark else None, _explain(error)) from None
     return document, builder.problems
 

@@ -57,19 +57,20 @@ class Expected:
         return Expected(truth, own, allowed + smallest)
 
     def excess(self, error: Tensor) -> tuple[str, Tensor] | None:
-        """Which measure an error breaks, if any, and how far each element is over its limit."""
+        """Which limit an error breaks, if any, and how far each element is over its own."""
         error, allowed = _rows(error), _rows(self.allowed)
         if not self.own.is_floating_point():
-            return ("an element", error - allowed) if (error > allowed).any() else None
+            return ("is wrong in an element", error - allowed) if (error > allowed).any() else None
         # One row's own sample of the noise can be lucky, so none is held to less than the average.
         row_limits = allowed.norm(dim=1).clamp_min(allowed.norm() / math.sqrt(len(allowed)))
         element_limits = allowed.amax(dim=1, keepdim=True).clamp_min(allowed.norm() / math.sqrt(allowed.numel()))
         over = error / element_limits
         if error.norm() > allowed.norm():
-            return "the whole", over
+            return f"is off by {error.norm() / allowed.norm():.3g} times the limit", over
         if (rows := error.norm(dim=1) / row_limits).max() > 1:
-            return f"row {int(rows.argmax())}", over * (rows == rows.max())[:, None]
-        return ("an element", over) if over.max() > 1 else None
+            worst_row = over * (rows == rows.max())[:, None]
+            return f"is off in row {int(rows.argmax())} by {rows.max():.3g} times the limit", worst_row
+        return (f"is off in an element by {over.max():.3g} times the limit", over) if over.max() > 1 else None
 
 
 def judge(aspect: str, name: str, result: Tensor, expected: Expected) -> Finding:
@@ -88,7 +89,7 @@ def judge(aspect: str, name: str, result: Tensor, expected: Expected) -> Finding
         summary = f"{name} has {excess[0]}"
     elif found_excess := expected.excess(error):
         excess = found_excess
-        summary = f"{name} is off in {excess[0]}, relative error {data['error']:.3g} ({data['allowed']:.2g} allowed)"
+        summary = f"{name} {excess[0]} (relative error of the whole: {data['error']:.3g})"
     elif undefined.any():
         return Finding(aspect, "vacuous", f"the reference's own {name} is not finite here")
     elif not expected.excess(_finite(truth).abs()) and truth.isfinite().all():

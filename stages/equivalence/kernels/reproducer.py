@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from pprint import pformat
@@ -12,7 +13,8 @@ from ..findings import Finding
 
 _MODULES = ("../findings", "cases", "tensors", "judge", "calls", "autotune", "probe", "huge")
 _HEAD = '''\
-"""Replays one failing case, and exits 1 if it still fails. It needs torch and the library under test.
+"""Replays one failing case, and exits 1 if it still fails. It needs torch and the library under test,
+which the Python named in AUDITED_WITH has.
 
 Usage: python <this file> [the job file's folder]
 """
@@ -22,6 +24,7 @@ from __future__ import annotations
 CHECK = {check!r}
 FOUND = {found!r}
 JOB_FOLDER = {folder!r}
+AUDITED_WITH = {python!r}
 DEVICE = {device!r}
 CASE = {case}
 KERNEL = {kernel}
@@ -73,6 +76,7 @@ def write(kernels: dict[str, Kernel], device: str, folder: Path, check: str, fai
         check=check,
         found=failure.detail,
         folder=str(Path.cwd()),
+        python=sys.executable,
         device=device,
         case=pformat(case, width=110, sort_dicts=False),
         kernel=pformat(asdict(kernels[name]), width=110, sort_dicts=False),
