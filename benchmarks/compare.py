@@ -47,7 +47,7 @@ def compare_seconds(base: Path, new: Path, exit_code: int) -> float:
 
 
 def report_seconds(folder: Path) -> float:
-    seconds = float(subprocess.check_output([sys.executable, "-P", "-c", _DRAW, folder]))
+    seconds = float(subprocess.check_output([sys.executable, "-P", "-c", _DRAW, folder]).splitlines()[-1])
     (folder / "report.html").unlink()  # raises if none was drawn
     return seconds
 
