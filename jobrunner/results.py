@@ -40,6 +40,7 @@ class Metric(Model):
     max: float | None = _omitted(None)
     timing: bool = _omitted(False)
     samples: list[Number] = _omitted([])
+    yardstick_ms: float | None = _omitted(None)
 
 
 class Chart(Model):

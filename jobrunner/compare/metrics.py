@@ -71,12 +71,18 @@ def _judge(before: Metric | None, after: Metric | None, clocks: _Clocks) -> tupl
     if min(len(before.samples), len(after.samples)) < LEAST_SAMPLES:
         return "not compared", f"{move}; a timing needs {LEAST_SAMPLES} samples in each run"
     # A busy machine slows a whole run, which the test would take for the code's doing. It also scatters the samples.
-    slower, was_busy = (after, clocks.new_was_busy) if effect == "regression" else (before, clocks.base_was_busy)
+    slower, faster = (after, before) if effect == "regression" else (before, after)
+    was_busy = clocks.new_was_busy if effect == "regression" else clocks.base_was_busy
     if was_busy or _is_scattered(slower.samples):
         return "not compared", f"{move}; the slower run's timings are too scattered to trust"
     larger, smaller = (after.samples, before.samples) if rose else (before.samples, after.samples)
-    chance = chance_of_exceeding(larger, [sample + allowed for sample in smaller])
-    return (effect, f"{why}, p = {chance:.1g}") if chance < SIGNIFICANCE else None
+    if chance_of_exceeding(larger, [sample + allowed for sample in smaller]) >= SIGNIFICANCE:
+        return None
+    drift = max(1.0, slower.yardstick_ms / faster.yardstick_ms) if slower.yardstick_ms and faster.yardstick_ms else 1.0
+    chance = chance_of_exceeding(larger, [sample * drift + allowed for sample in smaller])
+    if chance >= SIGNIFICANCE:
+        return "not compared", f"{move}; in the slower run, the machine itself was {drift - 1:.0%} slower"
+    return effect, f"{why}, p = {chance:.1g}"
 
 
 def _was_busy(record: Record) -> bool:

@@ -16,6 +16,7 @@ from jobrunner import causes
 from jobrunner.api import Failed
 
 from ..common.isolate import Link
+from ..common.timings import yardstick
 from ..training import allocator, compiling
 from ..training.learner import Learner
 from ..training.settings import GPT2_VOCAB
@@ -143,16 +144,18 @@ class Probe:
     def _time(self) -> None:
         self._tell(phase="the timed steps")
         gc.collect()
-        milliseconds, readings = [], [(0, allocator.allocated(self.device))]
+        milliseconds, yardsticks, readings = [], [], [(0, allocator.allocated(self.device))]
         for step in range(1, self.params.steps + 1):
             compiled_before, start = self.watch.seconds, time.perf_counter()
             self._step()  # reads the loss, so it waits for the GPU
             if self.watch.seconds == compiled_before:
                 milliseconds.append(1000 * (time.perf_counter() - start))
+                yardsticks.append(yardstick())
             readings.append((step, allocator.settled(self.device, readings[-1][1])))
             self._tell()
         self._tell(
             step_ms=milliseconds,
+            yardsticks=yardsticks,
             readings=readings,
             losses=self.losses,
             # The peaks since have been the checkpoint's.

@@ -25,6 +25,7 @@ class Measured:
     allocator: dict[str, int] = field(default_factory=dict)
     dynamo: dict[str, Any] = field(default_factory=dict)
     step_ms: list[float] = field(default_factory=list)
+    yardsticks: list[float] = field(default_factory=list)
     readings: list[tuple[int, int]] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
     fault: str | None = None
@@ -54,7 +55,7 @@ def _figures(rank: Measured) -> dict[str, tuple[float, str | None, float | str]]
     return found
 
 
-def metrics(ctx: Context, name: str, ranks: Sequence[Measured]) -> None:
+def metrics(ctx: Context, name: str, ranks: Sequence[Measured], device: str) -> None:
     """The variant's own figure is that of its fullest rank."""
     by_rank = [_figures(rank) for rank in ranks]
     for key, (_, unit, tolerance) in {key: entry for figures in by_rank for key, entry in figures.items()}.items():
@@ -62,7 +63,7 @@ def metrics(ctx: Context, name: str, ranks: Sequence[Measured]) -> None:
         ctx.metric(f"{name}.{key}", max(values.values()), unit=unit, better="lower", tolerance=tolerance)
         for index, value in values.items() if len(ranks) > 1 else ():
             ctx.metric(f"{name}.rank{index}.{key}", value, unit=unit)
-    findings.report_step_time(ctx, name, ranks[0].step_ms)
+    findings.report_step_time(name, ranks[0].step_ms, ranks[0].yardsticks, device)
 
 
 def bytes_per_param(ranks: Sequence[Measured]) -> float | None:

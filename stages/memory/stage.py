@@ -51,7 +51,7 @@ class _Trial:
             steady = all(rank.phase in _STEADY and not rank.compiling for rank in self.ranks)
             self.child.patience = self.params.patience if steady else self.params.compile_patience
         if not self.busy:  # kept, even if the stage is cut off while it waits
-            report.metrics(self.ctx, self.name, self.ranks)
+            report.metrics(self.ctx, self.name, self.ranks, self.device)
         self.ctx.progress(variant=self.name, doing="compiling" if self.ranks[0].compiling else self.ranks[0].phase)
 
     def start_timing(self) -> None:

@@ -16,6 +16,7 @@ from jobrunner import digests
 from jobrunner.api import Context, Failed
 
 from ..common.isolate import Link
+from ..common.timings import yardstick
 from ..training import allocator, build, compiling
 from ..training.learner import Batch, Learner
 from . import nonfinite
@@ -169,6 +170,7 @@ class Trainee:
         self._tell(
             rows=rows,
             turn_ms=[sum(times) / len(times)] if steady else [],
+            yardsticks=[yardstick()] if steady else [],
             memory=[(until, held)],
             allocator=allocator.figures(self.device) or {"allocated_bytes": held},
             dynamo=self.watch.figures(),
@@ -210,7 +212,7 @@ class Trainee:
             "identity": self.identity,
             "model": self.learner.model.state_dict(),
             "optimizer": self.learner.optimizer.state_dict(),
-            "history": {name: getattr(self.run, name) for name in ("step", "turn_ms", "dynamo")},
+            "history": {name: getattr(self.run, name) for name in ("step", "turn_ms", "yardsticks", "dynamo")},
             "rows": [tuple(row) for row in self.run.rows],
         }
         torch.save(state, partial := self.ctx.out / f"{self.checkpoint}.partial")

@@ -55,7 +55,7 @@ class Live:
         print(f"{run.label}: {run.fault or f'held-out loss {run.val_loss} after {len(run.rows)} steps'}")
 
 
-def _arm_metrics(params: Params, ctx: Context, name: str, runs: Sequence[Run]) -> None:
+def _arm_metrics(params: Params, ctx: Context, name: str, runs: Sequence[Run], device: str) -> None:
     arm = params.arms[name]
     if all(run.finished for run in runs):
         loss = statistics.mean(verdicts.val_losses(runs))
@@ -68,7 +68,7 @@ def _arm_metrics(params: Params, ctx: Context, name: str, runs: Sequence[Run]) -
         ctx.info(f"{name}.fault", next(run.fault for run in runs if not run.finished))
     rows = [row for run in runs for row in run.rows]
     if milliseconds := [ms for run in runs for ms in run.turn_ms]:
-        findings.report_step_time(ctx, name, milliseconds)
+        findings.report_step_time(name, milliseconds, [ms for run in runs for ms in run.yardsticks], device)
         tokens = statistics.mean(row.tokens_per_s * row.ms for row in rows)
         ctx.metric(f"{name}.tokens_per_s", tokens / statistics.median(milliseconds), unit="tokens/s", timing=True)
     if params.clip and rows:
@@ -85,12 +85,12 @@ def _outcome(runs: Sequence[Run]) -> str:
     return "not finite" if all(run.finished or run.not_finite for run in runs) else "stopped"
 
 
-def conclude(params: Params, ctx: Context, runs: Sequence[Run], steps: int) -> None:
+def conclude(params: Params, ctx: Context, runs: Sequence[Run], steps: int, device: str) -> None:
     by_arm: Mapping[str, list[Run]] = {name: [run for run in runs if run.arm == name] for name in params.arms}
     for verdict in verdicts.judge(params, by_arm):
         ctx.check(verdict.name, verdict.ok, verdict.detail, **({"unjudged": True} if verdict.unjudged else {}))
     for name, own in by_arm.items():
-        _arm_metrics(params, ctx, name, own)
+        _arm_metrics(params, ctx, name, own, device)
     ctx.metric("steps", steps)
     if steps < params.steps:
         ctx.note(f"the budget stopped every arm after {steps:,} of {params.steps:,} steps, before the schedule's end")

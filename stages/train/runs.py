@@ -31,6 +31,8 @@ class Run:
     rows: list[Row] = field(default_factory=list)
     #: The mean step time of each turn that neither warmed up nor compiled.
     turn_ms: list[float] = field(default_factory=list)
+    #: The yardstick's time after each of those turns.
+    yardsticks: list[float] = field(default_factory=list)
     #: (step, bytes) at the end of each turn since this process started.
     memory: list[tuple[int, int]] = field(default_factory=list)
     allocator: dict[str, int] = field(default_factory=dict)

@@ -46,4 +46,4 @@ def train(params: Params, ctx: Context) -> None:
             steps = turns.play(group, work, params, ctx, live, steps, deadline)
         runs += fresh
         deadline = None
-    report.conclude(params, ctx, runs, steps)
+    report.conclude(params, ctx, runs, steps, device)

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 from jobrunner.api import Context
 
+from ..common import timings
+
 _Item = TypeVar("_Item")
 _LEAK_SPANS = 4
 _LEAK_BYTES_PER_STEP = 1024
@@ -47,11 +49,10 @@ def check_leak(ctx: Context, name: str, runs: Sequence[Sequence[tuple[int, int]]
         ctx.check(f"{name}.no_leak", True, "memory between steps does not keep growing")
 
 
-def report_step_time(ctx: Context, name: str, milliseconds: Sequence[float]) -> None:
+def report_step_time(name: str, milliseconds: Sequence[float], yardsticks: Sequence[float], device: str) -> None:
     if milliseconds:
         samples = thinned(milliseconds, _TIMING_SAMPLES)
-        median = statistics.median(milliseconds)
-        ctx.metric(f"{name}.step_ms", median, unit="ms", better="lower", tolerance="10%", timing=True, samples=samples)
+        timings.report(f"{name}.step_ms", statistics.median(milliseconds), samples, yardsticks, device)
 
 
 def report_compilation(ctx: Context, name: str, figures: dict[str, Any]) -> None:

@@ -87,6 +87,24 @@ def test_a_busy_machine_is_not_a_slower_library():
     assert effects(timed(quiet), timed([60, 61, 61, 62, 63, 63, 64, 66, 70, 300])) == {"m": "regression"}
 
 
+@pytest.mark.parametrize(
+    "slowdown, yardsticks, effects_both_ways",
+    [
+        (1.5, (0.4, 0.6), ["not compared", "not compared"]),
+        (1.5, (0.4, 0.4), ["regression", "better"]),
+        (1.5, (0.6, 0.4), ["regression", "better"]),
+        (1.5, (None, 0.6), ["regression", "better"]),
+        (3.0, (0.4, 0.6), ["regression", "better"]),
+        (1.0, (0.6, 0.4), [None, None]),
+    ],
+)
+def test_a_steadily_slower_machine_is_not_a_slower_library(slowdown, yardsticks, effects_both_ways):
+    steady = [10 + step / 10 for step in range(12)]
+    base = timed(steady, yardstick_ms=yardsticks[0])
+    new = timed([slowdown * sample for sample in steady], yardstick_ms=yardsticks[1])
+    assert [effects(base, new).get("m"), effects(new, base).get("m")] == effects_both_ways
+
+
 @pytest.mark.parametrize("other", [MACHINE | {"gpu": "Card B"}, MACHINE | {"cores": "2"}, {}])
 def test_timings_from_other_hardware_do_not_fail(other):
     (change,) = compared(timed([1, 1, 1, 1, 1]), timed([9, 9, 9, 9, 9], other)).changes

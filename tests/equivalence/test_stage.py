@@ -65,7 +65,8 @@ def check(audit, name):
 def test_a_correct_kernel_passes_and_is_timed(audit):
     assert not [name for name in audit.failing("equivalence") if "/good" in name]
     assert check(audit, "judged/good")["ok"]
-    assert len(audit.record("equivalence")["metrics"]["good.candidate_ms"]["samples"]) == 30
+    timing = audit.record("equivalence")["metrics"]["good.candidate_ms"]
+    assert len(timing["samples"]) == 30 and timing["yardstick_ms"] > 0
 
 
 def test_a_failure_has_its_smallest_case_its_worst_element_and_a_script(audit):

@@ -35,6 +35,11 @@ def figure(ws, name):
     return ws.metric("memory", name)
 
 
+def test_each_timed_step_is_kept_with_the_pace_of_the_machine(run):
+    timing = run.record("memory")["metrics"]["ref.step_ms"]
+    assert len(timing["samples"]) == 4 and timing["yardstick_ms"] > 0
+
+
 def test_only_the_planted_faults_fail(run):
     assert run.failing("memory") == {
         "segfault.finished",

@@ -43,7 +43,9 @@ def test_a_hit_recompile_limit_is_explained(run):
 def test_a_late_slow_compilation_is_neither_a_stall_nor_step_time(run):
     assert all(checks_of(run, "train", "slow").values())
     assert run.metric("train", "slow.recompiles") == 1
-    assert len(run.record("train")["metrics"]["slow.step_ms"]["samples"]) == 4  # of five turns
+    timing = run.record("train")["metrics"]["slow.step_ms"]
+    assert len(timing["samples"]) == 4  # of five turns
+    assert timing["yardstick_ms"] > 0
 
 
 def test_an_arm_that_never_compiled_is_not_a_soak(run):

@@ -8,8 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from jobrunner.api import Context
-
+from ...common import timings
 from .. import Kernel
 from ..findings import Finding
 from .calls import Function, named_outputs, wants_grad
@@ -53,16 +52,15 @@ def measure(
     functions = {"candidate": candidate, "reference": reference}
     samples: dict[str, list[float]] = {role: [] for role in functions}
     upstream: dict[str, list[Tensor]] = {role: [] for role in functions}
+    yardsticks = []
     for _ in range(_WARM_UP + _SAMPLES):
+        yardsticks.append(timings.yardstick())
         for role, function in functions.items():  # in turns, so that drift hits both alike
             arguments = [value.clone() for value in values.values()]
             samples[role].append(_milliseconds(partial(_pass, function, arguments, upstream[role]), flush))
     medians = {role: statistics.median(taken[_WARM_UP:]) for role, taken in samples.items()}
     for role, median in medians.items():
-        kept = samples[role][_WARM_UP:]
-        Context().metric(
-            f"{name}.{role}_ms", median, unit="ms", better="lower", tolerance="10%", timing=True, samples=kept
-        )
+        timings.report(f"{name}.{role}_ms", median, samples[role][_WARM_UP:], yardsticks, device)
     yield Finding(
         "timed", "passed", f"{medians['candidate']:.3g} ms against {medians['reference']:.3g} ms at {case.name}"
     )
