@@ -109,6 +109,8 @@ stages:
   - name: gpt_smoke
     uses: train
     timeout: 20m
+    # Reuse freed memory: with GPT-2's vocabulary, faulting in new pages for the logits takes half the time.
+    env: {MALLOC_MMAP_MAX_: 0, MALLOC_TRIM_THRESHOLD_: 4294967296}
     with:
       device: cpu
       data: pydoc:topics
