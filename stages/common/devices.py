@@ -7,8 +7,6 @@ from typing import Literal
 from jobrunner import machine
 from jobrunner.api import Failed
 
-from .isolate import preload
-
 Device = Literal["auto", "cuda", "cpu"]
 Dtype = Literal["fp32", "bf16", "fp16"]
 TORCH_NAMES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
@@ -24,7 +22,6 @@ def ask_through_nvml() -> None:
 def choose(wanted: Device) -> Literal["cuda", "cpu"]:
     """`auto` is the GPU wherever there is one: a GPU that torch cannot use is an error, not a CPU run."""
     ask_through_nvml()
-    preload("torch")
     import torch
 
     if wanted == "cpu":

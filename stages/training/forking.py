@@ -10,6 +10,7 @@ from .settings import Workload
 
 def prepare_to_fork(workload: Workload, ctx: Context) -> str:
     """Pays for the slow imports once, and returns the device."""
+    preload("torch")
     device = devices.choose(workload.device)
     preload("torch._dynamo")  # every optimizer's constructor imports it
     ctx.info("device", machine.describe().get("gpu" if device == "cuda" else "cpu", device))
