@@ -25,11 +25,12 @@ lint: .venv/ready-for-tests
 	$(BIN)/mypy
 
 # DATA is a shard of GPT-2 tokens, and UPSTREAM a checkout of FlashOptim. By default both are the `flashoptim` job's.
+# ARGS goes to benchmarks/audit.py.
 bench: .venv/ready-for-tests
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/compare.py
 	@if $(HAS_GPU); then set -ex; \
-	$(BIN)/python benchmarks/audit.py $(if $(UPSTREAM),--upstream "$(UPSTREAM)") $(if $(DATA),--set "gpt_smoke.with.data=$(DATA)"); \
+	$(BIN)/python benchmarks/audit.py $(if $(UPSTREAM),--upstream "$(UPSTREAM)") $(if $(DATA),--set "gpt_smoke.with.data=$(DATA)") $(ARGS); \
 	$(BIN)/python benchmarks/training.py $(if $(DATA),"$(DATA)"); \
 	$(BIN)/python benchmarks/faults.py; else echo "No CUDA GPU found: the GPU tables are left out."; fi
 
