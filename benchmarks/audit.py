@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -38,33 +39,44 @@ def audits(out: Path, scratch: Path, options: list[str]) -> None:
     print(f"| Then `--only gpt_smoke` | | {rerun:.0f} s |\n")
 
 
-def plain(out: Path, scratch: Path, options: list[str], seconds: int) -> None:
-    """One pytest process with Triton's defaults and an empty cache. Its outcomes are held against the cold audit's."""
+def _serial_outcomes(part: Path) -> dict[str, str]:
+    log = part / reading.read(part).stages["suite"].logs["stdout"]
+    return {name: _OUR_WORDS.get(word, word.lower()) for name, word in _VERBOSE_LINE.findall(log.read_text())}
+
+
+def plain(folder: Path, options: list[str], seconds: int) -> None:
+    """One pytest process with Triton's defaults, for the tests that earlier parts in `folder` did not finish."""
     audit = loader.load("flashoptim")
     assert audit.upstream
+    parts = list(folder.glob("part*"))
+    finished = sum(len(_serial_outcomes(part)) for part in parts)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "unfinished.py").write_text(f"def pytest_collection_modifyitems(items): del items[:{finished}]")
     ignored = next(step.params["ignore"] for step in audit.steps if step.uses == "pytest")
     suite = {
         "name": "suite",
-        "run": f'cd "$JOBRUNNER_UPSTREAM"; pytest -v {" ".join(f"--ignore={path}" for path in ignored)}',
-        "env": {"TRITON_CACHE_AUTOTUNING": "0", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+        "run": f'cd "$JOBRUNNER_UPSTREAM"; pytest -v -p unfinished --ignore={" --ignore=".join(ignored)}',
+        "env": {"TRITON_CACHE_AUTOTUNING": "0", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": str(folder)},
         "timeout": seconds,
     }
-    job = scratch / "plain.yaml"
+    job = folder / "job.yaml"
     job.write_text(
         json.dumps({"name": "plain", "upstream": audit.upstream.spec, "stages": [{"name": "install"}, suite]})
     )
-    jobrunner(scratch / "plain", str(job), "--out", str(out / "plain"), *options)
-    record = reading.read(out / "plain").stages["suite"]
-    lines = _VERBOSE_LINE.findall((out / "plain" / record.logs["stdout"]).read_text())
-    serial = {name: _OUR_WORDS.get(word, word.lower()) for name, word in lines}
+    jobrunner(folder / "cache", str(job), "--out", str(folder / f"part{len(parts) + 1}"), *options)
+
+
+def plain_against_stage(out: Path) -> None:
+    parts = list((out / "plain").glob("part*"))
+    serial = {name: outcome for part in parts for name, outcome in _serial_outcomes(part).items()}
+    secs = sum(reading.read(part).stages["suite"].secs or 0 for part in parts)
     ours = reading.read(out / "cold").stages["pytest"]
-    assert ours.tests and ours.secs and record.secs
+    assert ours.tests and ours.secs
     outcomes = ours.tests.outcomes()
     differing = [name for name in serial if outcomes.get(name) != serial[name]]
     print("| Suite, cold | Time | Tests finished | Outcomes unlike the stage's |\n|---|---|---|---|")
-    stopped = ", then stopped" if record.status == "timeout" else ""
     unlike = " ".join([str(len(differing)), *differing[:5]])
-    print(f"| Plain pytest | {record.secs:.0f} s{stopped} | {len(serial):,} | {unlike} |")
+    print(f"| Plain pytest | {secs:.0f} s | {len(serial):,} | {unlike} |")
     print(f"| The `pytest` stage | {ours.secs:.0f} s | {len(outcomes):,} | |")
 
 
@@ -73,14 +85,18 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/bench"))
     parser.add_argument("--part", choices=["audits", "plain"], help="only this part; `plain` reads the audits' results")
     parser.add_argument("--plain-seconds", type=int, default=3600, help="stop the plain suite after this long")
+    parser.add_argument("--plain-resume", action="store_true", help="go on with a stopped plain suite, and its cache")
     parser.add_argument("--upstream")
     args, options = parser.parse_known_args()
     upstream = ["--upstream", args.upstream] if args.upstream else []
-    with tempfile.TemporaryDirectory(prefix="cache-") as scratch:
-        if args.part != "plain":
+    if args.part != "plain":
+        with tempfile.TemporaryDirectory(prefix="cache-") as scratch:
             audits(args.out, Path(scratch), [*upstream, *options])
-        if args.part != "audits":
-            plain(args.out, Path(scratch), upstream, args.plain_seconds)
+    if args.part != "audits":
+        if not args.plain_resume:
+            shutil.rmtree(args.out / "plain", ignore_errors=True)
+        plain(args.out.absolute() / "plain", upstream, args.plain_seconds)
+        plain_against_stage(args.out)
 
 
 if __name__ == "__main__":
