@@ -124,7 +124,7 @@ stages:
       gradient_scale/1e-07/*: *underflow
       gradient_scale/1e-08/*: *underflow
       gradient_scale/1e+06/*: the fp16 scale of a group overflows, and the weights become NaN
-      gradients_unchanged/*-fp32-unfused: since 0.1.4, coupled weight decay is added to the caller's fp32 gradient
+      gradients_unchanged/*-fp32-unfused: SGD, and since 0.1.4 Adam, add weight decay to the caller's fp32 gradient
       huge/*: the fused step raises OverflowError beyond 2**31 elements
 
   - name: mem_smoke
