@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from pathlib import Path
 
+from ..names import family
 from ..results import Check, ClaimRecord, Record, Results
 from . import terminal
 from .text import count, duration, figures, number, one_line, quantity, size
@@ -83,10 +84,20 @@ def print_job(results: Results, path: Path) -> None:
     terminal.say(f": {tally(results)}\nResults: {path}")
 
 
+def _listed(names: list[str]) -> list[str]:
+    """Families take turns, so that one fault with many cases does not hide the others."""
+    seen: Counter[str] = Counter()
+    turns = {}
+    for name in sorted(names):
+        seen[family(name)] += 1
+        turns[name] = seen[family(name)]
+    return sorted(sorted(turns, key=turns.__getitem__)[:_LISTED_FAILURES])
+
+
 def _print_trouble(name: str, record: Record, folder: Path) -> None:
     terminal.say(f"\n{name}: {record.status}")
-    failed = [[key, one_line(check.detail)] for key, check in failures(record).items() if not check.known]
-    terminal.table(failed[:_LISTED_FAILURES])
+    failed = {key: check for key, check in failures(record).items() if not check.known}
+    terminal.table([[key, one_line(failed[key].detail)] for key in _listed(list(failed))])
     if len(failed) > _LISTED_FAILURES:
         terminal.say("  … `jobrunner show` with the stage's name lists the rest")
     if not failed:

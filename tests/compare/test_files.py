@@ -13,6 +13,7 @@ from jobrunner.errors import UserError
 from support.workspace import shell
 
 SCHEMA = Path(__file__).parents[2] / "docs/results.schema.json"
+EXAMPLE = SCHEMA.with_name("example-results.json")
 
 
 def test_version_1_stays_readable():
@@ -33,6 +34,21 @@ def test_the_published_schema_is_current_and_fits_real_results(ws):
     jsonschema.validate(json.loads(VERSION_1.read_text()), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(ws.results() | {"status": "fine"}, schema)
+
+
+def test_the_worked_example_opens_whole():
+    jsonschema.validate(json.loads(EXAMPLE.read_text()), json.loads(SCHEMA.read_text()))
+    stages = reading.read_whole(EXAMPLE).stages
+    assert [name for name, stage in stages.items() if stage.status != "ok"] == ["equivalence"]
+    assert len(stages["pytest"].tests.outcomes()) == 6078
+
+
+def test_the_closing_table_names_every_kind_of_failure(ws):
+    assert ws.cli("show", str(EXAMPLE)) == 0
+    listed = ws.output.partition("equivalence: failed")[2]
+    for kind in ("frozen_state/", "resume/", "resume_before_first_step/", "huge_split"):
+        assert f"  {kind}" in listed
+    assert "gradient_scale" not in listed
 
 
 def test_the_older_scripts_file_is_converted():

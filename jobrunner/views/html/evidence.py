@@ -23,7 +23,7 @@ def trouble(name: str, record: Record) -> Element:
         "article.trouble",
         tag("h3", name, badge(record.status)),
         tag("p", record.reason),
-        tag("p.muted", f"Last seen at {figures(record.progress)}") if record.progress else None,
+        tag("p.muted", f"Last progress: {figures(record.progress)}") if record.progress else None,
         _checks(failures, record),
         tag("p.muted", unlisted) if (unlisted := facts.unlisted_tests(record)) else None,
         fold("End of stderr", _output(record.stderr), is_open=not failures) if record.stderr.strip() else None,
