@@ -69,14 +69,16 @@ def plain(folder: Path, options: list[str], seconds: int) -> None:
 def plain_against_stage(out: Path) -> None:
     parts = list((out / "plain").glob("part*"))
     serial = {name: outcome for part in parts for name, outcome in _serial_outcomes(part).items()}
-    secs = sum(reading.read(part).stages["suite"].secs or 0 for part in parts)
+    suites = [reading.read(part).stages["suite"] for part in parts]
+    secs = sum(suite.secs or 0 for suite in suites)
     ours = reading.read(out / "cold").stages["pytest"]
     assert ours.tests and ours.secs
     outcomes = ours.tests.outcomes()
     differing = [name for name in serial if outcomes.get(name) != serial[name]]
     print("| Suite, cold | Time | Tests finished | Outcomes unlike the stage's |\n|---|---|---|---|")
+    stopped = ", then stopped" if all(suite.status == "timeout" for suite in suites) else ""
     unlike = " ".join([str(len(differing)), *differing[:5]])
-    print(f"| Plain pytest | {secs:.0f} s | {len(serial):,} | {unlike} |")
+    print(f"| Plain pytest | {secs:.0f} s{stopped} | {len(serial):,} | {unlike} |")
     print(f"| The `pytest` stage | {ours.secs:.0f} s | {len(outcomes):,} | |")
 
 
