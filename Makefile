@@ -6,7 +6,7 @@ TORCH ?= torch==2.13.0
 
 INSTALL = $(BIN)/python -m pip install -qq -c $(LOCK)
 HAS_TORCH = -c 'import importlib.util as u; exit(not u.find_spec("torch"))'
-HAS_GPU = $(BIN)/python -c 'from jobrunner import machine; exit("gpu" not in machine.describe())'
+HAS_GPU = $(BIN)/python -c 'from jobrunner.base import machine; exit("gpu" not in machine.describe())'
 
 .PHONY: audit test lint bench lock
 

@@ -14,7 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from jobrunner import loader, reading
+from jobrunner.job import loader
+from jobrunner.records import reading
 
 _VERBOSE_LINE = re.compile(r"^(\S+::.*?) (PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)\b", re.MULTILINE)
 _OUR_WORDS = {"XFAIL": "xfailed", "XPASS": "xpassed"}

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from jobrunner import machine
-from jobrunner.results import Chart, Record, Results, Tests
+from jobrunner.base import machine
+from jobrunner.records.results import Chart, Record, Results, Tests
 
 TESTS = 60_000
 REPEATS = 5

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from jobrunner import reading
-from jobrunner.loader import shipped_jobs
+from jobrunner.job.loader import shipped_jobs
+from jobrunner.records import reading
 
 
 class Fault(NamedTuple):

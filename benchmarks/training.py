@@ -12,12 +12,13 @@ from typing import Any
 
 import torch
 
-from jobrunner import loader
-from jobrunner.stages.common import hub
+from jobrunner.job import loader
+from jobrunner.sources import hub
+from jobrunner.stages.train import shards
 from jobrunner.stages.train.settings import Params
-from jobrunner.stages.training import build, shards
-from jobrunner.stages.training.settings import GPT2_VOCAB
-from jobrunner.stages.training.windows import Windows
+from jobrunner.stages.train.windows import Windows
+from jobrunner.stages.workload import build
+from jobrunner.stages.workload.settings import GPT2_VOCAB
 
 RECIPE = {"betas": [0.9, 0.95], "weight_decay": 0.1, "fused": True}
 SEEDS = [0, 1, 2]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, SupportsFloat
 
-from .events import emit as _emit
+from .sdk.events import emit as _emit
 
 __all__ = ["Context", "Failed", "Skipped"]
 

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from jobrunner import machine
+from jobrunner.base import machine
 from support.workspace import Workspace
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)

@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 from packaging.version import Version
 
 from ..api import Failed
-from ..errors import UserError
-from ..stages.install import index, web
-from ..upstream import Upstream
+from ..base.errors import UserError
+from ..sources import index, web
+from ..sources.upstream import Upstream
 
 Commit = tuple[str, list[str], str]  # its id, parents and subject
 

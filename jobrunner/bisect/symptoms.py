@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from .. import patterns
+from ..base import patterns
 from ..compare import Change, Run, compare, outcomes
 from ..compare.model import ABSENT
 from ..compare.stages import ran, reached_its_end
-from ..results import Record, Results
+from ..records.results import Record, Results
 from .search import Verdict
 
 _SHOWS_NOTHING = (ABSENT, "skipped", "xfailed", "unjudged", "blocked")

@@ -10,10 +10,10 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from . import __version__
-from .errors import UserError
-from .redact import Redactor
-from .views import terminal
+from .. import __version__
+from ..base.errors import UserError
+from ..base.redact import Redactor
+from ..report import terminal
 
 COMMANDS = {
     "run": "run a job's stages",
@@ -47,7 +47,7 @@ def _dispatch(argv: Sequence[str]) -> int:
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         if name in argv[:1]:
             gc.disable()  # what is imported lives to the end: scanning it, now and at exit, is a tenth of a short run
-            module = importlib.import_module(f"jobrunner.commands.{name}")
+            module = importlib.import_module(f"jobrunner.cli.commands.{name}")
             gc.freeze()
             gc.enable()
             module.configure(command)

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .. import legacy
-from ..names import flattened
-from ..results import Record, Results
+from ..base.names import flattened
+from ..records import legacy
+from ..records.results import Record, Results
 from .model import Difference
 
 _HARDWARE = ("gpu", "cpu", "cores", "device")

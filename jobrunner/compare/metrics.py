@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..results import Metric, Record
-from ..verdict import out_of_bounds
-from ..views.text import number, quantity
+from ..base.text import number, quantity
+from ..records.results import Metric, Record
+from ..run.verdict import out_of_bounds
 from .conditions import same_hardware
 from .model import ABSENT, Change, Effect
 from .ranks import chance_of_exceeding

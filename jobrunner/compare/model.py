@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from ..results import Results
+from ..records.results import Results
 
 Effect = Literal["regression", "fixed", "better", "changed", "not compared"]
 Kind = Literal["stage", "claim", "check", "test", "metric"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from ..results import FAILING_TESTS, Check, Record
+from ..records.results import FAILING_TESTS, Check, Record
 from .model import ABSENT, Change, Effect, Kind
 
 PASSING = frozenset({"ok", "passed", "flaky", "xpassed"})

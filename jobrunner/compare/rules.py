@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from .. import patterns, spec
-from ..errors import UserError, suggest
-from ..results import Results
+from ..base import patterns, quantities
+from ..base.errors import UserError, suggest
+from ..records.results import Results
 
 
 def apply(assignment: str, runs: Sequence[Results]) -> None:
@@ -16,7 +16,7 @@ def apply(assignment: str, runs: Sequence[Results]) -> None:
     if rule == "better" and typed not in ("lower", "higher"):
         raise UserError(f"--set {assignment}: better is lower or higher")
     try:
-        value = spec.tolerance(typed) if rule == "tolerance" else typed
+        value = quantities.tolerance(typed) if rule == "tolerance" else typed
     except ValueError as error:
         raise UserError(f"--set {assignment}: {error}") from None
 

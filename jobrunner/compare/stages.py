@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from .. import legacy
-from ..results import Record, Results
-from ..views.text import count
+from ..base.text import count
+from ..records import legacy
+from ..records.results import Record, Results
 from . import conditions, metrics, outcomes
 from .model import ABSENT, Change, Comparison, Effect, Kind, Run
 

@@ -4,11 +4,11 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .base import Host
+    from .backends.base import Host
 
 NAMES = ("hf", "docker", "slurm", "sky")
 
 
 def named(name: str) -> "Host":
-    host: Host = importlib.import_module(f"{__name__}.{name}").HOST
+    host: Host = importlib.import_module(f"{__name__}.backends.{name}").HOST
     return host

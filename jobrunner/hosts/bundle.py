@@ -13,17 +13,18 @@ from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import Requirement
 
-from .. import fingerprint, loader, reading
-from ..loader import Audit, Step
-from ..params import Mentions
-from ..redact import Redactor
-from ..results import Results
-from ..upstream import Upstream
-from ..views.text import count, size
+from ..base.redact import Redactor
+from ..base.text import count, size
+from ..job import fingerprint, loader
+from ..job.loader import Audit, Step
+from ..records import reading
+from ..records.results import Results
+from ..sdk.params import Mentions
+from ..sources.upstream import Upstream
 from . import order
-from .base import call
+from .backends.base import call
 from .packing import Packing
-from .remote import EARLIER, FILES
+from .remote.container import EARLIER, FILES
 
 _PACKAGES = ("jobrunner", "jobrunner.stages", "jobrunner.jobs")
 
@@ -58,7 +59,7 @@ class Bundle:
         for package in _PACKAGES:
             folder = Path(importlib.import_module(package).__path__[0])
             self.packing.add_folder(package.replace(".", "/"), folder, ignoring=False)
-        self.packing.add("__main__.py", Path(__file__).with_name("boot.py"))
+        self.packing.add("__main__.py", Path(__file__).parent / "remote/boot.py")
         self.packing.left_out.clear()
         self._installation = set(self.packing.entries)
 

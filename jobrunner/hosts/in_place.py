@@ -5,8 +5,9 @@ import sys
 import time
 from pathlib import Path
 
-from .. import signals
-from . import mirror, order, remote
+from ..base import signals
+from . import order
+from .remote import container, mirror
 
 
 def main(spool: Path, index: int, restarts: int) -> int:
@@ -15,8 +16,8 @@ def main(spool: Path, index: int, restarts: int) -> int:
     shutil.rmtree(ending, ignore_errors=True)  # that of the run before a requeue
     ordered = order.loads((spool / order.FILE_NAME).read_text())
     revision = ordered.revisions[index]
-    audit = remote.within_limit(ordered.audit(revision, Path("/")), ordered.limit, time.time() - began)
-    code = remote.execute(ordered, revision, audit, Path(revision.folder), restarted=restarts > 0)
+    audit = container.within_limit(ordered.audit(revision, Path("/")), ordered.limit, time.time() - began)
+    code = container.execute(ordered, revision, audit, Path(revision.folder), restarted=restarts > 0)
     with signals.deferred():
         mirror.write_snapshot(ending, 1, mirror.Snapshot(exit_code=code))
     return code

@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel
 
-from ..loader import Audit, Step
-from ..params import Mentions
-from ..plan import Selection
-from ..redact import Redactor
-from ..spec import Job
-from ..upstream import Upstream
+from ..base.redact import Redactor
+from ..job.loader import Audit, Step
+from ..job.spec import Job
+from ..run.plan import Selection
+from ..sdk.params import Mentions
+from ..sources.upstream import Upstream
 
 FILE_NAME = "order.json"
 _SECRET_KEY = "$secret"

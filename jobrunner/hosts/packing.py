@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from ..digests import is_generated
-from ..errors import UserError
-from ..views.text import size
+from ..base.digests import is_generated
+from ..base.errors import UserError
+from ..base.text import size
 
 MOST_BYTES = 1 << 30
 MOST_FILES = 50_000

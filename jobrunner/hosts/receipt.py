@@ -8,9 +8,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from .. import digests, reading
-from ..errors import UserError
-from ..store import saving, write_atomically
+from ..base import digests
+from ..base.errors import UserError
+from ..records import reading
+from ..records.store import saving, write_atomically
 from . import NAMES
 
 FILE_NAME = "submission.json"

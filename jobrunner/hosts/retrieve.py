@@ -9,16 +9,18 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from .. import digests, reading
-from ..errors import StorageError
-from ..store import Store, saving, write_atomically
-from ..views import summary, terminal
-from ..views.text import count
-from . import marks, mirror, named
+from ..base import digests
+from ..base.errors import StorageError
+from ..base.text import count
+from ..records import reading
+from ..records.store import Store, saving, write_atomically
+from ..report import summary, terminal
+from . import log_transport, named
 from . import receipt as receipts
-from .base import HostError, State
-from .mirror import Snapshot
+from .backends.base import HostError, State
 from .receipt import Receipt
+from .remote import mirror
+from .remote.mirror import Snapshot
 
 # A mount may still be flushing, or a shared disk caching, when its host says that the job is over.
 _PAUSES = (1, 2, 4, 8, 15, 30)
@@ -42,7 +44,7 @@ def _gather(
     receipt: Receipt, state: State, log: Sequence[str], staging: Path
 ) -> tuple[Snapshot | None, HostError | None]:
     """What the host stored, completed by the copy in the log."""
-    packed = marks.decode(receipt.name, log)
+    packed = log_transport.decode(receipt.name, log)
     for tries, pause in enumerate((*_PAUSES, 0), 1):
         failure = None
         try:

@@ -12,18 +12,20 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
-from .. import digests, reading, runner
-from ..commands import options
-from ..commands.options import Target
-from ..errors import UserError
-from ..loader import Audit
-from ..redact import Redactor
-from ..results import Results
-from ..store import Store, saving
-from ..views import terminal
+from ..base import digests
+from ..base.errors import UserError
+from ..base.redact import Redactor
+from ..cli.commands import options
+from ..cli.commands.options import Target
+from ..job.loader import Audit
+from ..records import reading
+from ..records.results import Results
+from ..records.store import Store, saving
+from ..report import terminal
+from ..run import runner
 from . import named, order, watch
 from . import receipt as receipts
-from .base import BUNDLE, Host, HostError, Refused, Request, Unanswered
+from .backends.base import BUNDLE, Host, HostError, Refused, Request, Unanswered
 from .bundle import Bundle
 from .order import Order, Revision
 from .receipt import Receipt

@@ -7,13 +7,13 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from .. import signals
-from ..errors import StorageError, UserError
-from ..redact import Redactor
-from ..views import terminal
-from . import homecoming, marks, named
+from ..base import signals
+from ..base.errors import StorageError, UserError
+from ..base.redact import Redactor
+from ..report import terminal
+from . import log_transport, named, retrieve
 from . import receipt as receipts
-from .base import HostError, State
+from .backends.base import HostError, State
 from .receipt import Receipt
 
 _LONGEST_PAUSE = 5
@@ -81,7 +81,7 @@ class Follower:
         self.failing_since: float | None = None
 
     def say(self, line: str) -> None:
-        if marks.MARK not in line:
+        if log_transport.MARK not in line:
             terminal.say(self.label + self.redactor.text(line))
 
     def read_log(self) -> None:
@@ -116,7 +116,7 @@ class Follower:
 
     def settle(self) -> None:
         assert self.state
-        homecoming.settle(self.receipt, self.state, self.lines)
+        retrieve.settle(self.receipt, self.state, self.lines)
 
 
 def check_reachable(watched: Sequence[Receipt]) -> None:
@@ -150,7 +150,7 @@ def conclude(watched: Sequence[Receipt]) -> int:
     for folder in folders:
         terminal.say(f"Results are in {folder}")
     if len(folders) == len(watched) > 1 and len({each.submission for each in watched}) == 1:
-        from ..commands.compare import print_comparison
+        from ..cli.commands.compare import print_comparison
 
         terminal.say()
         print_comparison(folders)

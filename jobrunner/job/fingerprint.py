@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from . import digests
+from ..base import digests
 from .loader import Audit, Step
 from .spec import BUILTINS
 

@@ -9,12 +9,14 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from . import limits, overrides, upstream, yamlfile
-from .errors import UserError, suggest
-from .params import Mentions
+from ..base import limits
+from ..base.errors import UserError, suggest
+from ..sdk.params import Mentions
+from ..sources import upstream
+from ..sources.upstream import Upstream
+from . import overrides, yamlfile
 from .problems import Problems
 from .spec import BUILTINS, Job, Stage
-from .upstream import Upstream
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from ..base.errors import UserError, suggest
 from . import yamlfile
-from .errors import UserError, suggest
 from .spec import Job, Stage
 from .yamlfile import Mapping, Sequence
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from .errors import UserError, suggest
-from .params import bare
+from ..base.errors import UserError, suggest
+from ..sdk.params import bare
 
 Place = Sequence[str | int]
 _SHOWN = 50

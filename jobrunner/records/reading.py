@@ -7,9 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from . import legacy, spec
-from .digests import LOCK_NAME
-from .errors import UserError
+from ..base import quantities
+from ..base.digests import LOCK_NAME
+from ..base.errors import UserError
+from . import legacy
 from .results import SCHEMA_VERSION, Results
 
 FILE_NAME = "results.json"
@@ -78,7 +79,7 @@ def _validate(path: Path, data: Any) -> Results:
     for stage, record in results.stages.items():
         for name, metric in record.metrics.items():
             try:
-                metric.tolerance = None if metric.tolerance is None else spec.tolerance(metric.tolerance)
+                metric.tolerance = None if metric.tolerance is None else quantities.tolerance(metric.tolerance)
             except ValueError as error:
                 raise _damaged(path, f"stages.{stage}.metrics.{name}", str(error)) from None
     return results

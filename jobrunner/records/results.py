@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 SCHEMA_VERSION = 1
 Status = Literal["ok", "failed", "crashed", "timeout", "interrupted", "blocked", "skipped", "pending", "running"]
 TestOutcome = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed", "flaky"]
+CheckState = Literal["passed", "failed", "known", "unjudged"]
 FAILING_TESTS = ("failed", "error")
 Number = Annotated[float, WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]})]
 _UNPACKED_BYTES = 256 << 20
@@ -29,6 +30,30 @@ class Check(Model):
     detail: str = ""
     known: str | None = _omitted(None)
     data: dict[str, Any] = _omitted({})
+
+    @property
+    def state(self) -> CheckState:
+        """A check whose cases were all refused, vacuous or not run has `ok` set, yet shows nothing."""
+        if not self.ok:
+            return "known" if self.known else "failed"
+        return "unjudged" if self.data.get("unjudged") else "passed"
+
+
+class Fault(Model):
+    """One cause of failing checks or tests."""
+
+    title: str
+    severity: Literal["wrong", "crash", "contract"]
+    checks: list[str]
+    known: str | None = None
+    reproducer: str | None = None
+    key: str = Field(default="", description="The same for the same fault in another run.")
+    needs: list[str] = _omitted([])
+    regardless: list[str] = _omitted([])
+    smallest: str = _omitted("")
+    detail: str = _omitted("")
+    traceback: str = _omitted("")
+    accept: dict[str, dict[str, Any]] = _omitted({})
 
 
 class Metric(Model):
@@ -106,9 +131,11 @@ class Record(Model):
     checks: dict[str, Check] = {}
     metrics: dict[str, Metric] = {}
     artifacts: list[str] = []
+    faults: list[Fault] = Field(default=[], description="The causes of the failing checks and tests, worst first.")
     uses: str | None = _omitted(None)
     tests: Tests | None = _omitted(None)
     charts: dict[str, Chart] = _omitted({})
+    sketches: dict[str, str] = _omitted({})
     info: dict[str, Any] = _omitted({})
     notes: list[str] = _omitted([])
     progress: dict[str, Any] = _omitted({})

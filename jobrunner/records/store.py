@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ..base.digests import LOCK_NAME
+from ..base.errors import StorageError, UserError
 from . import reading
-from .digests import LOCK_NAME
-from .errors import StorageError, UserError
 from .results import Attempt, Record, Results
 
 _REMEDIES = {

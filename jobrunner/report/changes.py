@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..base.names import family
+from ..base.text import count, one_line
 from ..compare import Change, Comparison
 from ..compare.model import ABSENT, Effect
 from ..compare.outcomes import FAILING
-from ..names import family
-from .text import count, one_line
 
 DIFFERENCES = "Differs besides the upstream"
 CHANGE_COLUMNS = ("Stage", "What", "Change", "Detail")

@@ -1,6 +1,6 @@
 """Writing a whole document to stdout."""
 
-from ..errors import UserError
+from ..base.errors import UserError
 
 _STDOUT = 1
 

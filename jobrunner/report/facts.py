@@ -2,9 +2,9 @@
 
 import time
 
-from ..results import Check, Record, Results
+from ..base.text import count, duration
+from ..records.results import Check, Record, Results
 from . import summary
-from .text import count, duration
 
 TROUBLE = ("failed", "crashed", "timeout", "interrupted")
 _MACHINE = {"gpu": "GPU", "driver": "Driver", "cpu": "CPU", "cores": "Cores", "python": "Python"}

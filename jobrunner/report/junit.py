@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, indent, tostring
 
+from ..base.markup import tag
+from ..base.text import one_line
 from ..compare import Comparison, outcomes
-from ..results import Check, Record, Results
+from ..records.results import Check, Record, Results
 from . import changes
-from .markup import tag
-from .text import one_line
 
 _CHILDREN = {
     **dict.fromkeys(("ok", "passed", "flaky", "xpassed")),

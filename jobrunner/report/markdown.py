@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..base.text import count, duration, inert, one_line
 from ..compare import Comparison
-from ..results import Record, Results
+from ..records.results import Record, Results
 from . import changes, facts, summary
-from .text import count, duration, inert, one_line
 
 _COMMENT_CHARS = 65_000
 _LISTED_FAILURES = 15

@@ -4,10 +4,10 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from ..names import family
-from ..results import Check, ClaimRecord, Record, Results
+from ..base.names import family
+from ..base.text import count, duration, figures, number, one_line, quantity, size
+from ..records.results import Check, ClaimRecord, Record, Results
 from . import terminal
-from .text import count, duration, figures, number, one_line, quantity, size
 
 _TROUBLE = ("failed", "crashed", "timeout", "interrupted")
 _LISTED_FAILURES = 8

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO
 
-from .text import inert
+from ..base.text import inert
 
 _COLOURS = {
     **dict.fromkeys(("ok", "holds", "fixed", "better"), "32"),

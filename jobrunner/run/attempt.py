@@ -10,18 +10,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import causes, launch, limits, machine, tree, verdict
-from .errors import StorageError
+from ..base import causes, limits, machine, tree
+from ..base.errors import StorageError
+from ..base.redact import Redactor
+from ..base.signals import STOPPING, Interruption
+from ..base.text import duration, figures, size
+from ..job.loader import Audit, Step
+from ..records.reading import ABANDONED
+from ..records.results import Record, Status, Usage
+from ..records.store import Store, saving
+from . import launch, verdict
 from .evidence import Evidence, Lines, Tail
-from .loader import Audit, Step
 from .logs import AppendedFile, Log, last_text
 from .process import Exit, Supervisor
-from .reading import ABANDONED
-from .redact import Redactor
-from .results import Record, Status, Usage
-from .signals import STOPPING, Interruption
-from .store import Store, saving
-from .views.text import duration, figures, size
 
 _TICK_SECONDS = 0.1
 _BUSY_GPU_BYTES = 256 << 20

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from . import patterns
-from .results import ClaimRecord, Record
-from .spec import Claim
+from ..base import patterns
+from ..job.spec import Claim
+from ..records.results import ClaimRecord, Record
 from .verdict import out_of_bounds
 
 

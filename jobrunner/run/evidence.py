@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from . import limits, spec
-from .names import flattened
-from .redact import Redactor
-from .results import Chart, Check, Metric
+from ..base import limits, quantities
+from ..base.names import flattened
+from ..base.redact import Redactor
+from ..records.results import Chart, Check, Metric
 
 _DETAIL_CHARS = 4000
 _NOT_FINITE = ("nan", "inf", "-inf", "infinity", "-infinity")
@@ -152,7 +152,9 @@ class Evidence:
 
     def _on_metric(self, name: str, tolerance: Any = None, **fields: Any) -> None:
         _room(self.metrics, name, limits.METRICS, "metrics")
-        self.metrics[str(name)] = Metric(tolerance=None if tolerance is None else spec.tolerance(tolerance), **fields)
+        self.metrics[str(name)] = Metric(
+            tolerance=None if tolerance is None else quantities.tolerance(tolerance), **fields
+        )
 
     def _on_curve(self, chart: str, line: str, points: Any, **labels: Any) -> None:
         earlier = self.charts[str(chart)].lines if str(chart) in self.charts else {}

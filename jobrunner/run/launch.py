@@ -8,12 +8,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from . import digests, events, machine
-from .loader import Audit, Step
-from .results import Record
-from .spec import BUILTINS
+from ..base import digests, machine
+from ..job.loader import Audit, Step
+from ..job.spec import BUILTINS
+from ..records.results import Record
+from ..sdk import events
 
-_HOOK = str(Path(__file__).with_name("hook"))
+_HOOK = str(Path(__file__).parents[1] / "sdk/hook")
 # What an outer jobrunner set for the stage that runs this one.
 _INHERITED = ("JOBRUNNER_UPSTREAM", "JOBRUNNER_PREVIOUS", "JOBRUNNER_ENVIRONMENT", "JOBRUNNER_SOURCE")
 
@@ -110,4 +111,4 @@ def command(step: Step, channels: Channels, environment: dict[str, Any] | None) 
     typed = step.params if module else step.stage.params
     request.write_text(json.dumps({"uses": step.uses, "module": module, "params": step.params, "typed": typed}))
     python = f"{environment['folder']}/venv/bin/python" if environment else sys.executable
-    return [python, "-P", "-m", "jobrunner.worker", str(request)]
+    return [python, "-P", "-m", "jobrunner.sdk.worker", str(request)]

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..results import Record, Results
-from ..runner import Observer
-from . import summary, terminal, text
+from ..base import text
+from ..records.results import Record, Results
+from ..report import summary, terminal
+from .runner import Observer
 
 _PIPE_SECONDS = 15
 _SPINNER = "|/-\\"

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from . import limits
-from .errors import StorageError
-from .redact import Redactor, Stream
-from .store import saving
+from ..base import limits
+from ..base.errors import StorageError
+from ..base.redact import Redactor, Stream
+from ..records.store import saving
 
 
 class AppendedFile:

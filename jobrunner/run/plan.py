@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from .errors import UserError, suggest
-from .loader import Step
-from .results import Record
+from ..base.errors import UserError, suggest
+from ..job.loader import Step
+from ..records.results import Record
 
 
 @dataclass(frozen=True)

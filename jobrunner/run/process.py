@@ -15,11 +15,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from . import supervisor, tree
-from .errors import StorageError
+from ..base import tree
+from ..base.errors import StorageError
+from . import supervisor
 
 Sink = Callable[[bytes], None]
-_START = "import sys; sys.path.append(sys.argv.pop(1)); from jobrunner.supervisor import main; main()"
+_START = "import sys; sys.path.append(sys.argv.pop(1)); from jobrunner.run.supervisor import main; main()"
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Supervisor:
 
     def _launch(self) -> None:
         self._channel, theirs = socket.socketpair()
-        packages = str(Path(__file__).parent.parent)
+        packages = str(Path(__file__).parents[2])
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", "-c", _START, packages, str(theirs.fileno()), str(self.scratch)],

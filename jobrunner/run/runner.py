@@ -11,14 +11,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from . import __version__, claims, digests, fingerprint, launch, machine, plan, signals
+from .. import __version__
+from ..base import digests, machine, signals
+from ..base.errors import UserError
+from ..base.redact import Redactor
+from ..job import fingerprint
+from ..job.loader import Audit, Step
+from ..records.results import ClaimRecord, Record, Results, Status, UpstreamRecord
+from ..records.store import Store
+from . import claims, launch, plan
 from .attempt import Attempt, Surroundings, recover
-from .errors import UserError
-from .loader import Audit, Step
 from .process import Supervisor
-from .redact import Redactor
-from .results import ClaimRecord, Record, Results, Status, UpstreamRecord
-from .store import Store
 
 
 class Observer:
@@ -86,7 +89,7 @@ def run(
 def _prefetch(audit: Audit, later: Sequence[Step], stack: ExitStack) -> None:
     """Download while earlier stages run. A failure is left for the stage that needs the file to report."""
     if urls := sorted({url for step in later for url in step.mentions.remote if url.startswith("hf://")}):
-        argv = [sys.executable, "-P", "-m", "jobrunner.stages.common.hub", *urls]
+        argv = [sys.executable, "-P", "-m", "jobrunner.sources.hub", *urls]
         env = {**os.environ, **audit.job.env, "JOBRUNNER_CACHE": str(machine.cache_folder())}
         stack.enter_context(closing(Supervisor())).start(argv, audit.folder, env, lambda _: None, lambda _: None)
 

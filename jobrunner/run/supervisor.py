@@ -9,7 +9,7 @@ import socket
 import sys
 import time
 
-from . import tree
+from ..base import tree
 
 GRACE_SECONDS = 2.0
 # A process stuck in a driver call cannot be killed; the job must still go on.

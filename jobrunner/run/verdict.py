@@ -6,11 +6,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import causes, limits, patterns
+from ..base import causes, limits, patterns
+from ..job.spec import Stage
+from ..records.results import FAILING_TESTS, Check, Metric, Status, Tests
 from .evidence import Evidence
 from .process import Exit
-from .results import FAILING_TESTS, Check, Metric, Status, Tests
-from .spec import Stage
 
 # bash reports a child that died on one of these as 128 + N.
 _FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGKILL)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..results import Results
-from ..runner import Observer
-from ..store import write_atomically
-from . import terminal
-from .text import one_line
+from ..base.text import one_line
+from ..records.results import Results
+from ..records.store import write_atomically
+from ..report import terminal
+from .runner import Observer
 
 FILE_NAME = "report.html"
 
@@ -21,7 +21,7 @@ class LeaveReport(Observer):
 
     def job_ended(self, results: Results, folder: Path) -> None:
         try:
-            from .html import run
+            from ..report.html import run
 
             write_atomically(folder / FILE_NAME, run.render(results).encode())
             terminal.say(f"Report:  {terminal.short(folder / FILE_NAME)}")

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from .errors import suggest
+from ..base.errors import suggest
+from ..base.quantities import seconds
 
 
 class Settings:
@@ -85,6 +86,8 @@ ONE_OR_MORE = Before(lambda value, _: [value] if isinstance(value, str) else val
 Location = Annotated[str, Before(_location)]
 #: A Python object, as file.py:name or module:name.
 Ref = Annotated[str, Before(_reference)]
+#: Seconds, or 90s, 15m, 1h30m.
+Duration = Annotated[float, Before(lambda value, _: seconds(value))]
 Texts = Annotated[list[str], ONE_OR_MORE]
 Locations = Annotated[list[Location], ONE_OR_MORE]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .api import Failed
-from .errors import suggest
+from ..api import Failed
+from ..base.errors import suggest
 
 _loaded: dict[Path, ModuleType] = {}
 

@@ -9,7 +9,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from .api import Context, Failed, Skipped
+from ..api import Context, Failed, Skipped
 from .events import emit
 from .params import rebuild
 from .refs import load_file

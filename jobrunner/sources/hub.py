@@ -5,8 +5,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from jobrunner import digests, machine
-from jobrunner.api import Failed
+from ..api import Failed
+from ..base import digests, machine
 
 _URL = re.compile(r"hf://(?:(dataset|space)s/)?([\w.-]+/[\w.-]+)@([^/]+)/([^#]+)(?:#sha256=([0-9a-f]{64}))?")
 

@@ -18,8 +18,7 @@ from packaging.tags import sys_tags
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
-from jobrunner.api import Failed
-
+from ..api import Failed
 from . import web
 
 

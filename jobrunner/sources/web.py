@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import requests
 
-from jobrunner import digests, limits
-from jobrunner.api import Failed
+from ..api import Failed
+from ..base import digests, limits
 
 T = TypeVar("T")
 _TRIES = 5

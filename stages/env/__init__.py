@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from jobrunner.api import Context
-from jobrunner.params import Settings, Texts
+from jobrunner.sdk.params import Settings, Texts
 
-from ..common.devices import Device
+from ..shared.devices import Device
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Params(Settings):
 
 
 def run(params: Params, ctx: Context) -> None:
-    from ..common.isolate import preload
+    from ..shared.isolate import preload
     from . import host
 
     host.record(ctx)

@@ -9,11 +9,11 @@ from functools import partial
 
 import torch
 
-from jobrunner import machine
 from jobrunner.api import Context, Failed
+from jobrunner.base import machine
 
-from ..common import devices
-from ..common.isolate import run_isolated
+from ..shared import devices
+from ..shared.isolate import run_isolated
 from . import Params, compatibility
 
 _PATIENCE_SECONDS = 180

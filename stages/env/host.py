@@ -7,8 +7,8 @@ import shutil
 from importlib import metadata
 from pathlib import Path
 
-from jobrunner import machine
 from jobrunner.api import Context
+from jobrunner.base import machine
 
 from . import Params
 

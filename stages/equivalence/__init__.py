@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from jobrunner.api import Context
-from jobrunner.errors import suggest
-from jobrunner.params import ONE_OR_MORE, Before, Ref, Settings, Texts
+from jobrunner.base.errors import suggest
+from jobrunner.sdk.params import ONE_OR_MORE, Before, Duration, Ref, Settings, Texts
 
-from ..common.devices import TORCH_NAMES, Device, Dtype
+from ..shared.devices import TORCH_NAMES, Device, Dtype
 
 GRAD_OUTPUT = "grad_output"
 _SHAPE_ALONE = Before(lambda value, _: {"shape": value} if isinstance(value, list) else value, also="list")
@@ -93,7 +93,7 @@ class Params(Settings):
     checks: dict[str, CustomCheck] = field(default_factory=dict)
     device: Device = "auto"
     seed: int = 0
-    case_timeout: float = field(default=120, metadata={"gt": 0})
+    case_timeout: Duration = 120
     workers: int | None = field(default=None, metadata={"ge": 1, "le": 256})
 
     def __post_init__(self) -> None:
@@ -102,7 +102,7 @@ class Params(Settings):
 
 
 def run(params: Params, ctx: Context) -> None:
-    from ..common.isolate import preload
+    from ..shared.isolate import preload
 
     preload("torch")
     from .stage import compare

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from jobrunner.api import Context
-from jobrunner.refs import load
+from jobrunner.sdk.refs import load
 
-from ..common import triton_sharing
+from ..shared import triton_sharing
 from . import CustomCheck
 from .findings import Finding
 from .lanes import Lane, Task

@@ -8,8 +8,8 @@ from functools import partial
 
 import torch
 
-from ..common import devices
-from ..common.isolate import Child, Ending, Link, describe, wait_for_any
+from ..shared import devices
+from ..shared.isolate import Child, Ending, Link, describe, wait_for_any
 from .findings import Finding
 
 # A candidate that hangs on every case would otherwise hold the GPU for the sum of their timeouts.

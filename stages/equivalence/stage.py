@@ -3,8 +3,8 @@ from functools import partial
 
 from jobrunner.api import Context
 
-from ..common import devices, triton_sharing
-from ..common.isolate import preload
+from ..shared import devices, triton_sharing
+from ..shared.isolate import preload
 from . import Params, custom, lanes
 from .kernels import planning as kernels
 from .kernels import reproducer

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from jobrunner.api import Context
-from jobrunner.params import Locations, Settings, Texts
+from jobrunner.sdk.params import Locations, Settings, Texts
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from jobrunner import machine
 from jobrunner.api import Failed
+from jobrunner.base import machine
 
 MARKER = "installed.json"
 

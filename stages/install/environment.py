@@ -17,8 +17,8 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from jobrunner import digests
 from jobrunner.api import Failed
+from jobrunner.base import digests
 
 HOST_OWNED = ("torch", "triton")
 # Left alone, these commands would run in the host's Python, without the upstream.

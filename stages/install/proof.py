@@ -9,8 +9,8 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from jobrunner import causes, digests
 from jobrunner.api import Context
+from jobrunner.base import causes, digests
 
 from .environment import Environment
 

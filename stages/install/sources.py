@@ -12,12 +12,12 @@ from urllib.parse import unquote, urlsplit
 
 from packaging.version import Version
 
-from jobrunner import digests
 from jobrunner.api import Context, Failed
-from jobrunner.upstream import Upstream
+from jobrunner.base import digests
+from jobrunner.sources import hub, index, web
+from jobrunner.sources.upstream import Upstream
 
-from ..common import hub
-from . import archives, cache, index, web
+from . import archives, cache
 from .environment import pip
 
 

@@ -4,9 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from jobrunner import digests
 from jobrunner.api import Context, Failed
-from jobrunner.upstream import Upstream
+from jobrunner.base import digests
+from jobrunner.sources.upstream import Upstream
 
 from . import Params, cache, proof, sources
 from .environment import Environment

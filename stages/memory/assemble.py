@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from jobrunner.api import Failed
 
-from ..training import build
-from ..training.settings import GPT2_VOCAB
+from ..workload import build
+from ..workload.settings import GPT2_VOCAB
 from .settings import Params, Variant
 
 

@@ -12,14 +12,14 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from jobrunner import causes
 from jobrunner.api import Failed
+from jobrunner.base import causes
 
-from ..common.isolate import Link
-from ..common.timings import yardstick
-from ..training import allocator, compiling
-from ..training.learner import Learner
-from ..training.settings import GPT2_VOCAB
+from ..shared.isolate import Link
+from ..shared.timings import yardstick
+from ..workload import allocator, compiling
+from ..workload.learner import Learner
+from ..workload.settings import GPT2_VOCAB
 from .assemble import assemble
 from .settings import Params, Variant
 

@@ -12,8 +12,8 @@ from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
-from jobrunner import causes, machine
 from jobrunner.api import Failed
+from jobrunner.base import causes, machine
 
 _BLAME_SECONDS = 2
 

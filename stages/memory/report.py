@@ -8,7 +8,7 @@ from typing import Any
 
 from jobrunner.api import Context
 
-from ..training import findings
+from ..workload import findings
 from .settings import Params
 
 _HELD = ("params", "grads", "optimizer")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..training.settings import Method, Workload, above, at_least, check_names
+from ..workload.settings import Method, Workload, above, at_least, check_names
 
 
 @dataclass(frozen=True)

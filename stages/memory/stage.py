@@ -6,8 +6,8 @@ from contextlib import ExitStack, closing
 
 from jobrunner.api import Context, Failed
 
-from ..common.isolate import Child, Link, preload, wait_for_any
-from ..training.forking import prepare_to_fork
+from ..shared.isolate import Child, Link, preload, wait_for_any
+from ..workload.forking import prepare_to_fork
 from . import report
 from .report import Measured
 from .settings import Params

@@ -4,8 +4,8 @@ import os
 import sys
 from typing import Literal
 
-from jobrunner import machine
 from jobrunner.api import Failed
+from jobrunner.base import machine
 
 Device = Literal["auto", "cuda", "cpu"]
 Dtype = Literal["fp32", "bf16", "fp16"]

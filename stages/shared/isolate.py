@@ -18,8 +18,8 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any, Literal, NoReturn
 
-from jobrunner import causes, machine, tree
 from jobrunner.api import Failed
+from jobrunner.base import causes, machine, tree
 
 _EXIT_SECONDS = 5
 

@@ -8,7 +8,7 @@ import statistics
 import time
 from collections.abc import Sequence
 
-from jobrunner.events import emit
+from jobrunner.sdk.events import emit
 
 # On rented cores, two runs of the same code differ by over a third even when their yardsticks agree.
 _TOLERANCES = {"cuda": "10%", "cpu": "50%"}

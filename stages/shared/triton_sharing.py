@@ -16,7 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from jobrunner import digests
+from jobrunner.base import digests
 
 _TIMED_CALLS = 3
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from jobrunner.api import Context
-from jobrunner.params import Settings, Texts
+from jobrunner.sdk.params import Settings, Texts
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from jobrunner.api import Context
-from jobrunner.events import emit
-from jobrunner.views.text import inert
+from jobrunner.base.text import inert
+from jobrunner.sdk.events import emit
 
 FILE_NAME = "outcomes.jsonl"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from jobrunner.api import Failed
 
-from ..common.isolate import Child, Ending, wait_for_any
+from ..shared.isolate import Child, Ending, wait_for_any
 from . import schedule, worker
 from .ledger import Ledger, Outcome
 

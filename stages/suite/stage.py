@@ -4,11 +4,11 @@ import re
 import sys
 from pathlib import Path
 
-from jobrunner import machine, patterns
 from jobrunner.api import Context
+from jobrunner.base import machine, patterns
 
-from ..common import devices, triton_sharing
-from ..common.isolate import preload
+from ..shared import devices, triton_sharing
+from ..shared.isolate import preload
 from . import Params, checkout
 from .ledger import Ledger
 from .pool import Pool

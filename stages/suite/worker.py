@@ -9,8 +9,8 @@ from typing import Any
 
 import pytest
 
-from ..common import devices, triton_sharing
-from ..common.isolate import Link
+from ..shared import devices, triton_sharing
+from ..shared.isolate import Link
 from .ledger import Outcome
 
 _MESSAGE_CHARS = 3000

@@ -12,13 +12,13 @@ from typing import Any
 
 import torch
 
-from jobrunner import digests
 from jobrunner.api import Context, Failed
+from jobrunner.base import digests
 
-from ..common.isolate import Link
-from ..common.timings import yardstick
-from ..training import allocator, build, compiling
-from ..training.learner import Batch, Learner
+from ..shared.isolate import Link
+from ..shared.timings import yardstick
+from ..workload import allocator, build, compiling
+from ..workload.learner import Batch, Learner
 from . import nonfinite
 from .corpus import Corpus
 from .feed import Feed, source_failure

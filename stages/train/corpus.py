@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy
 
-from jobrunner import digests
 from jobrunner.api import Context, Failed
+from jobrunner.base import digests
 
-from ..training import shards
-from ..training.settings import GPT2_VOCAB
-from ..training.windows import Windows
+from ..workload.settings import GPT2_VOCAB
+from . import shards
 from .settings import Params
+from .windows import Windows
 
 # Without `val_data`, at most this share of the last shard is held out.
 _HELD_OUT_SHARE = 0.1

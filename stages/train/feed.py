@@ -8,10 +8,10 @@ import numpy
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
-from jobrunner import refs
 from jobrunner.api import Failed
+from jobrunner.sdk import refs
 
-from ..training.learner import Batch
+from ..workload.learner import Batch
 from .corpus import Corpus
 from .settings import Params
 

@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from jobrunner.api import Failed
 
-from ..training.learner import Batch, Learner
+from ..workload.learner import Batch, Learner
 
 _KEYS = {"arm", "seed", "step", "state", "batches"}
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from jobrunner.api import Context
 
-from ..training import findings
+from ..workload import findings
 from . import verdicts
 from .runs import Run
 from .settings import Params

@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from jobrunner.params import Location, Locations, Ref
+from jobrunner.sdk.params import Duration, Location, Locations, Ref
+from jobrunner.sources import hub
 
-from ..common import hub
-from ..training.settings import Duration, Method, Workload, above, at_least, check_names
+from ..workload.settings import Method, Workload, above, at_least, check_names
 
 
 @dataclass(frozen=True)

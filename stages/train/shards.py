@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy
 
-from jobrunner import digests
 from jobrunner.api import Failed
+from jobrunner.base import digests
+from jobrunner.sources import hub
 
-from ..common import hub
-from .settings import GPT2_VOCAB
+from ..workload.settings import GPT2_VOCAB
 
 PYDOC = "pydoc:topics"
 _HEADER_BYTES = 1024

@@ -4,8 +4,8 @@ import time
 
 from jobrunner.api import Context, Failed
 
-from ..common.isolate import Link, run_isolated
-from ..training.forking import prepare_to_fork
+from ..shared.isolate import Link, run_isolated
+from ..workload.forking import prepare_to_fork
 from . import corpus as corpora
 from . import report
 from .runs import Run

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from jobrunner.api import Failed
 
-from ..training.learner import Batch, Learner
+from ..workload.learner import Batch, Learner
 from .settings import Arm, Params
 
 _GRAPH_WARMUP_PASSES = 2

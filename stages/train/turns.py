@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from jobrunner.api import Context
 
-from ..common.isolate import Child, Ending, Link, wait_for_any
+from ..shared.isolate import Child, Ending, Link, wait_for_any
 from .arm import WARM_STEPS
 from .report import Live
 from .runs import Row, Run

@@ -7,10 +7,10 @@ import numpy
 import torch
 from torch import nn
 
-from jobrunner import refs
 from jobrunner.api import Failed
+from jobrunner.sdk import refs
 
-from ..common.devices import TORCH_NAMES, Dtype
+from ..shared.devices import TORCH_NAMES, Dtype
 from .gpt import GPT
 from .settings import Method, Workload
 

@@ -10,7 +10,7 @@ import torch._dynamo
 from torch._dynamo import convert_frame, exc
 from torch._dynamo.utils import counters
 
-from ..common import isolate
+from ..shared import isolate
 
 
 def _one_line(text: str, most: int = 300) -> str:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from jobrunner.api import Context
 
-from ..common import timings
+from ..shared import timings
 
 _Item = TypeVar("_Item")
 _LEAK_SPANS = 4

@@ -1,10 +1,10 @@
 """Readying a stage's process to fork its arms or variants."""
 
-from jobrunner import machine
 from jobrunner.api import Context
+from jobrunner.base import machine
 
-from ..common import devices
-from ..common.isolate import preload
+from ..shared import devices
+from ..shared.isolate import preload
 from .settings import Workload
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from jobrunner import refs
 from jobrunner.api import Failed
+from jobrunner.sdk import refs
 
 from .build import new_optimizer
 from .settings import Method, Workload

@@ -3,23 +3,14 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Any
 
-from jobrunner.params import Before, Mentions, Ref, Settings
+from jobrunner.sdk.params import Duration, Ref, Settings
 
-from ..common.devices import Device, Dtype
+from ..shared.devices import Device, Dtype
 
 #: GPT-2's 50,257 tokens, padded to a multiple of 128.
 GPT2_VOCAB = 50_304
-
-
-def _seconds(value: Any, _: Mentions) -> Any:
-    from jobrunner.spec import seconds  # needs pydantic, which only the runner has
-
-    return seconds(value)
-
-
-Duration = Annotated[float, Before(_seconds)]
 
 
 def at_least(low: float, default: Any) -> Any:

@@ -10,9 +10,9 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from jobrunner.base.errors import UserError
 from jobrunner.bisect import history
-from jobrunner.errors import UserError
-from jobrunner.upstream import Upstream
+from jobrunner.sources.upstream import Upstream
 from support.workspace import shell
 
 # The results folder is named after the revision.

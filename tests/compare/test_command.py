@@ -3,8 +3,8 @@ import json
 import pytest
 from fixtures.records import audit, record, results, save
 
-from jobrunner.cli import main
-from jobrunner.commands.compare import print_comparison
+from jobrunner.cli.commands.compare import print_comparison
+from jobrunner.cli.dispatch import main
 
 
 @pytest.fixture

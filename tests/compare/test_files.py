@@ -8,8 +8,8 @@ import jsonschema
 import pytest
 from fixtures.records import OLDER_SCRIPT, VERSION_1, compared, effects, record, results
 
-from jobrunner import reading
-from jobrunner.errors import UserError
+from jobrunner.base.errors import UserError
+from jobrunner.records import reading
 from support.workspace import shell
 
 SCHEMA = Path(__file__).parents[2] / "docs/results.schema.json"

@@ -5,8 +5,8 @@ from fixtures.records import CHECKS, MACHINE, audit, compared, effects, record, 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobrunner.results import Check
-from jobrunner.views import changes
+from jobrunner.records.results import Check
+from jobrunner.report import changes
 
 MANY = {f"forward/{index}": "ok" for index in range(300)}
 

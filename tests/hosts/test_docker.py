@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from hosts.doubles.engine import Engine
-from jobrunner.hosts.base import STOCK_IMAGE
+from jobrunner.hosts.backends.base import STOCK_IMAGE
 from support.workspace import shell
 
 SUBMIT = ("submit", "job.yaml", "--on", "docker", "--out", "out")

@@ -4,12 +4,15 @@ import os
 
 import pytest
 
-from jobrunner import loader, runner
-from jobrunner.errors import StorageError
-from jobrunner.hosts import hf, homecoming, marks, mirror, remote
-from jobrunner.hosts.base import HostError, State
+from jobrunner.base.errors import StorageError
+from jobrunner.hosts import log_transport, retrieve
+from jobrunner.hosts.backends import hf
+from jobrunner.hosts.backends.base import HostError, State
 from jobrunner.hosts.receipt import Receipt
-from jobrunner.plan import Selection
+from jobrunner.hosts.remote import container, mirror
+from jobrunner.job import loader
+from jobrunner.run import runner
+from jobrunner.run.plan import Selection
 from support.workspace import shell
 
 RESULTS = '{"schema_version": 1, "job": "demo", "status": "%s"}'
@@ -32,7 +35,7 @@ def receipt(ws, monkeypatch):
             mirror.copy(path, folder / path.relative_to(ws.folder / "mount"))
 
     monkeypatch.setattr(hf.HuggingFace, "download", download)
-    monkeypatch.setattr(homecoming, "_PAUSES", (0, 0))
+    monkeypatch.setattr(retrieve, "_PAUSES", (0, 0))
     (ws.folder / "out").mkdir()
     return Receipt(folder=ws.folder / "out", host="hf", submission="job", index=0, place={}, results_digest=None)
 
@@ -44,11 +47,11 @@ def test_completed_without_the_last_word_is_not_a_pass(ws, saver, receipt):
     whole = torn.read_bytes()
     torn.write_bytes(whole[:-10])
 
-    homecoming.settle(receipt, State("ended", "COMPLETED", finished=True), [])
+    retrieve.settle(receipt, State("ended", "COMPLETED", finished=True), [])
     assert (receipt.exit_code, receipt.is_whole, ws.results()["status"]) == (3, False, "running")
 
     torn.write_bytes(whole)
-    homecoming.settle(receipt, State("ended", "COMPLETED", finished=True), [])
+    retrieve.settle(receipt, State("ended", "COMPLETED", finished=True), [])
     assert (receipt.exit_code, receipt.is_whole, ws.results()["status"]) == (0, True, "ok")
 
 
@@ -56,7 +59,7 @@ def test_file_that_did_not_land_is_named(ws, saver, receipt, capsys):
     saver.note(0)
     saver.write()
     ws.write("mount/stages/a/1/stdout.log", "hel")
-    homecoming.settle(receipt, State("ended"), [])
+    retrieve.settle(receipt, State("ended"), [])
     assert "1 file did not arrive whole, such as stages/a/1/stdout.log" in capsys.readouterr().err
     assert not receipt.is_whole
 
@@ -67,11 +70,11 @@ def test_unreadable_storage_settles_nothing_unless_the_log_has_it_all(ws, saver,
 
     monkeypatch.setattr(hf.HuggingFace, "download", refuse)
     with pytest.raises(StorageError, match="no access; nothing has been deleted"):
-        homecoming.settle(receipt, State("ended"), ["a line"])
+        retrieve.settle(receipt, State("ended"), ["a line"])
     assert receipt.exit_code is None
 
     saver.note(1)
-    homecoming.settle(receipt, State("ended"), ["a line", *marks.encode(receipt.name, saver.packed())])
+    retrieve.settle(receipt, State("ended"), ["a line", *log_transport.encode(receipt.name, saver.packed())])
     assert receipt.exit_code == 1 and (ws.folder / "out/stages/a/1/stdout.log").read_text() == "hello"
 
 
@@ -103,11 +106,11 @@ def test_restart_still_reruns_what_was_asked_to_run_again(ws):
     ws.job(shell("a", "true"), shell("b", "true"))
     assert ws.run() == ws.run("--only", "a") == 0
     audit, folder = loader.load(str(ws.folder / "job.yaml")), ws.folder / "out"
-    assert remote.after_restart(Selection(), audit, {"a": 1, "b": 1}, folder) == Selection(only=("b",))
-    assert remote.after_restart(Selection(), audit, {}, folder) == Selection(resume=True)
+    assert container.after_restart(Selection(), audit, {"a": 1, "b": 1}, folder) == Selection(only=("b",))
+    assert container.after_restart(Selection(), audit, {}, folder) == Selection(resume=True)
 
 
 @pytest.mark.parametrize(("spent", "deadline"), [(60, 3600), (600, 3480), (5000, 1)])
 def test_our_deadline_comes_before_the_hosts(ws, spent, deadline):
     ws.job(shell("a", "true"), timeout="1h")
-    assert remote.within_limit(loader.load(str(ws.folder / "job.yaml")), 4200, spent).job.timeout == deadline
+    assert container.within_limit(loader.load(str(ws.folder / "job.yaml")), 4200, spent).job.timeout == deadline

@@ -10,9 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobrunner import cli, fingerprint, loader
-from jobrunner.hosts import boot, bundle, order, packing, slurm, submission
-from jobrunner.hosts.base import BUNDLE
+from jobrunner.cli import dispatch
+from jobrunner.hosts import bundle, order, packing, submission
+from jobrunner.hosts.backends import slurm
+from jobrunner.hosts.backends.base import BUNDLE
+from jobrunner.hosts.remote import boot
+from jobrunner.job import fingerprint, loader
 from support.workspace import shell
 
 HOSTS = {
@@ -37,9 +40,9 @@ def arrive(ws, tmp_path_factory, monkeypatch):
             boot.unpack(request.scratch / BUNDLE, home)
             return {}
 
-        monkeypatch.setattr("jobrunner.hosts.docker.Docker.prepare", unpack)
+        monkeypatch.setattr("jobrunner.hosts.backends.docker.Docker.prepare", unpack)
         monkeypatch.setattr(submission, "start", lambda *_: None)
-        assert cli.main(["submit", job, "--on=docker", "--detach", "--out=out", *options]) == 0
+        assert dispatch.main(["submit", job, "--on=docker", "--detach", "--out=out", *options]) == 0
         ordered = order.loads((home / order.FILE_NAME).read_text())
         return ordered.audit(ordered.revisions[0], home / "files"), names
 
@@ -159,7 +162,7 @@ def test_refusals(ws, monkeypatch, capsys, options, said):
     monkeypatch.chdir(ws.folder)
     monkeypatch.setenv("PATH", "/nowhere")
     monkeypatch.delenv("OUT_DIR", raising=False)
-    assert cli.main(["submit", "job.yaml", *options]) == 2
+    assert dispatch.main(["submit", "job.yaml", *options]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert said in line
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from jobrunner.hosts import sky
-from jobrunner.hosts.base import Request
+from jobrunner.hosts.backends import sky
+from jobrunner.hosts.backends.base import Request
 from jobrunner.hosts.receipt import Receipt
 from support.workspace import shell
 

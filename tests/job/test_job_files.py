@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobrunner import loader, spec, upstream
-from jobrunner.errors import UserError
+from jobrunner.base.errors import UserError
+from jobrunner.base.quantities import seconds as seconds_of
+from jobrunner.job import loader
+from jobrunner.sources import upstream
 
 COMMIT = "0123456789" * 4
 CLEAN = "name: t\nenv: {WHO: Zoë}\nstages:\n  - name: a\n    run: |\n      echo one\n      echo two\n"
@@ -165,7 +167,7 @@ def test_any_yaml_gives_a_job_or_a_message(tmp_path_factory, stage, key, value):
 
 @given(st.integers(0, 99), st.integers(0, 99), st.integers(1, 99))
 def test_durations_add_up(hours, minutes, seconds):
-    assert spec.seconds(f"{hours}h{minutes}m{seconds}s") == hours * 3600 + minutes * 60 + seconds
+    assert seconds_of(f"{hours}h{minutes}m{seconds}s") == hours * 3600 + minutes * 60 + seconds
 
 
 @pytest.mark.parametrize(

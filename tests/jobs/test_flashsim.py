@@ -8,8 +8,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobrunner.loader import shipped_jobs
-from jobrunner.refs import load_file
+from jobrunner.job.loader import shipped_jobs
+from jobrunner.sdk.refs import load_file
 
 flashsim = load_file(shipped_jobs()["flashoptim"].with_name("flashsim.py"))
 checks = load_file(shipped_jobs()["flashoptim"].with_name("codec_checks.py"))

@@ -7,8 +7,8 @@ import pytest
 from fixtures.records import HOSTILE, audit, compared, hostile, record
 from playwright.sync_api import sync_playwright
 
-from jobrunner.views.html import comparison, run
-from jobrunner.views.text import inert
+from jobrunner.base.text import inert
+from jobrunner.report.html import comparison, run
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 pytestmark = pytest.mark.skipif(not BROWSER, reason="needs chromium on PATH")

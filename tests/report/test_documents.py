@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from jobrunner.cli import main
-from jobrunner.views import compared as table
-from jobrunner.views import junit, markdown
-from jobrunner.views.text import inert, one_line
+from jobrunner.base.text import inert, one_line
+from jobrunner.cli.dispatch import main
+from jobrunner.report import compared as table
+from jobrunner.report import junit, markdown
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 

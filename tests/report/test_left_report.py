@@ -5,9 +5,9 @@ from math import inf, nan
 import pytest
 from fixtures.records import audit, record, results
 
-from jobrunner.cli import main
-from jobrunner.results import Chart
-from jobrunner.views.html import figures, plot, run
+from jobrunner.cli.dispatch import main
+from jobrunner.records.results import Chart
+from jobrunner.report.html import figures, plot, run
 from support.workspace import shell
 
 
@@ -16,7 +16,7 @@ def test_a_run_without_charts_leaves_a_report_and_never_imports_matplotlib(ws):
     ws.env["PYTHONPROFILEIMPORTTIME"] = "1"
     assert ws.run() == 1
     assert "the-cause" in (ws.folder / "out/report.html").read_text()
-    assert "jobrunner.views.html" in ws.output and "matplotlib" not in ws.output
+    assert "jobrunner.report.html" in ws.output and "matplotlib" not in ws.output
 
 
 def test_a_report_that_cannot_be_written_changes_nothing(ws):

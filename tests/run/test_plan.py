@@ -3,9 +3,9 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobrunner import plan
-from jobrunner.evidence import Lines
-from jobrunner.results import Record
+from jobrunner.records.results import Record
+from jobrunner.run import plan
+from jobrunner.run.evidence import Lines
 
 STATUSES = st.sampled_from(["ok", "ok", "failed", "crashed", "timeout", "interrupted", "blocked", "skipped", "pending"])
 

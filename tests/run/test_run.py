@@ -10,7 +10,7 @@ import sys
 import pytest
 from ruamel.yaml import YAML
 
-from jobrunner.loader import shipped_jobs
+from jobrunner.job.loader import shipped_jobs
 from support.workspace import shell
 
 

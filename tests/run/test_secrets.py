@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobrunner.redact import Redactor, Stream
+from jobrunner.base.redact import Redactor, Stream
 from support.workspace import shell
 
 SECRETS = {"HF_TOKEN": "hf_first1234", "GITHUB_TOKEN": "ghp_second5678", "MINE": 'third"90/12', "LITERAL": "fourth3456"}

@@ -8,10 +8,11 @@ import zipfile
 
 import pytest
 
-from jobrunner import limits
 from jobrunner.api import Failed
-from jobrunner.stages.install import archives, sources, web
-from jobrunner.upstream import Upstream
+from jobrunner.base import limits
+from jobrunner.sources import web
+from jobrunner.sources.upstream import Upstream
+from jobrunner.stages.install import archives, sources
 from support.packages import tarred, zipped
 from support.server import Reply, serving
 

@@ -1,14 +1,15 @@
 import argparse
 from collections.abc import Sequence
 
-from .. import fingerprint, reading
-from ..bisect import history, search, symptoms
-from ..errors import UserError
-from ..results import Results
-from ..runner import redactor_for
-from ..upstream import Upstream
-from ..views import summary, terminal
-from ..views.text import count
+from ...base.errors import UserError
+from ...base.text import count
+from ...bisect import history, search, symptoms
+from ...job import fingerprint
+from ...records import reading
+from ...records.results import Results
+from ...report import summary, terminal
+from ...run.runner import redactor_for
+from ...sources.upstream import Upstream
 from . import options
 from .run import run_target
 

@@ -1,9 +1,9 @@
 import argparse
 
-from .. import hosts
-from ..hosts import receipt, watch
-from ..hosts.base import HostError
-from ..views import terminal
+from ... import hosts
+from ...hosts import receipt, watch
+from ...hosts.backends.base import HostError
+from ...report import terminal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,9 +1,9 @@
 import argparse
 
-from .. import loader
-from ..runner import redactor_for
-from ..views import terminal
-from ..views.text import count
+from ...base.text import count
+from ...job import loader
+from ...report import terminal
+from ...run.runner import redactor_for
 from . import options
 
 

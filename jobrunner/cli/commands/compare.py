@@ -3,13 +3,13 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from .. import reading
-from ..compare import Comparison, Run, compare, rules
-from ..compare.stages import ran
-from ..errors import UserError
-from ..results import Results
-from ..views import compared, document, junit, markdown, terminal
-from ..views.html import comparison as page
+from ...base.errors import UserError
+from ...compare import Comparison, Run, compare, rules
+from ...compare.stages import ran
+from ...records import reading
+from ...records.results import Results
+from ...report import compared, document, junit, markdown, terminal
+from ...report.html import comparison as page
 
 _DOCUMENTS = {
     "markdown": markdown.of_comparisons,

@@ -2,8 +2,8 @@ import argparse
 import shlex
 from pathlib import Path
 
-from ..errors import UserError
-from ..views import terminal
+from ...base.errors import UserError
+from ...report import terminal
 
 _STARTER = """\
 name: my-audit

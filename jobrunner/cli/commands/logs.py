@@ -1,6 +1,6 @@
 import argparse
 
-from ..hosts import receipt, watch
+from ...hosts import receipt, watch
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

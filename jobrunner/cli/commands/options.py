@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import loader
-from ..errors import UserError
-from ..plan import Selection
+from ...base.errors import UserError
+from ...job import loader
+from ...run.plan import Selection
 
 
 def add_job_options(parser: argparse.ArgumentParser) -> None:

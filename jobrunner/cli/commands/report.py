@@ -1,10 +1,10 @@
 import argparse
 from pathlib import Path
 
-from .. import reading
-from ..results import Results
-from ..views import document, junit, markdown
-from ..views.html import run
+from ...records import reading
+from ...records.results import Results
+from ...report import document, junit, markdown
+from ...report.html import run
 
 
 def _as_json(results: Results) -> str:

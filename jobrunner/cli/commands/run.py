@@ -1,10 +1,10 @@
 import argparse
 from collections.abc import Sequence
 
-from .. import runner
-from ..views import terminal
-from ..views.leave import LeaveReport
-from ..views.live import Live
+from ...report import terminal
+from ...run import runner
+from ...run.live import Live
+from ...run.write_report import LeaveReport
 from . import options
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ..loader import params_model
-from ..results import Results
-from ..spec import BUILTINS, Job
-from ..views import terminal
+from ...job.loader import params_model
+from ...job.spec import BUILTINS, Job
+from ...records.results import Results
+from ...report import terminal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,9 +1,9 @@
 import argparse
 from pathlib import Path
 
-from .. import reading
-from ..errors import UserError, suggest
-from ..views import summary
+from ...base.errors import UserError, suggest
+from ...records import reading
+from ...report import summary
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

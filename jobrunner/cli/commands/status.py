@@ -1,8 +1,8 @@
 import argparse
 
-from .. import hosts
-from ..hosts import receipt
-from ..views import terminal
+from ... import hosts
+from ...hosts import receipt
+from ...report import terminal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,12 +3,13 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from .. import hosts, runner
-from ..errors import UserError
-from ..hosts import order, receipt, submission, watch
-from ..hosts.receipt import Receipt
-from ..redact import Redactor
-from ..views import terminal
+from ... import hosts
+from ...base.errors import UserError
+from ...base.redact import Redactor
+from ...hosts import order, receipt, submission, watch
+from ...hosts.receipt import Receipt
+from ...report import terminal
+from ...run import runner
 from . import options
 
 _NEXT = ("status", "logs", "fetch", "cancel")

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ..errors import UserError
-from ..views.text import one_line
-from .receipt import Receipt
+from ...base.errors import UserError
+from ...base.text import one_line
+from ..receipt import Receipt
 
 #: Has gcc and Python's headers, which Triton needs. The Dockerfile starts from it too.
 STOCK_IMAGE = "pytorch/pytorch:2.11.0-cuda12.8-cudnn9-runtime"

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import digests
+from ...base import digests
+from ..receipt import Receipt
+from ..remote.container import TURN
 from .base import BUNDLE, NO_GPU, STOCK_IMAGE, Host, HostError, Request, State, call
-from .receipt import Receipt
-from .remote import TURN
 
 _DAEMON = ("DOCKER_HOST", "DOCKER_CONTEXT")
 _INPUTS = "inputs.tar"

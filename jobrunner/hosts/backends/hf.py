@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..errors import suggest
-from ..views import terminal
-from ..views.text import duration
+from ...base.errors import suggest
+from ...base.text import duration
+from ...report import terminal
+from ..receipt import Receipt
 from . import hub
 from .base import BUNDLE, STOCK_IMAGE, Host, HostError, Refused, Request, State, Unanswered
-from .receipt import Receipt
 
 _LABEL = "jobrunner"
 _UNIT_SECONDS = {"second": 1, "minute": 60, "hour": 3600}

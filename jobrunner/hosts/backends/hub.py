@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..views.text import one_line
+from ...base.text import one_line
 from .base import HostError, Refused, Unanswered
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..views.text import inert
+from ...base.text import inert
+from ..receipt import Receipt
 from . import hub
 from .base import BUNDLE, NO_GPU, STOCK_IMAGE, Host, HostError, Request, State, call
-from .receipt import Receipt
 
 _WORKDIR = "workdir"
 _IDLE_MINUTES = 5

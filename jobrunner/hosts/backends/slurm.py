@@ -7,10 +7,10 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..store import saving
-from . import order as orders
+from ...records.store import saving
+from .. import order as orders
+from ..receipt import Receipt
 from .base import NO_GPU, Host, HostError, Request, State, Unanswered, call
-from .receipt import Receipt
 
 _SCRIPT = "job.sh"
 _ENDED = ("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED")

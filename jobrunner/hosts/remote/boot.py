@@ -46,7 +46,7 @@ def main(bundle: str, mount: str, index: str) -> None:
     locked = ["-r", str(home / "requirements.txt"), "-c", str(packages / "jobrunner/constraints.txt")]
     if subprocess.run([python, "-P", "-m", "pip", "install", *quietly, *locked]).returncode:
         sys.exit("jobrunner's dependencies could not be installed; the image needs pip and a package index")
-    os.execv(python, [python, "-P", "-m", "jobrunner.hosts.remote", str(home), mount, index, str(began)])
+    os.execv(python, [python, "-P", "-m", "jobrunner.hosts.remote.container", str(home), mount, index, str(began)])
 
 
 if __name__ == "__main__":

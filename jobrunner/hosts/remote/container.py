@@ -1,4 +1,4 @@
-"""What runs on the host: `python -m jobrunner.hosts.remote HOME MOUNT INDEX BEGAN`, after boot.py."""
+"""What runs on the host: `python -m jobrunner.hosts.remote.container HOME MOUNT INDEX BEGAN`, after boot.py."""
 
 import argparse
 import fcntl
@@ -11,15 +11,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from .. import reading, runner, signals
-from ..commands import options, run
-from ..errors import StorageError, UserError
-from ..loader import Audit
-from ..plan import Selection
-from ..results import Record, Results
-from ..views import terminal
-from . import marks, mirror, order
-from .order import Order, Revision
+from ...base import signals
+from ...base.errors import StorageError, UserError
+from ...cli.commands import options, run
+from ...job.loader import Audit
+from ...records import reading
+from ...records.results import Record, Results
+from ...report import terminal
+from ...run import runner
+from ...run.plan import Selection
+from .. import log_transport, order
+from ..order import Order, Revision
+from . import mirror
 
 FILES = "files"
 EARLIER = "earlier"
@@ -114,7 +117,7 @@ def main(home: Path, mount: Path, index: int, began: float) -> int:
     with signals.deferred():
         saver.note(code)
         # The log first: a mount may hang.
-        for line in marks.encode(f"{ordered.name}-{index}", saver.packed()):
+        for line in log_transport.encode(f"{ordered.name}-{index}", saver.packed()):
             terminal.write(f"{line}\n")
         saver.write()
     return code

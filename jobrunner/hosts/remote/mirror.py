@@ -16,11 +16,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from .. import digests, reading
-from ..attempt import JOURNAL
-from ..results import Record, Results
-from ..runner import Observer
-from ..views import terminal
+from ...base import digests
+from ...records import reading
+from ...records.results import Record, Results
+from ...report import terminal
+from ...run.attempt import JOURNAL
+from ...run.runner import Observer
 
 SNAPSHOTS = "snapshots"
 _KEPT_SNAPSHOTS = 16

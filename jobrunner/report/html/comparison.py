@@ -5,11 +5,11 @@ from itertools import islice
 from xml.etree.ElementTree import Element
 
 from ... import __version__
+from ...base.markup import Node, tag
 from ...compare import Comparison, Run
 from ...compare.metrics import is_timing
-from ...results import Chart, Record
+from ...records.results import Chart, Record
 from .. import changes
-from ..markup import Node, tag
 from . import figures
 from .parts import badge, banner, fold, page, section, table
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from ...names import family, flattened
-from ...results import Check, Record
+from ...base.markup import Node, tag
+from ...base.names import family, flattened
+from ...base.text import count, duration, figures, one_line, quantity, size
+from ...records.results import Check, Record
 from .. import facts, summary
-from ..markup import Node, tag
-from ..text import count, duration, figures, one_line, quantity, size
 from .parts import badge, fold, pairs, table
 
 _UNFOLDED = 8

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from xml.etree.ElementTree import Element
 
-from ...results import Chart
-from ..markup import tag
-from ..text import count, one_line
+from ...base.markup import tag
+from ...base.text import count, one_line
+from ...records.results import Chart
 from .parts import COLOURS
 
 _DASHES = ((), (4, 2), (1, 1.5), (6, 2, 1, 2), (2, 3), (7, 4))

@@ -3,9 +3,9 @@
 import math
 from xml.etree.ElementTree import Element
 
-from ...results import Record
-from ..markup import tag
-from ..text import number, size
+from ...base.markup import tag
+from ...base.text import number, size
+from ...records.results import Record
 from .parts import COLOURS
 
 _PARTS = {

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
-from ..markup import Node, tag
+from ...base.markup import Node, tag
 
 _TONES = {
     **dict.fromkeys(("ok", "holds", "fixed", "better", "passed", "no regression"), "good"),

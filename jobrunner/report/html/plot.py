@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from ...results import Chart
-from ..text import one_line
+from ...base.text import one_line
+from ...records.results import Chart
 
 _MARKED_POINTS = 20
 _MOST_MARKS = 40

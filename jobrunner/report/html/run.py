@@ -5,10 +5,10 @@ from itertools import islice
 from xml.etree.ElementTree import Element
 
 from ... import __version__
-from ...results import Results
+from ...base.markup import tag
+from ...base.text import duration
+from ...records.results import Results
 from .. import facts, summary
-from ..markup import tag
-from ..text import duration
 from . import evidence, figures, memory
 from .parts import badge, banner, page, pairs, section, table, tone
 

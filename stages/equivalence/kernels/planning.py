@@ -6,9 +6,9 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from jobrunner.api import Context
-from jobrunner.refs import load
+from jobrunner.sdk.refs import load
 
-from ...common import triton_sharing
+from ...shared import triton_sharing
 from .. import Kernel
 from ..findings import FAILURES, Finding
 from ..lanes import Lane, Task

@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ...common import timings
+from ...shared import timings
 from .. import Kernel
 from ..findings import Finding
 from .calls import Function, named_outputs, wants_grad

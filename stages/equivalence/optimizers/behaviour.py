@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from jobrunner.refs import load
+from jobrunner.sdk.refs import load
 
 from ..findings import Finding
 from .accuracy import SHAPE, steady_gradients

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from jobrunner.api import Context
-from jobrunner.refs import load
+from jobrunner.sdk.refs import load
 
-from ...common import triton_sharing
+from ...shared import triton_sharing
 from .. import Optimizer, Variant
 from ..findings import FAILURES, Finding
 from ..lanes import Lane, Task

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from jobrunner.refs import load
+from jobrunner.sdk.refs import load
 
-from ...common.devices import TORCH_NAMES
+from ...shared.devices import TORCH_NAMES
 from .. import Optimizer, Variant
 
 Role = Literal["candidate", "truth", "simulator", "narrow"]

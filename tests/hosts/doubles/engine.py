@@ -8,7 +8,7 @@ import signal
 import struct
 import tarfile
 
-from .container import Container, Server
+from hosts.doubles.container import Container, Server
 
 
 class Engine(Server):

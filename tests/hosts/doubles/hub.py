@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import hf_xet
 
-from .container import Container, Server
+from hosts.doubles.container import Container, Server
 
 TOKEN = "hf_the_users_own_token"
 _PRICES = {"cpu-basic": 167, "h200": 83333}

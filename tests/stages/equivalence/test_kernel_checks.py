@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobrunner.refs import load
+from jobrunner.sdk.refs import load
 from jobrunner.stages.equivalence import Input, Kernel
 from jobrunner.stages.equivalence.findings import FAILURES
 from jobrunner.stages.equivalence.kernels import cases, planning

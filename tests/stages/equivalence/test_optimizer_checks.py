@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from jobrunner.loader import shipped_jobs
+from jobrunner.job.loader import shipped_jobs
 from jobrunner.stages.equivalence import Optimizer, Variant
 from jobrunner.stages.equivalence.optimizers import accuracy, behaviour, planning
 from jobrunner.stages.equivalence.optimizers.subject import Subject

@@ -2,7 +2,7 @@
 
 import pytest
 
-from training.jobs import TINY_GPT, failure, faulty, ran
+from support.training_jobs import TINY_GPT, failure, faulty, ran
 
 VARIANTS = {
     "one_rank_dies": faulty("segfault", parallel="ddp"),

@@ -5,7 +5,7 @@ import pytest
 
 from jobrunner.stages.memory import report
 from jobrunner.stages.memory.settings import Params, Variant
-from training.jobs import PLANTED, checks_of, failure, faulty, ran
+from support.training_jobs import PLANTED, checks_of, failure, faulty, ran
 
 VARIANTS = {
     "ref": {"bytes_per_param": 16},

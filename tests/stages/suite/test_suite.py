@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobrunner.results import Record
+from jobrunner.records.results import Record
 from jobrunner.stages.suite import schedule
 from support.workspace import eventually, shell
 

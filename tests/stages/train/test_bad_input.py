@@ -1,6 +1,6 @@
 import pytest
 
-from training.jobs import training
+from support.training_jobs import training
 
 
 @pytest.mark.parametrize(

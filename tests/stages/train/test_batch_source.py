@@ -1,6 +1,6 @@
 import pytest
 
-from training.jobs import PLANTED, failure, ran, training
+from support.training_jobs import PLANTED, failure, ran, training
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 import signal
 
+from support.training_jobs import BIGRAM, TINY_GPT, faulty, training
 from support.workspace import eventually
-from training.jobs import BIGRAM, TINY_GPT, faulty, training
 
 
 def test_a_budget_stops_fast_and_slow_arms_and_all_seeds_at_one_step(ws):

@@ -1,6 +1,6 @@
 import pytest
 
-from training.jobs import checks_of, failure, faulty, ran, training
+from support.training_jobs import checks_of, failure, faulty, ran, training
 
 ARMS = {
     "ref": {},

@@ -6,10 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobrunner.api import Failed
-from jobrunner.stages.train import corpus
+from jobrunner.stages.train import corpus, shards
 from jobrunner.stages.train.settings import Params
-from jobrunner.stages.training import shards
-from jobrunner.stages.training.windows import Windows
+from jobrunner.stages.train.windows import Windows
 
 TOKENS = numpy.arange(0, 50_000, 50)
 

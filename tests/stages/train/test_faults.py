@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from training.jobs import BIGRAM, PLANTED, checks_of, failure, faulty, ran, training
+from support.training_jobs import BIGRAM, PLANTED, checks_of, failure, faulty, ran, training
 
 MODEL = {**BIGRAM, "options": {"dropout": 0.1}}
 ARMS = {

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobrunner.stages.training.findings import leak_rate, thinned
+from jobrunner.stages.workload.findings import leak_rate, thinned
 
 
 @given(st.integers(4, 200), st.integers(1, 10**6))

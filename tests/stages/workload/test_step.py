@@ -6,10 +6,10 @@ import torch
 from jobrunner.api import Failed
 from jobrunner.stages.memory.assemble import assemble
 from jobrunner.stages.memory.settings import Params, Variant
-from jobrunner.stages.training import build
-from jobrunner.stages.training.learner import Learner
-from jobrunner.stages.training.settings import GPT2_VOCAB, Method, Model, Workload
-from training.jobs import PLANTED
+from jobrunner.stages.workload import build
+from jobrunner.stages.workload.learner import Learner
+from jobrunner.stages.workload.settings import GPT2_VOCAB, Method, Model, Workload
+from support.training_jobs import PLANTED
 
 TINY = Workload(model=Model(layers=2, width=32, heads=2), context=8, options={"weight_decay": 0.1})
 

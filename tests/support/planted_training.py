@@ -9,7 +9,7 @@ import numpy
 import torch
 from torch import nn
 
-from jobrunner.stages.training.gpt import GPT
+from jobrunner.stages.workload.gpt import GPT
 
 #: What the model of this process does wrong. An arm's optimizer sets it, as all arms share one model factory.
 FAULT = {"kind": None, "steps": 0}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from support.workspace import Workspace
 
-PLANTED = Path(__file__).with_name("planted.py")
+PLANTED = Path(__file__).with_name("planted_training.py")
 BIGRAM = {"factory": f"{PLANTED}:bigram"}
 TINY_GPT = {"layers": 2, "width": 32, "heads": 2, "vocab": 256}
 

@@ -1,0 +1,5 @@
+"""The `jobrunner` command line."""
+
+from .dispatch import main
+
+__all__ = ["main"]

@@ -1,0 +1,1 @@
+"""Naming and downloading what comes from outside: upstreams, package indexes and hub files."""
