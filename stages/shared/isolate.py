@@ -138,9 +138,12 @@ class Child:
             reason = causes.explain_signal(-code, oom_killed) if code < 0 else f"the process exited with code {code}"
             self._finish(Ending("died", reason=reason))
         elif self.patience and time.monotonic() - self._heard > self.patience:
-            trace = tree.stacks([self.pid, *tree.descendants(self.pid)], os.environ["JOBRUNNER_STACKS"])
-            self._finish(Ending("stalled", reason=f"hung: no progress for {self.patience:g}s", trace=trace))
+            self._finish(Ending("stalled", reason=f"hung: no progress for {self.patience:g}s", trace=self._stacks()))
         return found
+
+    def _stacks(self) -> str:
+        dump = os.environ.get("JOBRUNNER_STACKS")  # only a stage's processes are set up to write theirs
+        return tree.stacks([self.pid, *tree.descendants(self.pid)], dump) if dump else ""
 
     def kill(self) -> None:
         if self._process.is_alive():
