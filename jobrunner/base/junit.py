@@ -18,7 +18,7 @@ Result = Literal["passed", "failure", "error", "skipped"]
 
 @dataclass(frozen=True)
 class Case:
-    """`kind` names the result more closely, as `crashed` or `known` do. A case that passed has no place for text."""
+    """`kind` names a failure or an error more closely, as `crashed` does. A case that passed has no place for text."""
 
     classname: str
     name: str
@@ -75,6 +75,8 @@ def _suite(suite: Suite, index: int) -> Element:
 
 def _case(case: Case) -> Element:
     outcome = None
-    if case.result != "passed":
+    if case.result == "skipped":
+        outcome = tag("skipped", case.body, message=one_line(case.message))
+    elif case.result != "passed":
         outcome = tag(case.result, case.body, message=one_line(case.message), type=case.kind or case.result)
     return tag("testcase", outcome, classname=case.classname, name=case.name, time=f"{case.secs:.3f}")

@@ -20,4 +20,5 @@ def test_the_strict_schemas_rules_hold():
     assert [case.get("time") for case in root.iter("testcase")] == ["0.000", "0.000", "1234.500", "0.000"]
     assert root.find(".//failure").attrib == {"message": "two lines", "type": "failure"}
     assert root.find(".//error").get("type") == "crashed"
+    assert root.find(".//skipped").attrib == {"message": ""}
     assert (root[1].get("name"), root[1].get("id")) == ("unnamed", "1")
