@@ -43,6 +43,11 @@ def explain(text: str) -> str | None:
     return max(found)[1] if found else None
 
 
+def first_line(message: str, most: int = 300) -> str:
+    line = message.strip().partition("\n")[0]
+    return line if len(line) <= most else f"{line[:most]}…"
+
+
 def signal_name(number: int) -> str:
     return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
 

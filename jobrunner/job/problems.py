@@ -36,6 +36,8 @@ class Problems:
         words: list[str] = []
         origin: int | str = 1
         for key in place:
+            if isinstance(key, int) and not isinstance(node, list):
+                continue  # a list that was written as its only item
             origin = getattr(node, "origins", {}).get(key, origin)
             try:
                 node = node[key]

@@ -3,10 +3,11 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
 
 from ..base import limits
 from ..base.quantities import seconds, tolerance
+from .yamlfile import guessed
 
 BUILTINS = {
     "env": "jobrunner.stages.env",
@@ -81,6 +82,48 @@ class Claim(_Bounded):
         return self
 
 
+def _outcome(value: Any) -> Any:
+    return "wrong" if value == "failed" else value
+
+
+KnownOutcome = Annotated[
+    Literal["wrong", "crashed", "hung"],
+    BeforeValidator(_outcome, json_schema_input_type=Literal["wrong", "failed", "crashed", "hung"]),
+]
+
+
+class Known(_Model):
+    """An expected failure. It excuses only the failing cases that agree with every key given."""
+
+    reason: str = Field(min_length=1)
+    outcome: KnownOutcome | None = None
+    where: Annotated[dict[str, Any], AfterValidator(guessed)] = Field(
+        {}, description="Sizes and options of the case. A list allows any of its values."
+    )
+    message: str | None = Field(None, min_length=1, description="Part of the failure's message; * matches anything.")
+
+
+def _known_entries(value: Any) -> Any:
+    entries = value if isinstance(value, list) else [value]
+    if not entries or not all(entry and isinstance(entry, str | dict) for entry in entries):
+        raise ValueError("give the reason why it is expected, or {reason, outcome, where, message}")
+    return [{"reason": entry} if isinstance(entry, str) else entry for entry in entries]
+
+
+def _known_as_typed(entries: list[Known]) -> Any:
+    """The shortest form that a job file could have."""
+    dumped = [entry.model_dump(exclude_defaults=True) for entry in entries]
+    shortest = [entry["reason"] if len(entry) == 1 else entry for entry in dumped]
+    return shortest[0] if len(shortest) == 1 else shortest
+
+
+KnownEntries = Annotated[
+    list[Known],
+    BeforeValidator(_known_entries, json_schema_input_type=str | Known | list[str | Known]),
+    PlainSerializer(_known_as_typed),
+]
+
+
 class Stage(_Model):
     name: Annotated[str, AfterValidator(_stage_name)]
     uses: str | None = Field(None, description="A built-in stage or a Python file. Defaults to the name.")
@@ -94,7 +137,7 @@ class Stage(_Model):
     env: Variables = {}
     metrics_from: str | None = Field(None, min_length=1)
     metrics: dict[str, Annotated[MetricRule, BeforeValidator(lambda rule: {} if rule is None else rule)]] = {}
-    known: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    known: dict[str, KnownEntries] = {}
 
 
 class Job(_Model):

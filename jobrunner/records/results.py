@@ -3,14 +3,19 @@
 import base64
 import json
 import zlib
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema
 
 SCHEMA_VERSION = 1
 Status = Literal["ok", "failed", "crashed", "timeout", "interrupted", "blocked", "skipped", "pending", "running"]
 TestOutcome = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed", "flaky"]
 CheckState = Literal["passed", "failed", "known", "unjudged"]
+FailureKind = Literal["wrong", "crashed", "hung"]
+Severity = Literal["wrong", "crash", "contract"]
+#: Worst first.
+SEVERITIES: tuple[Severity, ...] = ("wrong", "crash", "contract")
 FAILING_TESTS = ("failed", "error")
 Number = Annotated[float, WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]})]
 _UNPACKED_BYTES = 256 << 20
@@ -25,10 +30,20 @@ def _omitted(default: Any) -> Any:
     return Field(default, exclude_if=lambda value: value == default)
 
 
+class FailingCase(Model):
+    """One of the ways in which a check failed. `where` has the case's sizes and options; `fault` is a fault's key."""
+
+    outcome: FailureKind = "wrong"
+    where: dict[str, Any] = {}
+    message: str = ""
+    fault: str | None = None
+
+
 class Check(Model):
     ok: bool
     detail: str = ""
     known: str | None = _omitted(None)
+    kind: FailureKind | None = _omitted(None)
     data: dict[str, Any] = _omitted({})
 
     @property
@@ -38,12 +53,24 @@ class Check(Model):
             return "known" if self.known else "failed"
         return "unjudged" if self.data.get("unjudged") else "passed"
 
+    def failing_cases(self) -> list[FailingCase]:
+        """Those listed in `data["failures"]`. Without such a list, a failing check is one case."""
+        if self.ok:
+            return []
+        listed = self.data.get("failures")
+        # A user's stage may keep anything under this name.
+        if isinstance(listed, list) and listed and all(isinstance(case, dict) and "outcome" in case for case in listed):
+            with suppress(ValidationError):
+                return [FailingCase(**{"message": self.detail, **case}) for case in listed]
+        outcome = self.kind or self.data.get("outcome")
+        return [FailingCase(outcome=outcome if outcome in ("crashed", "hung") else "wrong", message=self.detail)]
+
 
 class Fault(Model):
     """One cause of failing checks or tests."""
 
     title: str
-    severity: Literal["wrong", "crash", "contract"]
+    severity: Severity
     checks: list[str]
     known: str | None = None
     reproducer: str | None = None
@@ -81,6 +108,7 @@ class Tests(Model):
         default={}, description="The first failing tests, those that are not `known` first."
     )
     flaky: list[str] = []
+    kinds: dict[str, FailureKind] = Field(default={}, description="Every failing test that crashed or hung.")
     packed: str = Field(
         default="", description="Every test's outcome: a JSON object by test id, zlib-compressed, in base64."
     )
@@ -147,6 +175,44 @@ class Record(Model):
     fingerprint: str | None = _omitted(None)
     rerun: str | None = _omitted(None)
     history: list[Attempt] = _omitted([])
+
+    @property
+    def is_acceptable(self) -> bool:
+        return self.status in ("ok", "skipped")
+
+    @property
+    def went_wrong(self) -> bool:
+        """It ran, and ended badly through no doing of the user's."""
+        return self.status in ("failed", "crashed", "timeout")
+
+    @property
+    def needs_attention(self) -> bool:
+        """It ran and is not ok, so its logs are worth a look."""
+        return self.went_wrong or self.status == "interrupted"
+
+    @property
+    def fails_the_job(self) -> bool:
+        return self.went_wrong or self.status == "blocked"
+
+    @property
+    def did_not_run(self) -> bool:
+        return self.status in ("blocked", "skipped", "pending")
+
+    @property
+    def is_unfinished(self) -> bool:
+        """The run was stopped, or is still going, before this stage had an answer."""
+        return self.status in ("interrupted", "running", "pending")
+
+    @property
+    def can_be_continued(self) -> bool:
+        """It was cut short, so --resume hands its artifacts to the next attempt."""
+        return self.status in ("interrupted", "timeout", "crashed")
+
+    @property
+    def failures(self) -> dict[str, Check]:
+        """The failing checks and the listed failing tests, known ones included."""
+        failing = {name: check for name, check in self.checks.items() if not check.ok}
+        return failing | (self.tests.failures if self.tests else {})
 
 
 class UpstreamRecord(Model):

@@ -21,6 +21,7 @@ from ..records.results import Record, Status, Usage
 from ..records.store import Store, saving
 from . import launch, verdict
 from .evidence import Evidence, Lines, Tail
+from .findings import record_fields, weigh
 from .logs import AppendedFile, Log, last_text
 from .process import Exit, Supervisor
 
@@ -90,7 +91,7 @@ class Attempt:
         secs = time.monotonic() - began
         self._collect()
 
-        findings = verdict.weigh(stage, self.evidence)
+        findings = weigh(stage, self.evidence)
         if gpu_before and gpu_before[0] > _BUSY_GPU_BYTES:
             findings.notes.append(f"the GPU was not free when the stage started: {size(gpu_before[0])} in use")
         if ended.survivors:
@@ -109,7 +110,7 @@ class Attempt:
         )
         return record.model_copy(
             update={
-                **verdict.reported_fields(self.evidence, findings),
+                **record_fields(self.evidence, findings, around.store.name(self.folder / "artifacts")),
                 "status": status,
                 "reason": reason and around.redactor.text(reason),
                 "secs": round(secs, 3),
@@ -177,7 +178,7 @@ class Attempt:
         self.stdout.flush()
         self.stderr.flush()
         for tail in self.tails:
-            while not self.evidence.fault and tail.read(most=1 << 20):
+            while not self.evidence.refusal and tail.read(most=1 << 20):
                 pass
             tail.read(most=4 * limits.REPORTED_BYTES)
             tail.lines.flush()
@@ -213,7 +214,7 @@ def recover(around: Surroundings, step: Step, record: Record) -> Record:
         stderr = log.read()
     return record.model_copy(
         update={
-            **verdict.reported_fields(evidence, verdict.weigh(step.stage, evidence)),
+            **record_fields(evidence, weigh(step.stage, evidence), around.store.name(folder / "artifacts")),
             "status": "interrupted",
             "reason": ABANDONED,
             "stderr": last_text(stderr),

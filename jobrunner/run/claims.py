@@ -5,8 +5,8 @@ from typing import Literal
 
 from ..base import patterns
 from ..job.spec import Claim
+from ..records.bounds import out_of_bounds
 from ..records.results import ClaimRecord, Record
-from .verdict import out_of_bounds
 
 
 def judge(claim: Claim, records: Mapping[str, Record]) -> ClaimRecord:

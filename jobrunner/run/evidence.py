@@ -12,9 +12,11 @@ from pydantic import ValidationError
 from ..base import limits, quantities
 from ..base.names import flattened
 from ..base.redact import Redactor
-from ..records.results import Chart, Check, Metric
+from ..records.results import FAILING_TESTS, Chart, Check, FailureKind, Fault, Metric
 
 _DETAIL_CHARS = 4000
+_SHORT_DETAIL_CHARS = 300
+_KINDS_GRAVEST_FIRST: tuple[FailureKind, ...] = ("crashed", "hung", "wrong")
 _NOT_FINITE = ("nan", "inf", "-inf", "infinity", "-infinity")
 
 
@@ -75,13 +77,15 @@ class Evidence:
         self.metrics: dict[str, Metric] = {}
         self.charts: dict[str, Chart] = {}
         self.tests: dict[str, str] = {}
-        self.test_messages: dict[str, str] = {}
+        self.failing_tests: dict[str, Check] = {}
+        self.faults: dict[str, Fault] = {}
+        self.sketches: dict[str, str] = {}
         self.info: dict[str, Any] = {}
         self.notes: list[str] = []
         self.progress: dict[str, Any] = {}
         self.end: tuple[str, str] | None = None
         #: Why these reports cannot be trusted to be whole.
-        self.fault: str | None = None
+        self.refusal: str | None = None
         self._redactor, self._journal = redactor, journal
         self._sizes: dict[tuple[str, ...], int] = {}
         self._size = 0
@@ -120,7 +124,7 @@ class Evidence:
         return None
 
     def _refuse(self, why: str) -> None:
-        self.fault = self.fault or why
+        self.refusal = self.refusal or why
 
     def _add(self, event: Any, fields: dict[str, Any]) -> None:
         fields = {key: self._redactor.value(value) for key, value in fields.items()}
@@ -129,7 +133,7 @@ class Evidence:
             return
         line = json.dumps({**fields, "event": event}).encode() + b"\n"
         if event not in ("test", "end"):
-            key = (str(event), *(str(fields.get(part)) for part in ("name", "chart", "line", "text")))
+            key = (str(event), *(str(fields.get(part)) for part in ("name", "chart", "line", "text", "key")))
             grown = self._size + len(line) - self._sizes.get(key, 0)
             if grown > limits.REPORTED_BYTES or len(self._sizes) > 2 * (limits.METRICS + limits.CHECKS):
                 return self._refuse(
@@ -147,8 +151,13 @@ class Evidence:
 
     def _on_check(self, name: str, detail: str, **fields: Any) -> None:
         _room(self.checks, name, limits.CHECKS, "checks")
-        if not fields["ok"] or str(name) not in self.checks or self.checks[str(name)].ok:
-            self.checks[str(name)] = Check(detail=detail[:_DETAIL_CHARS], **fields)
+        check = Check(detail=detail[:_DETAIL_CHARS], **fields)
+        if not check.ok:
+            outcomes = {case.outcome for case in check.failing_cases()}
+            check.kind = next(kind for kind in _KINDS_GRAVEST_FIRST if kind in outcomes)
+        has_failed = str(name) in self.checks and not self.checks[str(name)].ok
+        if not (check.ok and has_failed):
+            self.checks[str(name)] = check
 
     def _on_metric(self, name: str, tolerance: Any = None, **fields: Any) -> None:
         _room(self.metrics, name, limits.METRICS, "metrics")
@@ -160,11 +169,22 @@ class Evidence:
         earlier = self.charts[str(chart)].lines if str(chart) in self.charts else {}
         self.charts[str(chart)] = Chart(lines={**earlier, str(line): points}, **labels)
 
-    def _on_test(self, name: str, outcome: str, message: str = "") -> None:
+    def _on_test(self, name: str, outcome: str, message: str = "", kind: FailureKind | None = None) -> None:
         _room(self.tests, name, limits.TESTS, "tests")
         self.tests[name] = outcome
-        if message and len(self.test_messages) < 10 * limits.LISTED_TEST_FAILURES:
-            self.test_messages[name] = message[:_DETAIL_CHARS]
+        self.failing_tests.pop(name, None)
+        if outcome in FAILING_TESTS:
+            are_few = len(self.failing_tests) < 10 * limits.LISTED_TEST_FAILURES
+            detail = message[: _DETAIL_CHARS if are_few else _SHORT_DETAIL_CHARS]
+            self.failing_tests[name] = Check(ok=False, detail=detail, kind=kind or "wrong")
+
+    def _on_fault(self, title: str, key: str | None = None, **fields: Any) -> None:
+        given = {name: value for name, value in fields.items() if value is not None and name != "known"}
+        fault = Fault(title=title, key=key or title, **given)
+        self.faults[fault.key] = fault
+
+    def _on_sketch(self, name: str, packed: str) -> None:
+        self.sketches[str(name)] = str(packed)
 
     def _on_info(self, name: str, value: Any) -> None:
         self.info[str(name)] = value

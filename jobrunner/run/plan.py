@@ -15,6 +15,16 @@ class Selection:
     skip: tuple[str, ...] = ()
     resume: bool = False
 
+    @classmethod
+    def parse(cls, only: Sequence[str], skip: Sequence[str], resume: bool) -> "Selection":
+        """From the values of --only and --skip, each a list with commas."""
+
+        def names(values: Sequence[str]) -> tuple[str, ...]:
+            # An empty value stays, to be refused: `--only "$UNSET"` must not run everything.
+            return tuple(name.strip() for value in values for name in value.removesuffix(",").split(","))
+
+        return cls(names(only), names(skip), resume)
+
     def check(self, steps: Sequence[Step]) -> None:
         names = [step.name for step in steps]
         for option, given in (("--only", self.only), ("--skip", self.skip)):

@@ -62,14 +62,14 @@ def audit(tmp_path_factory):
     ("name", "status", "words"),
     [
         ("passes", "ok", ""),
-        ("fails", "failed", "c (too far)"),
+        ("fails", "failed", "c failed: too far"),
         ("known", "ok", ""),
         ("raises", "crashed", "ZeroDivisionError"),
         ("segfaults", "crashed", "SIGSEGV"),
         ("exits", "crashed", "before `run` returned"),
         ("silent", "failed", "no evidence"),
         ("skips", "skipped", "no GPU"),
-        ("skips_late", "failed", "check failed"),
+        ("skips_late", "failed", "1 fault"),
         ("gives_up", "failed", "no data"),
         ("truthy", "crashed", "needs True or False"),
         ("missing", "crashed", "'not_a_real_module' is missing; add its package"),
@@ -91,7 +91,7 @@ def test_what_was_reported_before_a_crash_is_kept(audit):
 
 def test_a_known_failure_is_shown_and_one_that_passes_is_pointed_out(audit):
     record = audit.record("known")
-    assert record["checks"]["resume/x"] == {"ok": False, "detail": "", "known": "lossy"}
+    assert record["checks"]["resume/x"] == {"ok": False, "detail": "", "known": "lossy", "kind": "wrong"}
     assert record["notes"] == ["the known failure 'old[1]' now passes"]
 
 

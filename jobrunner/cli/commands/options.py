@@ -2,13 +2,11 @@
 
 import argparse
 import os
-import re
-from dataclasses import dataclass
-from pathlib import Path
 
 from ...base.errors import UserError
 from ...job import loader
 from ...run.plan import Selection
+from ...run.target import Target, results_folder
 
 
 def add_job_options(parser: argparse.ArgumentParser) -> None:
@@ -40,42 +38,22 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def selection(args: argparse.Namespace) -> Selection:
-    def names(given: list[str]) -> tuple[str, ...]:
-        # An empty value stays, to be refused: `--only "$UNSET"` must not run everything.
-        return tuple(name.strip() for listed in given for name in listed.removesuffix(",").split(","))
-
-    return Selection(names(args.only), names(args.skip), args.resume)
-
-
-@dataclass(frozen=True)
-class Target:
-    """One revision to audit. `command` reruns it."""
-
-    audit: loader.Audit
-    folder: Path
-    rev: str | None
-    command: list[str]
-
-
-def folder_name(text: str) -> str:
-    return re.sub(r"[^\w.+-]+", "-", text).strip(".-") or "default"
+    return Selection.parse(args.only, args.skip, args.resume)
 
 
 def target(args: argparse.Namespace, rev: str | None, *, one_of_many: bool) -> Target:
     audit = loader.load(args.job, args.set, args.upstream, rev)
-    pin = folder_name(audit.upstream.label if audit.upstream else "")
-    if out := args.out or os.environ.get("OUT_DIR"):
-        folder = Path(out, pin) if one_of_many else Path(out)
-    else:
-        folder = Path("runs", folder_name(audit.job.name), pin)
+    out = args.out or os.environ.get("OUT_DIR")
+    folder = results_folder(audit, out, one_of_many=one_of_many)
     command = ["jobrunner", "run", args.job]
-    options = [
-        ("--upstream", args.upstream),
-        ("--rev", rev),
-        *(("--set", value) for value in args.set),
-        ("--out", out and folder),
-    ]
-    command += [word for option, value in options if value for word in (option, str(value))]
+    if args.upstream:
+        command += ["--upstream", args.upstream]
+    if rev:
+        command += ["--rev", rev]
+    for assignment in args.set:
+        command += ["--set", assignment]
+    if out:
+        command += ["--out", str(folder)]
     return Target(audit, folder, rev, command)
 
 

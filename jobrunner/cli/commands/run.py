@@ -3,8 +3,7 @@ from collections.abc import Sequence
 
 from ...report import terminal
 from ...run import runner
-from ...run.live import Live
-from ...run.write_report import LeaveReport
+from ...run.target import run_target as run_one
 from . import options
 
 
@@ -15,15 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run_target(
     target: options.Target, args: argparse.Namespace, observers: Sequence[runner.Observer] = ()
 ) -> runner.Outcome:
-    """`observers` hear of the job's end after its report.html is written."""
-    return runner.run(
-        target.audit,
-        target.folder,
-        options.selection(args),
-        fail_on=args.fail_on,
-        command=target.command,
-        observers=[Live(), LeaveReport(), *observers],
-    )
+    return run_one(target, options.selection(args), fail_on=args.fail_on, observers=observers)
 
 
 def main(args: argparse.Namespace) -> int:

@@ -1,0 +1,92 @@
+"""A stage's faults: those that it reported, and one for each family of the failures that they leave out. Pure."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..base import limits
+from ..base.causes import first_line
+from ..base.names import family
+from ..records.results import SEVERITIES, Fault
+from . import known
+from .known import Failure
+
+_VERBS = {"wrong": "failed", "crashed": "crashed", "hung": "hung"}
+_MOST_ENTRIES = 8
+
+
+def gather(reported: Mapping[str, Fault], failures: Sequence[Failure], passed: set[str]) -> list[Fault]:
+    """Worst first. `reported` is by key; `passed` names the checks and tests that ended without a failure."""
+    keys_by_name = defaultdict(list)
+    for key, fault in reported.items():
+        for name in fault.checks:
+            keys_by_name[name].append(key)
+
+    explained, unexplained = defaultdict(list), []
+    for failure in failures:
+        keys = [failure.case.fault] if failure.case.fault in reported else keys_by_name.get(failure.name, [])
+        for key in keys:
+            explained[key].append(failure)
+        if not keys:
+            unexplained.append(failure)
+
+    faults = [
+        fault.model_copy(update={"known": known.reason(explained[key])})
+        for key, fault in reported.items()
+        if explained[key] or not (fault.checks and passed.issuperset(fault.checks))
+    ]
+    faults += _by_family(unexplained)
+    return sorted(faults, key=lambda fault: SEVERITIES.index(fault.severity))
+
+
+def headline(faults: Sequence[Fault]) -> str | None:
+    """The faults that are not known, as the reason of a failed stage."""
+    new = [fault for fault in faults if not fault.known]
+    if not new:
+        return None
+    if len(new) == 1:
+        return f"1 fault: {new[0].title}"
+    return f"{len(new):,} faults, the worst: {new[0].title}"
+
+
+def _by_family(failures: Sequence[Failure]) -> list[Fault]:
+    """Known failures are kept apart from new ones, so that a fault is wholly one or the other."""
+    groups: dict[tuple[str, str, bool], list[Failure]] = {}
+    for failure in sorted(failures, key=lambda failure: failure.excuse is not None):
+        outcome, is_known = failure.case.outcome, failure.excuse is not None
+        group = (family(failure.name), outcome, is_known)
+        if group not in groups and len(groups) >= limits.FAULTS:
+            group = ("other families", outcome, is_known)
+        groups.setdefault(group, []).append(failure)
+    return [_family_fault(name, members) for (name, _, _), members in groups.items()]
+
+
+def _family_fault(name: str, failures: Sequence[Failure]) -> Fault:
+    first = failures[0]
+    names = list(dict.fromkeys(failure.name for failure in failures))
+    verb = _VERBS[first.case.outcome]
+    if len(names) == 1:
+        title = f"{first.name} {verb}"
+    else:
+        title = f"{len(names):,} {'tests' if first.is_test else 'checks'} of {name} {verb}, such as {first.name}"
+    if first.case.message.strip():
+        title += f": {first_line(first.case.message)}"
+    return Fault(
+        title=title,
+        severity="wrong" if first.case.outcome == "wrong" else "crash",
+        checks=names[: limits.LISTED_FAULT_CHECKS],
+        known=known.reason(failures),
+        key=f"{name}:{first.case.outcome}{':known' if first.excuse else ''}",
+        detail=first.case.message,
+        accept={} if first.excuse else _accepting(names, first),
+    )
+
+
+def _accepting(names: list[str], first: Failure) -> dict[str, dict[str, Any]]:
+    """The narrowest `known` entries that are still few enough to paste."""
+    entry = {"reason": first_line(first.case.message, 80) or "expected", "outcome": first.case.outcome}
+    if len(names) <= _MOST_ENTRIES:
+        return dict.fromkeys(names, entry)
+    shared = os.path.commonprefix(names)  # noqa: RUF071 (names, not paths)
+    return {f"{shared}*": entry} if shared else {}

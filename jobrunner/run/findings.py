@@ -1,0 +1,143 @@
+"""What a stage reported, under the job's `known` and `metrics` rules. Pure."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..base import limits, patterns
+from ..base.causes import first_line
+from ..job.spec import Stage
+from ..records.bounds import out_of_bounds
+from ..records.results import FAILING_TESTS, Check, Fault, Metric, Tests
+from . import faults, known
+from .evidence import Evidence
+from .known import Failure
+
+_LISTED_SURPRISES = 5
+
+
+@dataclass
+class Findings:
+    """`problems` are what fails the stage."""
+
+    checks: dict[str, Check] = field(default_factory=dict)
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    tests: Tests | None = None
+    faults: list[Fault] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def has_new_fault(self) -> bool:
+        return faults.headline(self.faults) is not None
+
+
+def weigh(stage: Stage, evidence: Evidence) -> Findings:
+    findings = Findings(checks=dict(evidence.checks), notes=list(evidence.notes))
+    if evidence.refusal:
+        findings.problems.append(evidence.refusal)
+    _apply_known(stage, evidence, findings)
+    _apply_metric_rules(stage, evidence, findings)
+    return findings
+
+
+def record_fields(evidence: Evidence, findings: Findings, artifacts: str) -> dict[str, Any]:
+    """The part of a record that comes from the stage itself. `artifacts` is relative to the results folder."""
+    return {
+        "checks": findings.checks,
+        "metrics": findings.metrics,
+        "tests": findings.tests,
+        "faults": [
+            fault.model_copy(update={"reproducer": fault.reproducer and f"{artifacts}/{fault.reproducer}"})
+            for fault in findings.faults
+        ],
+        "notes": findings.notes,
+        "charts": evidence.charts,
+        "sketches": evidence.sketches,
+        "info": evidence.info,
+    }
+
+
+def _apply_known(stage: Stage, evidence: Evidence, findings: Findings) -> None:
+    is_suite = stage.run is None and (stage.uses or stage.name) == "pytest"
+    failures: list[Failure] = []
+
+    def judged(name: str, check: Check, *, is_test: bool) -> Check:
+        # A pattern for tests must not excuse a file that could not be collected, or a gate at the session's end.
+        in_full = is_suite and not (is_test and "::" in name)
+        entries = known.entries_for(name, stage.known, in_full=in_full)
+        own = [Failure(name, is_test, case, known.excuse(case, entries)) for case in check.failing_cases()]
+        failures.extend(own)
+        return check.model_copy(update={"known": known.reason(own)})
+
+    for name, check in evidence.checks.items():
+        if not check.ok:
+            findings.checks[name] = judged(name, check, is_test=False)
+    failing_tests = {name: judged(name, check, is_test=True) for name, check in evidence.failing_tests.items()}
+    if evidence.tests:
+        findings.tests = _tests(evidence.tests, failing_tests)
+
+    cleared = {name for name, check in evidence.checks.items() if check.ok}
+    cleared |= {name for name, outcome in evidence.tests.items() if outcome not in FAILING_TESTS}
+    findings.faults = faults.gather(evidence.faults, failures, cleared)
+    if any(failure.excuse is None for failure in failures):
+        findings.problems.append(faults.headline(findings.faults) or "a check failed")
+    findings.notes += _unannounced_crashes(failures)
+    findings.notes += _now_passing(stage, evidence, {failure.name for failure in failures})
+
+
+def _tests(outcomes: dict[str, str], failing: dict[str, Check]) -> Tests:
+    def urgency(name: str) -> tuple[bool, bool, bool]:
+        return bool(failing[name].known), failing[name].kind == "wrong", not failing[name].detail
+
+    listed = sorted(failing, key=urgency)[: limits.LISTED_TEST_FAILURES]
+    flaky = [name for name, outcome in outcomes.items() if outcome == "flaky"]
+    return Tests(
+        counts=dict(Counter(outcomes.values())),
+        failures={name: failing[name] for name in listed},
+        flaky=flaky[: limits.LISTED_TEST_FAILURES],
+        kinds={name: check.kind for name, check in failing.items() if check.kind and check.kind != "wrong"},
+        packed=Tests.pack(outcomes),
+    )
+
+
+def _unannounced_crashes(failures: Sequence[Failure]) -> list[str]:
+    """An entry that names no outcome excuses a crash too, which its author may never have seen."""
+    notes = {}
+    for failure in failures:
+        if failure.excuse and failure.excuse.outcome is None and failure.case.outcome != "wrong":
+            outcome, message = failure.case.outcome, first_line(failure.case.message)
+            notes.setdefault(
+                (failure.excuse.reason, outcome, message),
+                f"{failure.name} is known ({failure.excuse.reason}), and it {outcome}: {message or 'no message'}; "
+                f"if that is expected, give its entry `outcome: {outcome}`",
+            )
+    listed = list(notes.values())[:_LISTED_SURPRISES]
+    if len(notes) > len(listed):
+        listed.append(f"{len(notes) - len(listed)} more known failures crashed or hung")
+    return listed
+
+
+def _now_passing(stage: Stage, evidence: Evidence, failing: set[str]) -> list[str]:
+    passing = [name for name, outcome in evidence.tests.items() if outcome == "passed"]
+    passing += [name for name, check in evidence.checks.items() if check.state == "passed"]
+    return [
+        f"the known failure '{pattern}' now passes"
+        for pattern in stage.known
+        if not patterns.select(failing, pattern) and patterns.select(passing, pattern)
+    ]
+
+
+def _apply_metric_rules(stage: Stage, evidence: Evidence, findings: Findings) -> None:
+    findings.metrics = dict(evidence.metrics)
+    for pattern, rule in stage.metrics.items():
+        names = [pattern] if pattern in evidence.metrics else patterns.select(evidence.metrics, pattern)
+        if not names:
+            given = f"is {evidence.info[pattern]!r}, not a number" if pattern in evidence.info else "was not reported"
+            findings.problems.append(f"the declared metric {pattern} {given}")
+        for name in names:
+            findings.metrics[name] = findings.metrics[name].model_copy(update=rule.model_dump(exclude_none=True))
+            value = evidence.metrics[name].value
+            if problem := out_of_bounds(value, rule.min, rule.max):
+                findings.problems.append(f"{name} is {value}, {problem}")
