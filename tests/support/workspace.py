@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 COMMAND = [sys.executable, "-P", "-m", "jobrunner"]
+_NOT_INHERITED = ("OUT_DIR", "HF_TOKEN", "GITHUB_TOKEN", "GITHUB_STEP_SUMMARY")
 
 
 def eventually(condition, seconds=30):
@@ -30,9 +31,7 @@ def _refuse_constant(name):
 class Workspace:
     def __init__(self, folder: Path):
         self.folder = folder
-        self.env = {
-            name: value for name, value in os.environ.items() if name not in ("OUT_DIR", "HF_TOKEN", "GITHUB_TOKEN")
-        }
+        self.env = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
         self.env |= {
             "JOBRUNNER_CACHE": str(folder / "cache"),
             # Tests reach nothing but loopback.

@@ -26,7 +26,7 @@ def main(args: argparse.Namespace) -> int:
         if len(targets) > 1:
             terminal.say()
     if len(targets) > 1:
-        from .compare import print_comparison  # not at every run's start
+        from ...report.revisions import print_comparison  # not at every run's start
 
-        print_comparison([target.folder for target in targets])
+        print_comparison([target.folder for target in targets], targets[0].folder.parent)
     return max(codes)
