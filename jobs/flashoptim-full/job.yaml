@@ -46,7 +46,7 @@ stages:
         - hf://datasets/kjj0/fineweb10B-gpt2@889765ea1f903759787add96995d81171b632d0c/fineweb_train_000001.bin
         - hf://datasets/kjj0/fineweb10B-gpt2@889765ea1f903759787add96995d81171b632d0c/fineweb_train_000002.bin
         - hf://datasets/kjj0/fineweb10B-gpt2@889765ea1f903759787add96995d81171b632d0c/fineweb_train_000003.bin
-      val_data: hf://datasets/kjj0/fineweb10B-gpt2@889765ea1f903759787add96995d81171b632d0c/fineweb_val_000000.bin
+      val_data: hf://datasets/kjj0/fineweb10B-gpt2@889765ea1f903759787add96995d81171b632d0c/fineweb_val_000000.bin#sha256=5b95c8e0966f0861685b307b23dc5ae42b228ef74b28cb499784ae021f201640
       val_tokens: 1048576
       model: *gpt2
       # The budget: 2,000 steps of 131,072 tokens. That is far short of the paper's final loss.

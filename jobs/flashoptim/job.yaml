@@ -158,7 +158,7 @@ stages:
     with:
       device: cuda
       compile_patience: 5m
-      data: hf://datasets/kjj0/fineweb10B-gpt2@889765ea1f903759787add96995d81171b632d0c/fineweb_val_000000.bin
+      data: hf://datasets/kjj0/fineweb10B-gpt2@889765ea1f903759787add96995d81171b632d0c/fineweb_val_000000.bin#sha256=5b95c8e0966f0861685b307b23dc5ae42b228ef74b28cb499784ae021f201640
       options: {betas: [0.9, 0.95], weight_decay: 0.1}
       arms:
         ref: {options: {fused: true}}

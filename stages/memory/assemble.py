@@ -13,7 +13,8 @@ from .settings import Params, Variant
 
 
 def _blocks(model: nn.Module) -> nn.ModuleList:
-    if not (lists := [module for module in model.modules() if isinstance(module, nn.ModuleList) and len(module)]):
+    lists = [module for module in model.modules() if isinstance(module, nn.ModuleList) and len(module)]
+    if not lists:
         raise Failed("this variant works block by block, but the model keeps no blocks in a torch.nn.ModuleList")
     return max(lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters()))
 
@@ -30,28 +31,33 @@ def _shard(model: nn.Module, variant: Variant, device: str) -> None:
         fsdp.fully_shard(module, **options)
 
 
-def _floats(model: nn.Module) -> dict[str, Tensor]:
-    """Of a sharded tensor, this rank's part."""
-    named = (*model.named_parameters(), *model.named_buffers())
-    return {name: getattr(each, "to_local", each.detach)() for name, each in named if each.is_floating_point()}
+def _local_floats(model: nn.Module) -> dict[str, Tensor]:
+    """The floating-point weights and buffers. Of a sharded tensor, only this rank's part."""
+    found = {}
+    for name, tensor in (*model.named_parameters(), *model.named_buffers()):
+        if tensor.is_floating_point():
+            found[name] = tensor.to_local() if hasattr(tensor, "to_local") else tensor.detach()
+    return found
 
 
 @torch.no_grad()
 def _materialise(model: nn.Module, device: str) -> None:
-    """Fresh memory often holds zeros or old weights, which pass for initialised. NaN does not."""
+    """Moves a model off the meta device. It is filled with NaN first, to find what its initialisation misses."""
     count = len(list(model.parameters()))
     model.to_empty(device=device)
     if len(list(model.parameters())) != count:
         raise Failed("leaving the meta device unties this model's shared weights; keep one parameter and use it twice")
-    for tensor in _floats(model).values():
+    for tensor in _local_floats(model).values():
         tensor.fill_(torch.nan)
     if hasattr(model, "init_weights"):
         model.init_weights()  # type: ignore[operator]
     else:
         for module in model.modules():
-            getattr(module, "reset_parameters", lambda: None)()
-    if missed := [name for name, tensor in _floats(model).items() if tensor.isnan().any()]:
-        raise Failed(f"meta init left {missed[0]} uninitialised; set it in `init_weights` or `reset_parameters`")
+            if hasattr(module, "reset_parameters"):
+                module.reset_parameters()  # type: ignore[operator]
+    for name, tensor in _local_floats(model).items():
+        if tensor.isnan().any():
+            raise Failed(f"meta init left {name} uninitialised; set it in `init_weights` or `reset_parameters`")
 
 
 def assemble(params: Params, variant: Variant, device: str) -> nn.Module:
@@ -72,4 +78,6 @@ def assemble(params: Params, variant: Variant, device: str) -> nn.Module:
         _materialise(model, "cpu" if variant.cpu_offload else device)
         for buffer in model.buffers():  # FSDP2 offloads parameters only
             buffer.data = buffer.data.to(device)
-    return nn.parallel.DistributedDataParallel(model) if variant.parallel == "ddp" else model
+    if variant.parallel == "ddp":
+        return nn.parallel.DistributedDataParallel(model)
+    return model

@@ -15,6 +15,7 @@ from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 from jobrunner.api import Failed
 from jobrunner.base import causes, machine
 
+# The launcher blames the first rank to end. A rank that raises waits this long, in case another one's death caused it.
 _BLAME_SECONDS = 2
 
 
@@ -29,15 +30,15 @@ def _rank_main(work: Callable[[int], None], device: str) -> None:
     try:
         work(rank)
     except Exception:
-        # The launcher reports the first rank to end. If another has died, this error is only its echo.
-        time.sleep(_BLAME_SECONDS if ranks > 1 else 0)
+        if ranks > 1:
+            time.sleep(_BLAME_SECONDS)
         raise
     distributed.destroy_process_group()
 
 
 def launch(work: Callable[[int], None], ranks: int, device: str) -> None:
-    if device == "cuda" and ranks > (cards := torch.cuda.device_count()):
-        raise Failed(f"{ranks} ranks need {ranks} GPUs, and this machine has {cards}")
+    if device == "cuda" and ranks > torch.cuda.device_count():
+        raise Failed(f"{ranks} ranks need {ranks} GPUs, and this machine has {torch.cuda.device_count()}")
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     config = LaunchConfig(
         min_nodes=1,

@@ -2,9 +2,7 @@
 
 import gc
 import io
-import time
 import traceback
-from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -15,8 +13,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from jobrunner.api import Failed
 from jobrunner.base import causes
 
-from ..shared.isolate import Link
+from ..shared.stopwatch import Stopwatch
 from ..shared.timings import yardstick
+from ..shared.turns import SharedLink
 from ..workload import allocator, compiling
 from ..workload.learner import Learner
 from ..workload.settings import GPT2_VOCAB
@@ -37,25 +36,35 @@ class _ByteCounter(io.RawIOBase):
     size = 0
 
     def write(self, data: Any) -> int:
-        self.size += (count := memoryview(data).nbytes)
+        count = memoryview(data).nbytes
+        self.size += count
         return count
 
 
 def _saved_size(state: Any) -> int:
-    torch.save(state, counter := _ByteCounter())  # type: ignore[arg-type]
+    counter = _ByteCounter()
+    torch.save(state, counter)  # type: ignore[arg-type]
     return counter.size
 
 
-class Probe:
-    def __init__(self, params: Params, variant: Variant, device: str, rank: int, stem: Path, link: Link) -> None:
+def _is_out_of_memory(error: Exception) -> bool:
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    return "ran out of memory" in (causes.explain(str(error)) or "")
+
+
+class RankWorker:
+    def __init__(
+        self, params: Params, variant: Variant, device: str, rank: int, snapshot: Path, link: SharedLink
+    ) -> None:
         self.params, self.variant, self.device, self.rank, self.link = params, variant, device, rank, link
-        self.snapshot = stem.with_name(f"{stem.name}.rank{rank}.snapshot.pickle")
+        self.snapshot = snapshot
         self.losses: list[float] = []
 
     def _tell(self, **news: Any) -> None:
         self.link.send((self.rank, news))
 
-    def run(self, wait_for_turn: Callable[[], object]) -> None:
+    def run(self) -> None:
         if self.params.snapshot:
             torch.cuda.memory._record_memory_history(stacks="python", max_entries=100_000)
         observer = _PassThrough if self.variant.dispatch_mode else nullcontext
@@ -63,35 +72,35 @@ class Probe:
             self._tell(phase="building the model")
             self._build()
             with observer():
-                self._account()
-                self._peak()
+                self._measure_parts()
+                self._measure_peak()
             self._save_snapshot()
-            self._weigh_checkpoint()
+            self._measure_checkpoint()
             self._tell(phase="ready")
-            wait_for_turn()
+            self.link.receive()  # its turn to be timed
             with observer():
-                self._time()
+                self._time_steps()
         except Exception as error:
             if not isinstance(error, Failed):
                 traceback.print_exc()
-            full = isinstance(error, torch.OutOfMemoryError | MemoryError)
-            full |= "ran out of memory" in (causes.explain(str(error)) or "")
-            self._tell(fault=compiling.describe(error), out_of_memory=full, allocator=allocator.figures(self.device))
+            fault = compiling.describe(error)
+            self._tell(fault=fault, out_of_memory=_is_out_of_memory(error), allocator=allocator.figures(self.device))
             self._save_snapshot()
-            raise Failed(compiling.describe(error)) from None
+            raise Failed(fault) from None
 
     def _build(self) -> None:
         params = self.params
-        self.watch = compiling.CompileWatch(lambda busy: self._tell(compiling=busy))
+        self.compile_watch = compiling.CompileWatch(lambda busy: self._tell(compiling=busy))
         self.learner = Learner(assemble(params, self.variant, self.device), params, self.variant, self.device)
         if self.variant.compile:
-            self.learner.forward = self.watch.counted("blocks", self.learner.model)
+            self.learner.forward = self.compile_watch.counted("blocks", self.learner.model)
         gc.collect()
         self._tell(
             parameters=sum(weight.numel() for weight in self.learner.weights),
             bytes={"after_init": allocator.allocated(self.device)},
         )
-        shape, generator = (params.batch, params.context + 1), torch.Generator().manual_seed(self.rank)
+        shape = (params.batch, params.context + 1)
+        generator = torch.Generator().manual_seed(self.rank)
         tokens = torch.randint(params.model.vocab or GPT2_VOCAB, shape, generator=generator).to(self.device)
         self.batch = tokens[:, :-1].contiguous(), tokens[:, 1:].contiguous()
 
@@ -100,18 +109,19 @@ class Probe:
         self.learner.update()
         self.losses.append(loss.item())
 
-    def _account(self) -> None:
+    def _measure_parts(self) -> None:
         """The optimizer is charged with every tensor that appears after it does, wherever it keeps them."""
-        learner, held = self.learner, list[torch.Tensor]()
+        learner = self.learner
         self._tell(phase="the first forward and backward pass")
         learner.backward([self.batch])  # compiles, and fills the model's caches and the libraries' workspaces
         learner.drop_gradients()
+        held: list[torch.Tensor] = []
         activations = allocator.usage(self.device, lambda: held.append(learner.loss(self.batch))).kept
         held.pop().backward()
         learner.drop_gradients()
         gc.collect()
         weights = sum(allocator.storages(learner.weights).values())
-        others = sum(allocator.census().values()) - weights
+        others = sum(allocator.live_storages().values()) - weights
         self._tell(bytes={"params": weights, "activations": activations}, phase="the first step")
 
         learner.attach_optimizer()
@@ -123,48 +133,55 @@ class Probe:
         self._step()  # some optimizers make part of their state in the second step
         gc.collect()
         weights = sum(allocator.storages(learner.weights).values())
-        self._tell(bytes={"params": weights, "optimizer": sum(allocator.census().values()) - weights - others})
+        self._tell(bytes={"params": weights, "optimizer": sum(allocator.live_storages().values()) - weights - others})
 
-    def _peak(self) -> None:
-        """Of a steady step: compilers and autotuners take scratch memory in the first."""
+    def _measure_peak(self) -> None:
+        """The peak of a steady step. In the first, compilers and autotuners take scratch memory."""
         self._tell(phase="a steady step")
         if self.device == "cuda":
             torch.cuda.empty_cache()
         allocator.usage(self.device, self._step)
         level = allocator.allocated(self.device)
         peak = level + allocator.usage(self.device, self._step).peak
-        self.counts = allocator.figures(self.device)
-        self._tell(bytes={"peak": peak}, allocator=self.counts)
+        self.steady_counters = allocator.figures(self.device)
+        self._tell(bytes={"peak": peak}, allocator=self.steady_counters)
 
     def _save_snapshot(self) -> None:
         if self.params.snapshot and not self.snapshot.exists():
             torch.cuda.memory._dump_snapshot(str(self.snapshot))
             torch.cuda.memory._record_memory_history(None)  # recording would slow the timed steps
 
-    def _time(self) -> None:
+    def _time_steps(self) -> None:
         self._tell(phase="the timed steps")
         gc.collect()
-        milliseconds, yardsticks, readings = [], [], [(0, allocator.allocated(self.device))]
+        milliseconds, yardsticks = [], []
+        readings = [(0, allocator.allocated(self.device))]
         for step in range(1, self.params.steps + 1):
-            compiled_before, start = self.watch.seconds, time.perf_counter()
-            self._step()  # reads the loss, so it waits for the GPU
-            if self.watch.seconds == compiled_before:
-                milliseconds.append(1000 * (time.perf_counter() - start))
+            compiled_before = self.compile_watch.seconds
+            stopwatch = Stopwatch("cpu")  # the host's clock will do: reading the loss waits for the GPU
+            self._step()
+            stopwatch.lap()
+            if self.compile_watch.seconds == compiled_before:
+                milliseconds += stopwatch.milliseconds()
                 yardsticks.append(yardstick())
             readings.append((step, allocator.settled(self.device, readings[-1][1])))
-            self._tell()
+            self._tell()  # a sign of life
+        # Only the retries are read again: saving the checkpoint has raised the peaks since the steady step.
+        counters = dict(self.steady_counters)
+        if counters:
+            counters["retries"] = allocator.figures(self.device)["retries"]
         self._tell(
             step_ms=milliseconds,
             yardsticks=yardsticks,
             readings=readings,
             losses=self.losses,
-            # The peaks since have been the checkpoint's.
-            allocator=self.counts and {**self.counts, "retries": allocator.figures(self.device)["retries"]},
-            dynamo=self.watch.figures(),
+            allocator=counters,
+            dynamo=self.compile_watch.figures(),
             phase="done",
         )
 
-    def _weigh_checkpoint(self) -> None:
+    def _measure_checkpoint(self) -> None:
         self._tell(phase="saving a checkpoint")
-        weights, state = _saved_size(self.learner.model.state_dict()), _saved_size(self.learner.optimizer.state_dict())
+        weights = _saved_size(self.learner.model.state_dict())
+        state = _saved_size(self.learner.optimizer.state_dict())
         self._tell(bytes={"checkpoint": weights + state, "optimizer_checkpoint": state})

@@ -1,7 +1,7 @@
-"""Timings that `compare` can tell from a machine's own changes of pace. No torch here.
+"""Reporting timings so that `compare` can tell them from a machine's own changes of pace. No torch here.
 
 A rented core may run half again as slowly for seconds on end, with samples as steady as ever.
-So a fixed piece of work is timed beside each sample.
+So a fixed piece of work, the yardstick, is timed beside each sample.
 """
 
 import statistics

@@ -5,110 +5,111 @@ import csv
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import Any
 
 from jobrunner.api import Context
 
-from ..shared.isolate import Child, Ending, Link, wait_for_any
-from .arm import WARM_STEPS
-from .report import Live
-from .runs import Row, Run
+from ..shared import turns
+from ..shared.isolate import Ending, Link
+from .history import History, Phase, StepRow
+from .report import LiveReport
 from .settings import Params
+from .worker import WARM_STEPS
 
 _TURN_STEPS = 10
+_SLOW_PHASES: tuple[Phase, ...] = ("starting", "compiling", "saving")
+Work = Callable[[History, Link], None]
 
 
 def turn_ends(steps: int, checkpoint_every: int | None) -> Iterator[int]:
     for step in range(1, steps + 1):
-        if step == steps or step % _TURN_STEPS == 0 or (checkpoint_every and step % checkpoint_every == 0):
+        is_checkpoint = checkpoint_every and step % checkpoint_every == 0
+        if step == steps or step % _TURN_STEPS == 0 or is_checkpoint:
             yield step
 
 
-class _Player:
+class ArmHandle(turns.TurnHandle):
     """The stage's end of one arm."""
 
-    def __init__(self, run: Run, work: Callable[[Run, Link], None], params: Params, ctx: Context) -> None:
-        self.run, self._params, self._ctx = run, params, ctx
-        self._write([Row._fields])
-        self.child = Child(lambda link: work(run, link), params.compile_patience)
+    def __init__(self, history: History, work: Work, params: Params, ctx: Context, live: LiveReport) -> None:
+        self.history, self._params, self._ctx, self._live = history, params, ctx, live
+        self._append_to_csv([StepRow._fields])
+        super().__init__(partial(work, history))
 
-    def _write(self, rows: Sequence[Sequence[object]]) -> None:
-        with (self._ctx.out / f"{self.run.label}.csv").open("a", newline="") as file:
+    def patience(self) -> float:
+        return self._params.compile_patience if self.history.phase in _SLOW_PHASES else self._params.patience
+
+    def is_waiting(self) -> bool:
+        return self.history.phase == "idle"
+
+    def absorb(self, message: Any) -> None:
+        self.history.absorb(message)
+        if "rows" in message:
+            self._append_to_csv(message["rows"])
+
+    def report(self) -> None:
+        ending = self.child.ending
+        if ending and ending.how != "returned":
+            self._record_fault(ending)
+        self._live.update(self.history)
+        if ending:
+            self._live.ended(self.history)
+
+    def train_until(self, step: int) -> None:
+        if not self.child.ending and step > self.history.step:
+            self.history.phase = "training"
+            self.give_turn(step)
+
+    def evaluate_and_end(self) -> None:
+        if not self.child.ending:
+            self.history.phase = "training"
+            self.give_turn(None)
+
+    def _append_to_csv(self, rows: Sequence[Sequence[object]]) -> None:
+        with (self._ctx.out / f"{self.history.label}.csv").open("a", newline="") as file:
             csv.writer(file).writerows(rows)
 
-    @property
-    def busy(self) -> bool:
-        return not self.child.ending and self.run.phase != "idle"
-
-    def go(self, until: int | None) -> None:
-        """None tells it to evaluate and end."""
-        if not self.child.ending and (until is None or until > self.run.step):
-            self.run.phase = "training"
-            self.child.patience = self._params.patience
-            self.child.send(until)
-
-    def listen(self) -> None:
-        for news in self.child.messages():
-            self.run.absorb(news)
-            if "rows" in news:
-                self._write(news["rows"])
-        slow = self.run.phase in ("starting", "compiling", "saving")
-        self.child.patience = self._params.compile_patience if slow else self._params.patience
-        if (ending := self.child.ending) and ending.how != "returned":
-            self._record(ending)
-
-    def _record(self, ending: Ending) -> None:
-        run = self.run
-        where = f"at step {run.step}" if run.step else "before step 1"
+    def _record_fault(self, ending: Ending) -> None:
+        history = self.history
+        where = f"at step {history.step}" if history.step else "before step 1"
         reason = f"{where}: {ending.reason}"
         if ending.how == "stalled":
-            figures = json.dumps({"allocator": run.allocator, "dynamo": run.dynamo}, indent=1)
-            name = f"{run.label}.stall.txt"
-            reason = f"{where}, while {run.phase}: {ending.reason}; its stacks are in the artifact {name}"
+            figures = json.dumps({"allocator": history.allocator, "dynamo": history.dynamo}, indent=1)
+            name = f"{history.label}.stall.txt"
+            reason = f"{where}, while {history.phase}: {ending.reason}; its stacks are in the artifact {name}"
             (self._ctx.out / name).write_text(f"{reason}\n\n{ending.trace}\nAs last reported:\n{figures}\n")
         elif "out of memory" in ending.reason and self._params.together and len(self._params.arms) > 1:
             reason += "; or set `together: false`, so that one arm at a time is in memory"
-        run.fault = f"{run.fault}; then, {reason}" if run.fault else reason
+        history.fault = f"{history.fault}; then, {reason}" if history.fault else reason
 
 
-def _wait(players: Sequence[_Player], live: Live) -> None:
-    while busy := [player for player in players if player.busy]:
-        wait_for_any(player.child for player in busy)
-        for player in busy:
-            player.listen()
-            live.update(player.run)
-            if player.child.ending:
-                live.ended(player.run)
-
-
-def play(
-    runs: Sequence[Run],
-    work: Callable[[Run, Link], None],
+def run_in_turns(
+    runs: Sequence[History],
+    work: Work,
     params: Params,
     ctx: Context,
-    live: Live,
+    live: LiveReport,
     steps: int,
     deadline: float | None,
 ) -> int:
     """Returns how many steps each run that survived has taken: `steps`, or fewer at the deadline."""
-    players: list[_Player] = []
-    try:
-        players.extend(_Player(run, work, params, ctx) for run in runs)
-        _wait(players, live)
-        for player in players:
-            player.go(min(player.run.step + WARM_STEPS, steps))  # resumed arms start from their own steps
-        _wait(players, live)
+    with ExitStack() as stack:
+        arms = [stack.enter_context(closing(ArmHandle(run, work, params, ctx, live))) for run in runs]
+        turns.wait(arms)
+        for arm in arms:
+            arm.train_until(min(arm.history.step + WARM_STEPS, steps))  # resumed arms start from their own steps
+        turns.wait(arms)
         for reached in turn_ends(steps, params.checkpoint_every):
-            for player in players:
-                player.go(reached)
-                _wait([player], live)
-            level = all(player.run.step <= reached for player in players)
-            if deadline and level and time.monotonic() > deadline:
+            for arm in arms:
+                arm.train_until(reached)
+                turns.wait([arm])
+            none_is_ahead = all(arm.history.step <= reached for arm in arms)
+            if deadline and none_is_ahead and time.monotonic() > deadline:
                 steps = reached
                 break
-        for player in players:
-            player.go(None)
-            _wait([player], live)
-    finally:
-        for player in players:
-            player.child.kill()
+        for arm in arms:
+            arm.evaluate_and_end()
+            turns.wait([arm])
     return steps

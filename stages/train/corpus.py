@@ -36,18 +36,23 @@ def _facts(opened: list[shards.Shard]) -> dict[str, object]:
 
 
 def _windows(key: str, tokens: list[numpy.ndarray], params: Params) -> Windows:
-    if not len(windows := Windows(tokens, params.context)):
+    windows = Windows(tokens, params.context)
+    if not len(windows):
         raise Failed(f"too little data: {key} has no run of {params.context + 1:,} tokens, one more than `context`")
     return windows
 
 
-def load(params: Params, ctx: Context) -> Corpus:
+def load_corpus(params: Params, ctx: Context) -> Corpus:
     training, validation = shards.open_all(params.data), shards.open_all(params.val_data)
     every = training + validation
-    vocab = shards.vocabulary(every, params.model.vocab) if every else params.model.vocab or GPT2_VOCAB
+    vocab = params.model.vocab or GPT2_VOCAB
+    if every:
+        vocab = shards.vocabulary(every, params.model.vocab)
     ctx.info("data", _facts(training) if training else {"source": params.batches, "sha256": None})
-    if twice := [shard.source for shard in validation if shard.sha256 in {other.sha256 for other in training}]:
-        raise Failed(f"{twice[0]} is in both `data` and `val_data`, so nothing would be held out")
+    trained_on = {shard.sha256 for shard in training}
+    for shard in validation:
+        if shard.sha256 in trained_on:
+            raise Failed(f"{shard.source} is in both `data` and `val_data`, so nothing would be held out")
     tokens = [shard.tokens for shard in training]
     held_out = None
     if validation:
@@ -63,6 +68,7 @@ def load(params: Params, ctx: Context) -> Corpus:
     if training and training[0].is_text:
         what = "CPython's pydoc topics" if params.data == [shards.PYDOC] else "text"
         ctx.note(f"trained on {what} as bytes: this is not FineWeb, and its losses compare with no published ones")
-    if windows and (epochs := params.steps * params.accumulate * params.batch / len(windows)) > 1:
+    epochs = params.steps * params.accumulate * params.batch / len(windows) if windows else 0
+    if epochs > 1:
         ctx.note(f"{params.steps:,} steps go through the training data {epochs:.1f} times")
     return Corpus(windows, held_out, vocab, digests.of_value([shard.sha256 for shard in every]))

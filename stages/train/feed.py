@@ -34,7 +34,7 @@ class _Source(IterableDataset[Arrays]):
 
 
 def source_failure(error: BaseException) -> str:
-    """The DataLoader puts the producer's whole traceback in its message."""
+    """Only the last line: the DataLoader puts the producer's whole traceback in its message."""
     last_line = str(error).strip().rpartition("\n")[2]
     return f"the batch source crashed: {last_line or type(error).__name__}"
 
@@ -63,10 +63,12 @@ class Feed:
 
     def _hold_out(self) -> list[Arrays]:
         batch, rows = self._params.batch, max(1, self._params.val_tokens // self._params.context)
-        if not (windows := self._corpus.held_out):
+        windows = self._corpus.held_out
+        if not windows:
             return [self._produce() for _ in range(max(1, rows // batch))]
         rows = min(rows, len(windows))
-        return [_shifted(windows.rows(range(first, min(first + batch, rows)))) for first in range(0, rows, batch)]
+        batches = [range(first, min(first + batch, rows)) for first in range(0, rows, batch)]
+        return [_inputs_and_targets(windows.rows(indices)) for indices in batches]
 
     def _produce(self) -> Arrays:
         self._waiting(True)
@@ -94,7 +96,7 @@ class Feed:
         count, batch = self._params.accumulate, self._params.batch
         if windows := self._corpus.training:
             rows = windows.shuffled(self._seed, (step - 1) * count * batch, count * batch)
-            found = [_shifted(part) for part in numpy.split(rows, count)]
+            found = [_inputs_and_targets(part) for part in numpy.split(rows, count)]
         else:
             found = [self._produce() for _ in range(count)]
         for inputs, targets in found:
@@ -105,5 +107,5 @@ class Feed:
         return [self._on_device(arrays) for arrays in self.arrays(step)]
 
 
-def _shifted(rows: numpy.ndarray) -> Arrays:
+def _inputs_and_targets(rows: numpy.ndarray) -> Arrays:
     return rows[:, :-1].copy(), rows[:, 1:].copy()

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 Phase = Literal["starting", "compiling", "waiting for the batch source", "training", "evaluating", "saving", "idle"]
 
 
-class Row(NamedTuple):
+class StepRow(NamedTuple):
     """One step. On a CPU, memory is read at the end of each turn only."""
 
     step: int
@@ -20,7 +20,9 @@ class Row(NamedTuple):
 
 
 @dataclass
-class Run:
+class History:
+    """One run: one arm under one seed."""
+
     arm: str
     seed: int
     #: The stem of its files, and its line in charts.
@@ -28,7 +30,7 @@ class Run:
     phase: Phase = "starting"
     #: The step that is under way.
     step: int = 0
-    rows: list[Row] = field(default_factory=list)
+    rows: list[StepRow] = field(default_factory=list)
     #: The mean step time of each turn that neither warmed up nor compiled.
     turn_ms: list[float] = field(default_factory=list)
     #: The yardstick's time after each of those turns.

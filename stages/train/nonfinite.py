@@ -1,8 +1,7 @@
-"""Finding where a NaN or an infinity first appears, and replaying the batch that made it."""
+"""Finding where a NaN or an infinity first appears."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,8 +12,6 @@ from jobrunner.api import Failed
 
 from ..workload.learner import Batch, Learner
 
-_KEYS = {"arm", "seed", "step", "state", "batches"}
-
 
 def _flaw(value: Any) -> str | None:
     for tensor in tree_leaves(value):
@@ -23,19 +20,26 @@ def _flaw(value: Any) -> str | None:
     return None
 
 
-def first_among(named: Iterable[tuple[str, Any]], kind: str) -> str | None:
-    return next((f"{flaw} in {kind} {name}" for name, value in named if (flaw := _flaw(value))), None)
+def first_bad_weight(model: torch.nn.Module) -> str | None:
+    for name, weight in model.named_parameters():
+        if flaw := _flaw(weight):
+            return f"{flaw} in the weight {name}"
+    return None
 
 
 def first_bad_tensor(learner: Learner, batches: Sequence[Batch]) -> str | None:
     """Runs the batches eagerly and looks at each module's output and each gradient. Changes no weight."""
-    model, found = learner.model, list[str]()
+    model = learner.model
+    found: list[str] = []
 
-    def look(what: str, *seen: Any) -> None:
-        if not found and (flaw := _flaw(seen[-1])):
+    def look(what: str, *hook_arguments: Any) -> None:
+        """Both kinds of hook pass the value to look at last."""
+        if found:
+            return
+        if flaw := _flaw(hook_arguments[-1]):
             found.append(f"{flaw} in {what}")
 
-    if bad_weight := first_among(model.named_parameters(), "the weight"):
+    if bad_weight := first_bad_weight(model):
         return bad_weight
     trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
     for name, module in model.named_modules():
@@ -59,19 +63,3 @@ def restore(learner: Learner, state: dict[str, Tensor]) -> None:
             raise Failed(
                 f"the saved weights have no {name} of shape {tuple(tensor.shape)}; use the job that saved them"
             )
-
-
-def save(path: Path, arm: str, seed: int, step: int, state: dict[str, Tensor], batches: Sequence[Batch]) -> None:
-    torch.save({"arm": arm, "seed": seed, "step": step, "state": state, "batches": list(batches)}, path)
-
-
-def load(path: str, device: str) -> dict[str, Any]:
-    if not Path(path).is_file():
-        raise Failed(f"there is no replay file {Path(path).absolute()}")
-    try:
-        saved = torch.load(path, map_location=device, weights_only=True)
-    except Exception as error:  # zip, pickle and OS errors
-        raise Failed(f"{path} is cut short or is not a replay file ({type(error).__name__})") from None
-    if not isinstance(saved, dict) or saved.keys() != _KEYS:
-        raise Failed(f"{path} is not a replay file")
-    return saved

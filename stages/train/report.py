@@ -9,7 +9,7 @@ from jobrunner.api import Context
 
 from ..workload import findings
 from . import verdicts
-from .runs import Run
+from .history import History
 from .settings import Params
 
 _CURVE_POINTS = 300
@@ -17,14 +17,14 @@ _PROGRESS_SECONDS = 0.5
 _CURVE_SECONDS = 30
 
 
-def draw(ctx: Context, run: Run) -> None:
+def draw(ctx: Context, run: History) -> None:
     rows = findings.thinned([row for row in run.rows if math.isfinite(row.loss)], _CURVE_POINTS)
     if rows:
         steps, losses = [row.step for row in rows], [row.loss for row in rows]
         ctx.curve("Training loss", run.label, steps, losses, x_label="step", y_label="loss")
 
 
-class Live:
+class LiveReport:
     """Reports as the arms go, so that a stage that is cut off still leaves its curves and faults."""
 
     def __init__(self, params: Params, ctx: Context) -> None:
@@ -32,18 +32,21 @@ class Live:
         self._shown = 0.0
         self._drawn: dict[str, float] = {}
 
-    def update(self, run: Run) -> None:
+    def update(self, run: History) -> None:
         now = time.monotonic()
         if now - self._shown > _PROGRESS_SECONDS:
             self._shown = now
-            doing = {} if run.phase in ("training", "idle") else {"doing": run.phase}
-            loss = {"loss": run.rows[-1].loss} if run.rows else {}
-            self._ctx.progress(arm=run.label, step=run.step, **loss, **doing)
+            figures: dict[str, object] = {"arm": run.label, "step": run.step}
+            if run.rows:
+                figures["loss"] = run.rows[-1].loss
+            if run.phase not in ("training", "idle"):
+                figures["doing"] = run.phase
+            self._ctx.progress(**figures)
         if run.rows and now - self._drawn.get(run.label, -math.inf) > _CURVE_SECONDS:
             self._drawn[run.label] = now
             draw(self._ctx, run)
 
-    def ended(self, run: Run) -> None:
+    def ended(self, run: History) -> None:
         draw(self._ctx, run)
         if verdicts.broke(self._params, run):
             verdict = verdicts.finished(self._params, run.arm, [run])
@@ -52,14 +55,15 @@ class Live:
             self._ctx.metric(f"{run.label}.val_loss", run.val_loss)
         if run.resumed_at:
             self._ctx.note(f"{run.label} resumed after step {run.resumed_at}, through its optimizer's state_dict")
-        print(f"{run.label}: {run.fault or f'held-out loss {run.val_loss} after {len(run.rows)} steps'}")
+        ending = run.fault or f"held-out loss {run.val_loss} after {len(run.rows)} steps"
+        print(f"{run.label}: {ending}")
 
 
-def _arm_metrics(params: Params, ctx: Context, name: str, runs: Sequence[Run], device: str) -> None:
+def _arm_metrics(params: Params, ctx: Context, name: str, runs: Sequence[History], device: str) -> None:
     arm = params.arms[name]
     if all(run.finished for run in runs):
         loss = statistics.mean(verdicts.val_losses(runs))
-        if arm.expect == "diverge":  # where it lands is chaos, and no regression
+        if arm.expect == "diverge":  # where it ends is a matter of chance, so `compare` does not judge it
             ctx.metric(f"{name}.val_loss", loss)
         else:
             ctx.metric(f"{name}.val_loss", loss, better="lower", tolerance="1%")
@@ -67,28 +71,31 @@ def _arm_metrics(params: Params, ctx: Context, name: str, runs: Sequence[Run], d
     elif arm.expect == "diverge":
         ctx.info(f"{name}.fault", next(run.fault for run in runs if not run.finished))
     rows = [row for run in runs for row in run.rows]
-    if milliseconds := [ms for run in runs for ms in run.turn_ms]:
+    milliseconds = [ms for run in runs for ms in run.turn_ms]
+    if milliseconds:
         findings.report_step_time(name, milliseconds, [ms for run in runs for ms in run.yardsticks], device)
         tokens = statistics.mean(row.tokens_per_s * row.ms for row in rows)
         ctx.metric(f"{name}.tokens_per_s", tokens / statistics.median(milliseconds), unit="tokens/s", timing=True)
     if params.clip and rows:
         ctx.metric(f"{name}.clipped_share", sum((row.grad_norm or 0) > params.clip for row in rows) / len(rows))
-    if counted := [run.allocator for run in runs if "retries" in run.allocator]:
-        ctx.metric(f"{name}.allocator_retries", sum(figures["retries"] for figures in counted), better="lower")
+    retries = [run.allocator["retries"] for run in runs if "retries" in run.allocator]
+    if retries:
+        ctx.metric(f"{name}.allocator_retries", sum(retries), better="lower")
     if arm.compile != "eager" and runs[0].dynamo:
         findings.report_compilation(ctx, name, runs[0].dynamo)
 
 
-def _outcome(runs: Sequence[Run]) -> str:
+def _final_loss_text(runs: Sequence[History]) -> str:
     if all(run.finished for run in runs):
         return f"{statistics.mean(verdicts.val_losses(runs)):.3f}"
     return "not finite" if all(run.finished or run.not_finite for run in runs) else "stopped"
 
 
-def conclude(params: Params, ctx: Context, runs: Sequence[Run], steps: int, device: str) -> None:
-    by_arm: Mapping[str, list[Run]] = {name: [run for run in runs if run.arm == name] for name in params.arms}
+def conclude(params: Params, ctx: Context, runs: Sequence[History], steps: int, device: str) -> None:
+    by_arm: Mapping[str, list[History]] = {name: [run for run in runs if run.arm == name] for name in params.arms}
     for verdict in verdicts.judge(params, by_arm):
-        ctx.check(verdict.name, verdict.ok, verdict.detail, **({"unjudged": True} if verdict.unjudged else {}))
+        data = {"unjudged": True} if verdict.unjudged else {}
+        ctx.check(verdict.name, verdict.ok, verdict.detail, **data)
     for name, own in by_arm.items():
         _arm_metrics(params, ctx, name, own, device)
     ctx.metric("steps", steps)
@@ -96,5 +103,5 @@ def conclude(params: Params, ctx: Context, runs: Sequence[Run], steps: int, devi
         ctx.note(f"the budget stopped every arm after {steps:,} of {params.steps:,} steps, before the schedule's end")
     ctx.info("parameters", max(run.parameters for run in runs))
     ctx.info("cuda_graph", [name for name, own in by_arm.items() if own[0].cuda_graph])
-    losses = ", ".join(f"{name} {_outcome(own)}" for name, own in by_arm.items())
+    losses = ", ".join(f"{name} {_final_loss_text(own)}" for name, own in by_arm.items())
     ctx.info("summary", f"held-out loss at step {steps:,}: {losses}")

@@ -62,7 +62,8 @@ class Params(Workload):
         for location in [*self.data, *self.val_data]:
             if location != "pydoc:topics" and re.match(r"[a-z][a-z+]+:", location):
                 hub.parse(location)
-        if not self.seeds or len(set(self.seeds)) < len(self.seeds) or not all(0 <= s < 2**32 for s in self.seeds):
+        usable_seeds = {seed for seed in self.seeds if 0 <= seed < 2**32}
+        if not self.seeds or len(usable_seeds) < len(self.seeds):
             raise ValueError("`seeds` needs one or more different whole numbers, from 0 and below 2^32")
         if self.arms[self.reference].expect in ("identical", "diverge"):
             raise ValueError(f"the first arm, {self.reference}, is the reference: list it before those judged by it")

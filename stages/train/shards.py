@@ -44,7 +44,8 @@ def _open(location: str) -> list[Shard]:
         return [Shard(location, hashlib.sha256(text).hexdigest(), numpy.frombuffer(text, numpy.uint8))]
     if location.startswith("hf://"):
         return [read(hub.download(location), location)]
-    if not (paths := [location] if Path(location).exists() else sorted(glob.glob(location))):
+    paths = [location] if Path(location).exists() else sorted(glob.glob(location))
+    if not paths:
         raise Failed(f"no data file matches {Path(location).absolute()}")
     return [read(Path(path), path) for path in paths]
 
@@ -80,16 +81,18 @@ def _layout(head: bytes, size: int, source: str) -> tuple[str, int]:
     if words and words[0] in _FORMATS:
         if size < _HEADER_BYTES:
             raise Failed(f"{source} is cut short: it ends inside its header")
-        (version, dtype), count = _FORMATS[words[0]], words[2]
-        if words[1] != version:
-            raise Failed(f"{source} has header version {words[1]}; magic {words[0]} goes with version {version}")
-        if size != (expected := _HEADER_BYTES + count * numpy.dtype(dtype).itemsize):
+        magic, found_version, count = words[:3]
+        version, dtype = _FORMATS[magic]
+        if found_version != version:
+            raise Failed(f"{source} has header version {found_version}; magic {magic} goes with version {version}")
+        expected = _HEADER_BYTES + count * numpy.dtype(dtype).itemsize
+        if size != expected:
             how = "is cut short" if size < expected else "is longer than it should be"
             raise Failed(f"{source} {how}: its header promises {count:,} tokens in {expected:,} bytes, not {size:,}")
         if not count:
             raise Failed(f"{source} holds no tokens")
         return dtype, _HEADER_BYTES
-    if len(head) == _HEADER_BYTES and not any(words[16:]):
+    if len(head) == _HEADER_BYTES and not any(words[16:]):  # a few numbers and then zeros: a header of some kind
         raise Failed(f"{source} has a header with the wrong magic, {words[0]}; known are {sorted(_FORMATS)}")
     if _is_text(head):
         raise Failed(f"{source} holds text, not tokens; it starts with {head[:40]!r}")
@@ -101,11 +104,13 @@ def _layout(head: bytes, size: int, source: str) -> tuple[str, int]:
 def vocabulary(shards: list[Shard], given: int | None) -> int:
     """`given`, or the usual size for this kind of file. Every token is checked against it."""
     if len({shard.tokens.itemsize for shard in shards}) > 1:
-        kinds = {shard.tokens.dtype.name: shard.source for shard in shards}
-        raise Failed(f"the data files are of different kinds: {', '.join(f'{s} ({k})' for k, s in kinds.items())}")
+        examples = {shard.tokens.dtype.name: shard.source for shard in shards}
+        listed = ", ".join(f"{source} ({kind})" for kind, source in examples.items())
+        raise Failed(f"the data files are of different kinds: {listed}")
     vocab = given or _VOCAB_BY_TOKEN_BYTES[shards[0].tokens.itemsize]
     for shard in shards:
-        if (largest := int(shard.tokens.max())) >= vocab:
+        largest = int(shard.tokens.max())
+        if largest >= vocab:
             raise Failed(
                 f"{shard.source} has token {largest:,}, beyond the vocabulary of {vocab:,}; "
                 "set `model.vocab`, or use data from the model's tokenizer"

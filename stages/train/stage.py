@@ -6,14 +6,14 @@ from jobrunner.api import Context, Failed
 
 from ..shared.isolate import Link, run_isolated
 from ..workload.forking import prepare_to_fork
-from . import corpus as corpora
 from . import report
-from .runs import Run
+from .corpus import load_corpus
+from .history import History
 from .settings import Params
 
 
 def _replay(params: Params, ctx: Context, vocab: int, device: str) -> None:
-    from .arm import replay
+    from .replay import replay
 
     ending = run_isolated(lambda _: replay(params, vocab, device), patience=params.compile_patience)
     if ending.how != "returned":
@@ -25,25 +25,31 @@ def _replay(params: Params, ctx: Context, vocab: int, device: str) -> None:
 
 def train(params: Params, ctx: Context) -> None:
     started = time.monotonic()
-    corpus = corpora.load(params, ctx)  # first, so that bad data costs no import of torch
+    corpus = load_corpus(params, ctx)  # first, so that bad data costs no import of torch
     device = prepare_to_fork(params, ctx)
-    from . import arm, turns
+    from . import arms
+    from .worker import ArmWorker
 
     if params.replay:
-        return _replay(params, ctx, corpus.vocab, device)
+        _replay(params, ctx, corpus.vocab, device)
+        return
     if device != "cuda" and any(each.cuda_graph for each in params.arms.values()):
         raise Failed("`cuda_graph: true` needs a CUDA GPU")
 
-    def work(run: Run, link: Link) -> None:
-        arm.Trainee(params, corpus, run, device, ctx, link).live()
+    def work(history: History, link: Link) -> None:
+        ArmWorker(params, corpus, history, device, ctx, link).run()
 
+    live = report.LiveReport(params, ctx)
+    steps = params.steps
     # The first seed's share of the budget decides how far all seeds go.
     deadline = started + params.budget / len(params.seeds) if params.budget else None
-    steps, live, runs = params.steps, report.Live(params, ctx), []
+    runs: list[History] = []
     for seed in params.seeds:
-        fresh = [Run(name, seed, f"{name}.seed{seed}" if len(params.seeds) > 1 else name) for name in params.arms]
-        for group in [fresh] if params.together else [[run] for run in fresh]:
-            steps = turns.play(group, work, params, ctx, live, steps, deadline)
-        runs += fresh
+        suffix = f".seed{seed}" if len(params.seeds) > 1 else ""
+        of_seed = [History(name, seed, label=name + suffix) for name in params.arms]
+        batches = [of_seed] if params.together else [[run] for run in of_seed]
+        for batch in batches:
+            steps = arms.run_in_turns(batch, work, params, ctx, live, steps, deadline)
+        runs += of_seed
         deadline = None
     report.conclude(params, ctx, runs, steps, device)

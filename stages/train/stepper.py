@@ -1,5 +1,6 @@
 """Training steps that never make the host wait for the GPU."""
 
+import os
 from collections.abc import Sequence
 
 import torch
@@ -13,36 +14,47 @@ from .settings import Arm, Params
 _GRAPH_WARMUP_PASSES = 2
 
 
+def set_determinism(params: Params) -> None:
+    if params.deterministic:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        # The public switch also imports Inductor, which takes seconds.
+        torch._C._set_deterministic_algorithms(True)
+        torch._C._set_deterministic_fill_uninitialized_memory(False)
+
+
 def seed_step(seed: int, step: int, device: str) -> None:
     """Dropout then depends on the step alone, so a resumed run and a replay draw the same numbers."""
-    torch.default_generator.manual_seed(mixed := seed * 1_000_003 + step)
+    mixed = seed * 1_000_003 + step
+    torch.default_generator.manual_seed(mixed)
     if device == "cuda":
         torch.cuda.default_generators[torch.cuda.current_device()].manual_seed(mixed)
 
 
 def wants_graph(params: Params, arm: Arm, device: str) -> bool:
-    """Unasked, only where every step is known to launch the same kernels."""
+    """By default, a CUDA graph is used only where every step is known to launch the same kernels."""
     if arm.cuda_graph is not None:
         return arm.cuda_graph
     return device == "cuda" and arm.compile == "eager" and not (arm.release or params.model.factory or params.batches)
 
 
 class Stepper:
-    """The host learns of a NaN some steps late. So the device keeps `evidence`: a copy of the weights and
-    buffers that follows them until the first step whose loss or gradient is not finite, and then stays."""
+    """The host learns of a NaN some steps late. So the device keeps `last_good_state`: a copy of the weights and
+    buffers, which is refreshed before each step until one has a loss or a gradient that is not finite."""
 
     def __init__(self, learner: Learner, params: Params, graphed: bool) -> None:
         self._learner, self._params, self._graphed = learner, params, graphed
         self._rates = [float(group["lr"]) for group in learner.optimizer.param_groups]
-        self._healthy = torch.ones((), dtype=torch.bool, device=learner.device)
+        self._all_finite = torch.ones((), dtype=torch.bool, device=learner.device)
         self._graph: torch.cuda.CUDAGraph | None = None
         self._named_weights = dict(learner.model.named_parameters())
         self._has_buffers = any(True for _ in learner.model.buffers())
-        self.evidence = {name: tensor.detach().clone() for name, tensor in self._state().items()}
+        self.last_good_state = {name: tensor.detach().clone() for name, tensor in self._state().items()}
 
     def _state(self) -> dict[str, Tensor]:
+        if not self._has_buffers:
+            return self._named_weights
         # Asked anew each time, as a module may replace a buffer.
-        return {**self._named_weights, **dict(self._learner.model.named_buffers() if self._has_buffers else ())}
+        return {**self._named_weights, **dict(self._learner.model.named_buffers())}
 
     def step(self, step: int, batches: Sequence[Batch]) -> Tensor:
         """Returns the loss and the gradient norm, on the device."""
@@ -52,17 +64,18 @@ class Stepper:
                 group["lr"].fill_(rate * factor)
             else:
                 group["lr"] = rate * factor
-        figures = self._replay(batches) if self._graphed else self._differentiate(batches)
+        figures = self._run_graph(batches) if self._graphed else self._differentiate(batches)
         self._learner.update()
         return figures
 
     def _differentiate(self, batches: Sequence[Batch]) -> Tensor:
         with torch.no_grad():
             for name, tensor in self._state().items():
-                if (kept := self.evidence.get(name)) is not None and kept.shape == tensor.shape:
-                    torch.where(self._healthy, tensor, kept, out=kept)
+                kept = self.last_good_state.get(name)
+                if kept is not None and kept.shape == tensor.shape:
+                    torch.where(self._all_finite, tensor, kept, out=kept)
         figures = torch.stack([self._learner.backward(batches), self._learner.clip(self._params.clip)])
-        self._healthy &= figures.isfinite().all()
+        self._all_finite &= figures.isfinite().all()
         return figures
 
     def _capture(self, batches: Sequence[Batch]) -> torch.cuda.CUDAGraph:
@@ -79,14 +92,15 @@ class Stepper:
             for buffer, before in buffers:
                 buffer.copy_(before)
         torch.cuda.current_stream().wait_stream(stream)
-        with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=stream):
             self._figures = self._differentiate(self._inputs)
         torch.cuda.set_rng_state(random_state)
         self._gradients = [weight.grad for weight in self._learner.weights]
         self._addresses = [weight.data_ptr() for weight in self._learner.weights]
         return graph
 
-    def _replay(self, batches: Sequence[Batch]) -> Tensor:
+    def _run_graph(self, batches: Sequence[Batch]) -> Tensor:
         self._graph = self._graph or self._capture(batches)
         if [weight.data_ptr() for weight in self._learner.weights] != self._addresses:
             raise Failed(

@@ -2,13 +2,11 @@
 
 import dataclasses
 import math
-import os
 import shutil
-import time
+import sys
 import traceback
 from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -16,15 +14,16 @@ from jobrunner.api import Context, Failed
 from jobrunner.base import digests
 
 from ..shared.isolate import Link
+from ..shared.stopwatch import Stopwatch
 from ..shared.timings import yardstick
 from ..workload import allocator, build, compiling
 from ..workload.learner import Batch, Learner
-from . import nonfinite
+from . import nonfinite, replay
 from .corpus import Corpus
 from .feed import Feed, source_failure
-from .runs import Phase, Row, Run
+from .history import History, Phase, StepRow
 from .settings import Params
-from .stepper import Stepper, seed_step, wants_graph
+from .stepper import Stepper, seed_step, set_determinism, wants_graph
 
 #: Optimizers compile and tune their kernels in these first steps.
 WARM_STEPS = 2
@@ -34,42 +33,26 @@ class _NotFinite(Exception):
     pass
 
 
-def set_determinism(params: Params) -> None:
-    if params.deterministic:
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        # The public switch also imports Inductor, which takes seconds.
-        torch._C._set_deterministic_algorithms(True)
-        torch._C._set_deterministic_fill_uninitialized_memory(False)
+class _LaunchedStep(NamedTuple):
+    step: int
+    batches: Sequence[Batch]
+    #: Still on the device.
+    loss_and_norm: torch.Tensor
+    lr: float
+    allocator: dict[str, int]
 
 
-class _Clock:
-    """Times steps where they run: a GPU is well behind the host."""
-
-    def __init__(self, device: str) -> None:
-        self._on_gpu, self._marks = device == "cuda", list[Any]()
-        self.mark()
-
-    def mark(self) -> None:
-        if self._on_gpu:
-            self._marks.append(torch.cuda.current_stream().record_event(torch.cuda.Event(enable_timing=True)))
-        else:
-            self._marks.append(time.perf_counter())
-
-    def milliseconds(self) -> list[float]:
-        if self._on_gpu:
-            self._marks[-1].synchronize()
-        return [a.elapsed_time(b) if self._on_gpu else 1000 * (b - a) for a, b in pairwise(self._marks)]
-
-
-class Trainee:
-    def __init__(self, params: Params, corpus: Corpus, run: Run, device: str, ctx: Context, link: Link) -> None:
-        self.params, self.corpus, self.run, self.device, self.ctx, self.link = params, corpus, run, device, ctx, link
-        self.arm = params.arms[run.arm]
+class ArmWorker:
+    def __init__(self, params: Params, corpus: Corpus, history: History, device: str, ctx: Context, link: Link) -> None:
+        self.params, self.corpus, self.history = params, corpus, history
+        self.device, self.ctx, self.link = device, ctx, link
+        self.arm = params.arms[history.arm]
+        #: The phase to go back to after compiling, or after waiting for a batch.
         self.activity: Phase = "starting"
-        self.checkpoint = f"{run.label}.checkpoint.pt"
+        self.checkpoint = f"{history.label}.checkpoint.pt"
         self.identity = digests.of_value([dataclasses.asdict(params), corpus.digest, device])
 
-    def live(self) -> None:
+    def run(self) -> None:
         try:
             self._start()
             while (until := self._wait_for_turn()) is not None:
@@ -82,11 +65,12 @@ class Trainee:
         except Exception as error:
             traceback.print_exc()
             # A signal handler raises the producer's death wherever this process happens to be.
-            died = "DataLoader worker" in str(error)
-            raise Failed(source_failure(error) if died else compiling.describe(error)) from None
+            if "DataLoader worker" in str(error):
+                raise Failed(source_failure(error)) from None
+            raise Failed(compiling.describe(error)) from None
 
     def _tell(self, **news: Any) -> None:
-        self.run.absorb(news)
+        self.history.absorb(news)
         self.link.send(news)
 
     def _enter(self, activity: Phase, **news: Any) -> None:
@@ -97,18 +81,19 @@ class Trainee:
         self._tell(phase="waiting for the batch source" if waiting else self.activity)
 
     def _on_compile(self, busy: bool) -> None:
-        self._tell(phase="compiling" if busy else self.activity, dynamo=self.watch.figures())
+        self._tell(phase="compiling" if busy else self.activity, dynamo=self.compile_watch.figures())
 
     def _wait_for_turn(self) -> int | None:
+        """The step to train until, or None if it is time to finish."""
         self._enter("idle")
         return self.link.receive()
 
     def _start(self) -> None:
         params, arm = self.params, self.arm
         set_determinism(params)
-        self.feed = Feed(params, self.corpus, self.run.seed, self.device, self._on_wait)
-        self.watch = compiling.CompileWatch(self._on_compile)
-        model = build.new_model(params, self.corpus.vocab, self.run.seed, self.device)
+        self.feed = Feed(params, self.corpus, self.history.seed, self.device, self._on_wait)
+        self.compile_watch = compiling.CompileWatch(self._on_compile)
+        model = build.new_model(params, self.corpus.vocab, self.history.seed, self.device)
         checksum = sum(weight.detach().double().sum() for weight in model.parameters())
         build.cast_weights(model, arm.dtype)
         self.learner = learner = Learner(model, params, arm, self.device)
@@ -120,90 +105,111 @@ class Trainee:
             first_val_loss=self._evaluate(),
         )
         # Before resuming, which brings back the learning rate of a later step.
-        self.stepper = Stepper(learner, params, self.run.cuda_graph)
+        self.stepper = Stepper(learner, params, self.history.cuda_graph)
         self._resume()
         if arm.compiles("model"):
-            learner.forward = self.watch.counted("model", torch.compile(model, fullgraph=arm.fullgraph))
+            learner.forward = self.compile_watch.counted("model", torch.compile(model, fullgraph=arm.fullgraph))
         if arm.compiles("optimizer"):
             for group in learner.optimizer.param_groups:
                 group["lr"] = torch.tensor(float(group["lr"]))  # a float that changes would recompile every step
-            learner.optimize = self.watch.counted("optimizer", torch.compile(learner.optimizer.step))
+            learner.optimize = self.compile_watch.counted("optimizer", torch.compile(learner.optimizer.step))
 
     @torch.no_grad()
     def _evaluate(self) -> float:
         self.learner.model.eval()
-        seed_step(self.run.seed, 0, self.device)
+        seed_step(self.history.seed, 0, self.device)
         total, count = 0.0, 0
         for inputs, targets in self.feed.held_out():
             total += self.learner.loss((inputs, targets), eager=True).item() * targets.numel()
             count += targets.numel()
-            self._tell()
+            self._tell()  # a sign of life
         self.learner.model.train()
         return total / count
 
     def _take_turn(self, until: int) -> None:
-        steps, warm = range(self.run.step + 1, until + 1), self.run.resumed_at + WARM_STEPS
-        compiled_before, clock = self.watch.seconds, _Clock(self.device)
-        rows, on_device, fed = [], [], []
-        for step in steps:
-            self._enter("starting" if step <= warm else "training", step=step)
-            fed.append(self.feed.batches(step))
-            seed_step(self.run.seed, step, self.device)
-            on_device.append(self.stepper.step(step, fed[-1]))
-            clock.mark()
-            counts = allocator.figures(self.device)
-            rate = float(self.learner.optimizer.param_groups[0]["lr"])
-            rows.append(Row(step, 0, 0, rate, 0, 0, counts.get("allocated_bytes"), counts.get("retries")))
+        steps = range(self.history.step + 1, until + 1)
+        last_warm_step = self.history.resumed_at + WARM_STEPS
+        compiled_before = self.compile_watch.seconds
+        rows = self._train(steps, last_warm_step)
 
-        figures, times = torch.stack(on_device).tolist(), clock.milliseconds()  # the turn's one wait for the GPU
-        for index, ((loss, norm), ms) in enumerate(zip(figures, times, strict=True)):
-            speed = 1000 * sum(targets.numel() for _, targets in fed[index]) / ms
-            shown = None if self.arm.release else norm
-            rows[index] = rows[index]._replace(loss=loss, grad_norm=shown, ms=ms, tokens_per_s=speed)
-            if not math.isfinite(loss + norm):
-                self._tell(rows=rows[: index + 1])
-                raise _NotFinite(self._diagnose(rows[index], fed[index]))
-        del fed, on_device
-        held = allocator.settled(self.device, self.run.memory[-1][1] if self.run.memory else 1 << 62)
+        earlier = self.history.memory[-1][1] if self.history.memory else sys.maxsize
+        held = allocator.settled(self.device, earlier)
         rows[-1] = rows[-1]._replace(memory_bytes=rows[-1].memory_bytes or held)
-        steady = steps[0] > warm and self.watch.seconds == compiled_before
+        is_steady = steps[0] > last_warm_step and self.compile_watch.seconds == compiled_before
         self._tell(
             rows=rows,
-            turn_ms=[sum(times) / len(times)] if steady else [],
-            yardsticks=[yardstick()] if steady else [],
+            turn_ms=[sum(row.ms for row in rows) / len(rows)] if is_steady else [],
+            yardsticks=[yardstick()] if is_steady else [],
             memory=[(until, held)],
             allocator=allocator.figures(self.device) or {"allocated_bytes": held},
-            dynamo=self.watch.figures(),
+            dynamo=self.compile_watch.figures(),
         )
-        if (every := self.params.checkpoint_every) and any(step % every == 0 for step in steps):
+        every = self.params.checkpoint_every
+        if every and any(step % every == 0 for step in steps):
             self._save()
 
-    def _diagnose(self, row: Row, batches: Sequence[Batch]) -> str:
+    def _train(self, steps: range, last_warm_step: int) -> list[StepRow]:
+        """Launches all the steps, and only then waits for the GPU, once."""
+        stopwatch = Stopwatch(self.device)
+        launched = []
+        for step in steps:
+            self._enter("starting" if step <= last_warm_step else "training", step=step)
+            batches = self.feed.batches(step)
+            seed_step(self.history.seed, step, self.device)
+            loss_and_norm = self.stepper.step(step, batches)
+            stopwatch.lap()
+            rate = float(self.learner.optimizer.param_groups[0]["lr"])
+            launched.append(_LaunchedStep(step, batches, loss_and_norm, rate, allocator.figures(self.device)))
+
+        figures = torch.stack([each.loss_and_norm for each in launched]).tolist()
+        rows = []
+        for each, (loss, norm), ms in zip(launched, figures, stopwatch.milliseconds(), strict=True):
+            row = StepRow(
+                step=each.step,
+                loss=loss,
+                grad_norm=None if self.arm.release else norm,
+                lr=each.lr,
+                ms=ms,
+                tokens_per_s=1000 * sum(targets.numel() for _, targets in each.batches) / ms,
+                memory_bytes=each.allocator.get("allocated_bytes"),
+                allocator_retries=each.allocator.get("retries"),
+            )
+            rows.append(row)
+            if not math.isfinite(loss + norm):
+                self._tell(rows=rows)
+                raise _NotFinite(self._diagnose(row, each.batches))
+        return rows
+
+    def _diagnose(self, row: StepRow, batches: Sequence[Batch]) -> str:
+        """Saves the step for a replay, and says where the first NaN or infinity arose."""
+        history, state = self.history, self.stepper.last_good_state
         seen = f"at step {row.step} the loss is {row.loss:.4g}"
-        seen += "" if row.grad_norm is None else f" and the gradient norm {row.grad_norm:.4g}"
-        self._enter("saving", fault=seen, not_finite=True)  # stands if what follows fails
+        if row.grad_norm is not None:
+            seen += f" and the gradient norm {row.grad_norm:.4g}"
+        self._enter("saving", fault=seen, not_finite=True)  # this much is kept if what follows fails
         saved = ""
         if self.arm.expect != "diverge":
-            path = self.ctx.out / f"{self.run.label}.replay.pt"
-            nonfinite.save(path, self.run.arm, self.run.seed, row.step, self.stepper.evidence, batches)
+            path = self.ctx.out / f"{history.label}.replay.pt"
+            replay.save(path, history.arm, history.seed, row.step, state, batches)
             saved = f"; to replay it, set `replay` to the artifact {path.name}"
-        nonfinite.restore(self.learner, self.stepper.evidence)
-        if weight := nonfinite.first_among(self.learner.model.named_parameters(), "the weight"):
+        nonfinite.restore(self.learner, state)
+        if bad_weight := nonfinite.first_bad_weight(self.learner.model):
             cause = f"after the optimizer's update at step {row.step - 1}" if row.step > 1 else "before step 1"
-            return f"{weight} {cause}{saved}"
-        seed_step(self.run.seed, row.step, self.device)
-        if tensor := nonfinite.first_bad_tensor(self.learner, batches):
-            return f"{tensor} at step {row.step}{saved}"
+            return f"{bad_weight} {cause}{saved}"
+        seed_step(history.seed, row.step, self.device)
+        if bad_tensor := nonfinite.first_bad_tensor(self.learner, batches):
+            return f"{bad_tensor} at step {row.step}{saved}"
         return f"{seen}, but that step is finite when run again eagerly: suspect compiled code or a race{saved}"
 
     def _finish(self) -> None:
-        if weight := nonfinite.first_among(self.learner.model.named_parameters(), "the weight"):
-            raise _NotFinite(f"{weight} after the optimizer's update at step {self.run.step}")
-        if self.params.checkpoint_every and self.run.step % self.params.checkpoint_every:
+        if bad_weight := nonfinite.first_bad_weight(self.learner.model):
+            raise _NotFinite(f"{bad_weight} after the optimizer's update at step {self.history.step}")
+        if self.params.checkpoint_every and self.history.step % self.params.checkpoint_every:
             self._save()
         self._enter("evaluating")
-        if not math.isfinite(loss := self._evaluate()):
-            raise _NotFinite(f"the held-out loss is {loss} after step {self.run.step}")
+        loss = self._evaluate()
+        if not math.isfinite(loss):
+            raise _NotFinite(f"the held-out loss is {loss} after step {self.history.step}")
         self._tell(val_loss=loss, batches_checksum=self.feed.checksum)
 
     def _save(self) -> None:
@@ -212,38 +218,25 @@ class Trainee:
             "identity": self.identity,
             "model": self.learner.model.state_dict(),
             "optimizer": self.learner.optimizer.state_dict(),
-            "history": {name: getattr(self.run, name) for name in ("step", "turn_ms", "yardsticks", "dynamo")},
-            "rows": [tuple(row) for row in self.run.rows],
+            "history": {name: getattr(self.history, name) for name in ("step", "turn_ms", "yardsticks", "dynamo")},
+            "rows": [tuple(row) for row in self.history.rows],
         }
-        torch.save(state, partial := self.ctx.out / f"{self.checkpoint}.partial")
+        partial = self.ctx.out / f"{self.checkpoint}.partial"
+        torch.save(state, partial)
         partial.replace(self.ctx.out / self.checkpoint)
 
     def _resume(self) -> None:
-        if not self.ctx.previous or not (path := self.ctx.previous / self.checkpoint).is_file():
+        path = self.ctx.previous / self.checkpoint if self.ctx.previous else None
+        if path is None or not path.is_file():
             return
         state = torch.load(path, weights_only=True)
         if state["identity"] != self.identity:
-            self.ctx.note(f"{self.run.label} started over: its checkpoint is of other settings, data or device")
+            self.ctx.note(f"{self.history.label} started over: its checkpoint is of other settings, data or device")
             return
         shutil.copyfile(path, self.ctx.out / self.checkpoint)  # or a second interruption would lose it
         self.learner.model.load_state_dict(state["model"])
         self.learner.optimizer.load_state_dict(state["optimizer"])
         for step in range(1, state["history"]["step"] + 1):
-            self.feed.arrays(step)
-        self._tell(**state["history"], resumed_at=len(state["rows"]), rows=[Row(*row) for row in state["rows"]])
-
-
-def replay(params: Params, vocab: int, device: str) -> tuple[str, str | None]:
-    """Which step was saved, and the first bad tensor on running it again."""
-    assert params.replay
-    set_determinism(params)
-    saved = nonfinite.load(params.replay, device)
-    if saved["arm"] not in params.arms:
-        raise Failed(f"{params.replay} is of the arm {saved['arm']}, which this stage does not have")
-    arm = params.arms[saved["arm"]]
-    model = build.new_model(params, vocab, saved["seed"], device)
-    build.cast_weights(model, arm.dtype)
-    learner = Learner(model, params, arm, device)
-    nonfinite.restore(learner, saved["state"])
-    seed_step(saved["seed"], saved["step"], device)
-    return f"step {saved['step']} of {saved['arm']}", nonfinite.first_bad_tensor(learner, saved["batches"])
+            self.feed.arrays(step)  # brings the source and the checksum to where they were
+        rows = [StepRow(*row) for row in state["rows"]]
+        self._tell(**state["history"], resumed_at=len(rows), rows=rows)

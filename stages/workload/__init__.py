@@ -1,1 +1,1 @@
-"""What the `memory` and `train` stages share: one GPT, one training step, and the data."""
+"""What the `memory` and `train` stages share: one GPT, one training step, and the ways to watch it."""

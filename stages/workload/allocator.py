@@ -16,8 +16,11 @@ Storages = dict[tuple[str, int], int]
 
 def _plain_parts(tensor: Any) -> Iterator[Tensor]:
     if is_traceable_wrapper_subclass(tensor):  # a DTensor, or a quantised tensor
-        parts = (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
-        yield from (plain for part in parts if isinstance(part, Tensor) for plain in _plain_parts(part))
+        names, _ = tensor.__tensor_flatten__()
+        for name in names:
+            part = getattr(tensor, name)
+            if isinstance(part, Tensor):
+                yield from _plain_parts(part)
     elif tensor.layout == torch.strided and not torch._is_functional_tensor(tensor):
         yield tensor
 
@@ -35,19 +38,20 @@ def storages(tensors: Iterable[Tensor]) -> Storages:
     return found
 
 
-def census() -> Storages:
+def live_storages() -> Storages:
     """Every tensor that Python can reach, wherever it is kept. Quick, as `preload` has frozen torch's own objects."""
     tensors = [thing for thing in gc.get_objects() if issubclass(type(thing), Tensor)]
     return storages(tensors)
 
 
 def allocated(device: str) -> int:
-    return torch.cuda.memory_allocated() if device == "cuda" else sum(census().values())
+    return torch.cuda.memory_allocated() if device == "cuda" else sum(live_storages().values())
 
 
 def settled(device: str, earlier: int) -> int:
     """`allocated`, without garbage. Collecting it is slow, so that happens only if memory has grown."""
-    if (now := allocated(device)) <= earlier:
+    now = allocated(device)
+    if now <= earlier:
         return now
     gc.collect()
     return allocated(device)
@@ -55,7 +59,8 @@ def settled(device: str, earlier: int) -> int:
 
 def figures(device: str) -> dict[str, int]:
     """The CUDA allocator's counters. Reading them does not wait for the GPU."""
-    if device != "cuda" or not (stats := torch.cuda.memory_stats_as_nested_dict()):
+    stats = torch.cuda.memory_stats_as_nested_dict() if device == "cuda" else None
+    if not stats:
         return {}
     return {
         "allocated_bytes": stats["allocated_bytes"]["all"]["current"],

@@ -53,8 +53,9 @@ class CompileWatch(logging.Handler):
         self._on_change(False)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if "recompile_limit" in (message := record.getMessage()):
-            self._limit_hit = self._limit_hit or _one_line(message.partition("To log all")[0], 500)
+        message = record.getMessage()
+        if "recompile_limit" in message and not self._limit_hit:
+            self._limit_hit = _one_line(message.partition("To log all")[0], 500)
 
     def counted(self, part: str, function: Callable[..., Any]) -> Callable[..., Any]:
         """Credits `part` with the graphs that calls of `function` make."""
@@ -75,7 +76,8 @@ class CompileWatch(logging.Handler):
                 f"the recompile limit was hit, and that function ran eagerly from then on: {self._limit_hit}; "
                 "keep shapes and Python values fixed from step to step, or make them tensors"
             )
-        if idle := [part for part, graphs in self._graphs.items() if not graphs]:
+        idle = [part for part, graphs in self._graphs.items() if not graphs]
+        if idle:
             return (
                 f"torch.compile made no graph of the {' or the '.join(idle)}, which ran eagerly; "
                 "look for TORCH_COMPILE_DISABLE, TORCHDYNAMO_DISABLE or torch.compiler.disable"

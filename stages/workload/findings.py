@@ -10,7 +10,9 @@ from jobrunner.api import Context
 from ..shared import timings
 
 _Item = TypeVar("_Item")
-_LEAK_SPANS = 4
+#: A step, and the bytes allocated after it.
+Reading = tuple[int, int]
+_QUARTERS = 4
 _LEAK_BYTES_PER_STEP = 1024
 _TIMING_SAMPLES = 30
 
@@ -22,26 +24,33 @@ def thinned(items: Sequence[_Item], most: int) -> list[_Item]:
     return [items[round(index * (len(items) - 1) / (most - 1))] for index in range(most)]
 
 
-def leak_rate(readings: Sequence[tuple[int, int]]) -> float | None:
-    """Bytes lost per step, from (step, bytes) pairs; None if there are too few. A leak may begin late."""
-    if (count := len(readings)) < _LEAK_SPANS:
+def leak_rate(readings: Sequence[Reading]) -> float | None:
+    """Bytes lost per step; None if there are too few readings. A leak may begin late, so the tail is judged too."""
+    if len(readings) < _QUARTERS:
         return None
-    tails = [readings[-length:] for length in (count // 2, count // 4) if length >= 2 * _LEAK_SPANS]
-    return max(map(_growth, [readings, *tails]))
+    rates = [_growth(readings)]
+    for length in (len(readings) // 2, len(readings) // 4):
+        if length >= 2 * _QUARTERS:
+            rates.append(_growth(readings[-length:]))
+    return max(rates)
 
 
-def _growth(readings: Sequence[tuple[int, int]]) -> float:
-    """A leak raises the floor of each quarter of the readings. A cache that fills once, or a spike, does not."""
-    count = len(readings)
-    spans = (readings[count * part // _LEAK_SPANS : count * (part + 1) // _LEAK_SPANS] for part in range(_LEAK_SPANS))
-    floors = [min(span, key=lambda reading: reading[1]) for span in spans]
-    if not all(later[1] > earlier[1] for earlier, later in pairwise(floors)):
-        return 0.0
-    return (floors[-1][1] - floors[0][1]) / (floors[-1][0] - floors[0][0])
+def _growth(readings: Sequence[Reading]) -> float:
+    """Split the readings into quarters. It is a leak if each quarter's minimum is above the last.
+
+    A cache that fills once, or a spike, does not do that.
+    """
+    edges = [len(readings) * quarter // _QUARTERS for quarter in range(_QUARTERS + 1)]
+    minima = [min(readings[start:end], key=lambda reading: reading[1]) for start, end in pairwise(edges)]
+    steps, sizes = zip(*minima, strict=True)
+    if all(later > earlier for earlier, later in pairwise(sizes)):
+        return (sizes[-1] - sizes[0]) / (steps[-1] - steps[0])
+    return 0.0
 
 
-def check_leak(ctx: Context, name: str, runs: Sequence[Sequence[tuple[int, int]]]) -> None:
-    if not (rates := [rate for readings in runs if (rate := leak_rate(readings)) is not None]):
+def check_leak(ctx: Context, name: str, readings_by_process: Sequence[Sequence[Reading]]) -> None:
+    rates = [rate for rate in map(leak_rate, readings_by_process) if rate is not None]
+    if not rates:
         ctx.check(f"{name}.no_leak", True, "too few steps to tell", unjudged=True)
     elif max(rates) > _LEAK_BYTES_PER_STEP:
         ctx.check(f"{name}.no_leak", False, f"memory leak: tensors grow by {max(rates):,.0f} bytes a step")

@@ -38,7 +38,7 @@ class Learner:
         enabled = self.workload.autocast and self.device == "cuda"
         # A CUDA graph cannot hold autocast's cache of weights.
         with torch.autocast(self.device, torch.bfloat16, enabled=enabled, cache_enabled=False):
-            loss = (self.model if eager else self.forward)(*batch)
+            loss = self.model(*batch) if eager else self.forward(*batch)
         if not isinstance(loss, Tensor) or loss.dim():
             found = f"a tensor of shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else f"a {type(loss).__name__}"
             raise Failed(f"the model's forward(inputs, targets) must return the loss as a scalar tensor, not {found}")
@@ -58,7 +58,8 @@ class Learner:
 
     def clip(self, limit: float | None) -> Tensor:
         """Returns the gradients' norm before clipping: zero if they were released."""
-        norm = nn.utils.get_total_norm(self.gradients()) if self.gradients() else torch.zeros((), device=self.device)
+        gradients = self.gradients()
+        norm = nn.utils.get_total_norm(gradients) if gradients else torch.zeros((), device=self.device)
         if limit:
             nn.utils.clip_grads_with_norm_(self.weights, limit, norm)
         return norm.float()

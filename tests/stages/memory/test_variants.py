@@ -4,6 +4,7 @@ from unittest import mock
 import pytest
 
 from jobrunner.stages.memory import report
+from jobrunner.stages.memory.measured import Measured
 from jobrunner.stages.memory.settings import Params, Variant
 from support.training_jobs import PLANTED, checks_of, failure, faulty, ran
 
@@ -87,7 +88,7 @@ def test_the_effect_of_observing_is_shown(run):
 def test_a_variant_that_asked_for_compiled_code_and_got_none_fails():
     dynamo = {"graphs": 0, "graph_breaks": 0, "recompiles": 0, "seconds": 0, "counters": {}, "problem": "no graph"}
     params, ctx = Params(variants={"fast": Variant(compile=True)}), mock.Mock()
-    report.variant(params, ctx, "fast", [report.Measured(losses=[2.0, 1.0], dynamo=dynamo)], None)
+    report.variant(params, ctx, "fast", [Measured(losses=[2.0, 1.0], dynamo=dynamo)], None)
     ctx.check.assert_any_call("fast.compiled", False, "no graph")
 
 

@@ -31,7 +31,7 @@ def test_graph_breaks_are_counted(run):
 
 def test_a_fullgraph_failure_names_the_line(run):
     detail = failure(run, "train", "not_whole.finished")
-    assert "fullgraph failed at" in detail and "planted.py:" in detail
+    assert "fullgraph failed at" in detail and "planted_training.py:" in detail
 
 
 def test_a_hit_recompile_limit_is_explained(run):

@@ -82,7 +82,9 @@ def test_several_shards_are_trained_on_and_held_out_tokens_never_are(ws, separat
     for index, name in enumerate(["train_0.bin", "train_1.bin", "val.bin"]):
         ws.write(name, shard(tokens=TOKENS + index))
     val_data = [str(ws.folder / "val.bin")] if separate else []
-    loaded = corpus.load(Params(data=[str(ws.folder / "train_*.bin")], val_data=val_data, context=8), mock.Mock())
+    loaded = corpus.load_corpus(
+        Params(data=[str(ws.folder / "train_*.bin")], val_data=val_data, context=8), mock.Mock()
+    )
     trained, held_out = every_token(loaded.training), every_token(loaded.held_out)
     assert {token % 50 for token in trained} == {0, 1} and not trained & held_out
     assert {token % 50 for token in held_out} == {2 if separate else 1}

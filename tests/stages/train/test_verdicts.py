@@ -2,20 +2,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobrunner.stages.train.runs import Row, Run
+from jobrunner.stages.train.history import History, StepRow
 from jobrunner.stages.train.settings import Arm, Params
 from jobrunner.stages.train.verdicts import judge
 
 
 def finished(arm, seed, loss, steps=1, **fields):
-    rows = [Row(step, 1.0, 1.0, 0.1, 1.0, 1.0, None, None) for step in range(1, steps + 1)]
-    return Run(arm, seed, f"{arm}.seed{seed}", rows=rows, first_val_loss=10.0, val_loss=loss, **fields)
+    rows = [StepRow(step, 1.0, 1.0, 0.1, 1.0, 1.0, None, None) for step in range(1, steps + 1)]
+    return History(arm, seed, f"{arm}.seed{seed}", rows=rows, first_val_loss=10.0, val_loss=loss, **fields)
 
 
 def verdicts(ref, new, expect="track", **keys):
     params = Params(data=["x"], arms={"ref": Arm(), "new": Arm(expect=expect)}, **keys)
     by_arm = {
-        arm: [each if isinstance(each, Run) else finished(arm, seed, each) for seed, each in enumerate(runs)]
+        arm: [each if isinstance(each, History) else finished(arm, seed, each) for seed, each in enumerate(runs)]
         for arm, runs in (("ref", ref), ("new", new))
     }
     return {verdict.name: verdict for verdict in judge(params, by_arm)}
@@ -59,12 +59,12 @@ def test_unequal_conditions_are_not_compared(fields, named):
 
 
 def test_without_a_reference_nothing_is_confirmed():
-    found = verdicts([Run("ref", 0, "ref", fault="died")], [5.0])
+    found = verdicts([History("ref", 0, "ref", fault="died")], [5.0])
     assert not found["ref.finished"].ok and found["new.tracks_ref"].unjudged
 
 
 def test_a_control_must_diverge_under_every_seed():
-    blown = Run("new", 0, "new.seed0", fault="NaN", not_finite=True)
+    blown = History("new", 0, "new.seed0", fault="NaN", not_finite=True)
     assert verdicts([5.0, 5.01], [blown, 9.0], "diverge")["new.diverges"].ok
     assert not verdicts([5.0, 5.01], [blown, 5.01], "diverge")["new.diverges"].ok
 
