@@ -45,7 +45,7 @@ def plain_loop(shard: str, seed: int) -> tuple[float, float]:
         Windows([part], params.context) for part in (tokens[: -VAL_TOKENS - 1], tokens[-VAL_TOKENS - 1 :])
     )
     model = build.new_model(params, GPT2_VOCAB, seed, "cuda")
-    optimizer = build.new_optimizer(model, params, params.arms["ref"])
+    optimizer, _ = build.new_optimizer(model, params, params.arms["ref"])
 
     def loss_of(rows: Any) -> torch.Tensor:
         batch = torch.from_numpy(rows).cuda()

@@ -33,6 +33,7 @@ class Measured:
     #: (step, bytes) after each timed step.
     readings: list[tuple[int, int]] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
+    note: str | None = None
     fault: str | None = None
     out_of_memory: bool = False
 

@@ -97,6 +97,8 @@ def _report_stopped(params: Params, ctx: Context, name: str, ranks: Sequence[Mea
 
 def variant(params: Params, ctx: Context, name: str, ranks: Sequence[Measured], fault: str | None) -> str:
     """Reports its checks, and returns its outcome in a word. `fault` is why its process did not return."""
+    if ranks[0].note:
+        ctx.note(f"{name}: {ranks[0].note}")
     _check_bytes(params, ctx, name, ranks)
     if fault:
         return _report_stopped(params, ctx, name, ranks, fault)

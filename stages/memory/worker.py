@@ -124,7 +124,7 @@ class RankWorker:
         others = sum(allocator.live_storages().values()) - weights
         self._tell(bytes={"params": weights, "activations": activations}, phase="the first step")
 
-        learner.attach_optimizer()
+        self._tell(note=learner.attach_optimizer())
         self.losses.append(learner.backward([self.batch]).item())
         gradients = sum(allocator.storages(learner.gradients()).values())
         learner.update()
@@ -182,6 +182,7 @@ class RankWorker:
 
     def _measure_checkpoint(self) -> None:
         self._tell(phase="saving a checkpoint")
-        weights = _saved_size(self.learner.model.state_dict())
-        state = _saved_size(self.learner.optimizer.state_dict())
+        with self.learner.final_weights():
+            weights = _saved_size(self.learner.model.state_dict())
+            state = _saved_size(self.learner.optimizer.state_dict())
         self._tell(bytes={"checkpoint": weights + state, "optimizer_checkpoint": state})

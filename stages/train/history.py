@@ -46,6 +46,7 @@ class History:
     batches_checksum: int | None = None
     first_val_loss: float | None = None
     val_loss: float | None = None
+    note: str | None = None
     #: Why it stopped short. `not_finite` tells a NaN or an infinity from a crash or a hang.
     fault: str | None = None
     not_finite: bool = False

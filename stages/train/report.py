@@ -61,6 +61,8 @@ class LiveReport:
 
 def _arm_metrics(params: Params, ctx: Context, name: str, runs: Sequence[History], device: str) -> None:
     arm = params.arms[name]
+    if runs[0].note:
+        ctx.note(f"{name}: {runs[0].note}")
     if all(run.finished for run in runs):
         loss = statistics.mean(verdicts.val_losses(runs))
         if arm.expect == "diverge":  # where it ends is a matter of chance, so `compare` does not judge it

@@ -17,6 +17,7 @@ class Arm(Method):
     compile: Literal["eager", "model", "optimizer", "both"] = "eager"
     fullgraph: bool = False
     cuda_graph: bool | None = None
+    schedule: bool = True
 
     def __post_init__(self) -> None:
         if self.fullgraph and not self.compiles("model"):

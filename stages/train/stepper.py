@@ -8,6 +8,7 @@ from torch import Tensor
 
 from jobrunner.api import Failed
 
+from ..shared.any_optimizer import set_option
 from ..workload.learner import Batch, Learner
 from .settings import Arm, Params
 
@@ -41,8 +42,8 @@ class Stepper:
     """The host learns of a NaN some steps late. So the device keeps `last_good_state`: a copy of the weights and
     buffers, which is refreshed before each step until one has a loss or a gradient that is not finite."""
 
-    def __init__(self, learner: Learner, params: Params, graphed: bool) -> None:
-        self._learner, self._params, self._graphed = learner, params, graphed
+    def __init__(self, learner: Learner, params: Params, arm: Arm, graphed: bool) -> None:
+        self._learner, self._params, self._arm, self._graphed = learner, params, arm, graphed
         self._rates = [float(group["lr"]) for group in learner.optimizer.param_groups]
         self._all_finite = torch.ones((), dtype=torch.bool, device=learner.device)
         self._graph: torch.cuda.CUDAGraph | None = None
@@ -58,12 +59,10 @@ class Stepper:
 
     def step(self, step: int, batches: Sequence[Batch]) -> Tensor:
         """Returns the loss and the gradient norm, on the device."""
-        factor = self._params.lr_factor(step)
-        for group, rate in zip(self._learner.optimizer.param_groups, self._rates, strict=True):
-            if isinstance(group["lr"], Tensor):
-                group["lr"].fill_(rate * factor)
-            else:
-                group["lr"] = rate * factor
+        if self._arm.schedule:
+            factor = self._params.lr_factor(step)
+            for group, rate in zip(self._learner.optimizer.param_groups, self._rates, strict=True):
+                set_option(group, "lr", rate * factor)
         figures = self._run_graph(batches) if self._graphed else self._differentiate(batches)
         self._learner.update()
         return figures

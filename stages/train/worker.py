@@ -97,15 +97,16 @@ class ArmWorker:
         checksum = sum(weight.detach().double().sum() for weight in model.parameters())
         build.cast_weights(model, arm.dtype)
         self.learner = learner = Learner(model, params, arm, self.device)
-        learner.attach_optimizer()
+        note = learner.attach_optimizer()
         self._tell(
+            note=note,
             weights_checksum=float(checksum),
             parameters=sum(weight.numel() for weight in learner.weights),
             cuda_graph=wants_graph(params, arm, self.device),
             first_val_loss=self._evaluate(),
         )
         # Before resuming, which brings back the learning rate of a later step.
-        self.stepper = Stepper(learner, params, self.history.cuda_graph)
+        self.stepper = Stepper(learner, params, arm, self.history.cuda_graph)
         self._resume()
         if arm.compiles("model"):
             learner.forward = self.compile_watch.counted("model", torch.compile(model, fullgraph=arm.fullgraph))
@@ -119,10 +120,11 @@ class ArmWorker:
         self.learner.model.eval()
         seed_step(self.history.seed, 0, self.device)
         total, count = 0.0, 0
-        for inputs, targets in self.feed.held_out():
-            total += self.learner.loss((inputs, targets), eager=True).item() * targets.numel()
-            count += targets.numel()
-            self._tell()  # a sign of life
+        with self.learner.final_weights():
+            for inputs, targets in self.feed.held_out():
+                total += self.learner.loss((inputs, targets), eager=True).item() * targets.numel()
+                count += targets.numel()
+                self._tell()  # a sign of life
         self.learner.model.train()
         return total / count
 
@@ -214,15 +216,16 @@ class ArmWorker:
 
     def _save(self) -> None:
         self._enter("saving")
-        state = {
-            "identity": self.identity,
-            "model": self.learner.model.state_dict(),
-            "optimizer": self.learner.optimizer.state_dict(),
-            "history": {name: getattr(self.history, name) for name in ("step", "turn_ms", "yardsticks", "dynamo")},
-            "rows": [tuple(row) for row in self.history.rows],
-        }
         partial = self.ctx.out / f"{self.checkpoint}.partial"
-        torch.save(state, partial)
+        with self.learner.final_weights():
+            state = {
+                "identity": self.identity,
+                "model": self.learner.model.state_dict(),
+                "optimizer": self.learner.optimizer.state_dict(),
+                "history": {name: getattr(self.history, name) for name in ("step", "turn_ms", "yardsticks", "dynamo")},
+                "rows": [tuple(row) for row in self.history.rows],
+            }
+            torch.save(state, partial)
         partial.replace(self.ctx.out / self.checkpoint)
 
     def _resume(self) -> None:
@@ -234,8 +237,9 @@ class ArmWorker:
             self.ctx.note(f"{self.history.label} started over: its checkpoint is of other settings, data or device")
             return
         shutil.copyfile(path, self.ctx.out / self.checkpoint)  # or a second interruption would lose it
-        self.learner.model.load_state_dict(state["model"])
-        self.learner.optimizer.load_state_dict(state["optimizer"])
+        with self.learner.final_weights():
+            self.learner.model.load_state_dict(state["model"])
+            self.learner.optimizer.load_state_dict(state["optimizer"])
         for step in range(1, state["history"]["step"] + 1):
             self.feed.arrays(step)  # brings the source and the checksum to where they were
         rows = [StepRow(*row) for row in state["rows"]]

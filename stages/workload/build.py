@@ -10,6 +10,7 @@ from torch import nn
 from jobrunner.api import Failed
 from jobrunner.sdk import refs
 
+from ..shared.any_optimizer import AnyOptimizer, Combined, construct
 from ..shared.devices import TORCH_NAMES, Dtype
 from .gpt import GPT
 from .settings import Method, Workload
@@ -39,13 +40,29 @@ def cast_weights(model: nn.Module, dtype: Dtype) -> None:
             weight.data = weight.data.to(getattr(torch, TORCH_NAMES[dtype]))
 
 
-def new_optimizer(model: nn.Module, workload: Workload, method: Method) -> torch.optim.Optimizer:
+def _groups(weights: list[nn.Parameter]) -> list[dict[str, Any]]:
     """Weight decay applies to matrices only."""
-    trained = [weight for weight in model.parameters() if weight.requires_grad]
     groups: list[dict[str, Any]] = [
-        {"params": [weight for weight in trained if weight.dim() >= 2]},
-        {"params": [weight for weight in trained if weight.dim() < 2], "weight_decay": 0.0},
+        {"params": [weight for weight in weights if weight.dim() >= 2]},
+        {"params": [weight for weight in weights if weight.dim() < 2], "weight_decay": 0.0},
     ]
-    given = {"lr": workload.lr, **workload.options, **method.options}
-    options = {key: tuple(value) if isinstance(value, list) else value for key, value in given.items()}
-    return refs.load(method.optimizer)([group for group in groups if group["params"]], **options)
+    return [group for group in groups if group["params"]]
+
+
+def new_optimizer(model: nn.Module, workload: Workload, method: Method) -> tuple[AnyOptimizer, str | None]:
+    """The optimizer, and a note for the reader if it trains only part of the model."""
+    names = {weight: name for name, weight in model.named_parameters() if weight.requires_grad}
+    factory = refs.load(method.optimizer)
+    options = {"lr": workload.lr, **workload.options, **method.options}
+    matrices = [weight for weight in names if weight.dim() == 2]
+    rest = [weight for weight in names if weight.dim() != 2]
+    try:
+        return construct(factory, _groups(list(names)), names, options), None
+    except (ValueError, AssertionError):
+        if not matrices or not rest:
+            raise
+    # Muon takes matrices only. If the options were at fault instead, this raises the same error again.
+    of_matrices = construct(factory, _groups(matrices), names, options)
+    of_rest = torch.optim.AdamW(rest, lr=workload.lr, weight_decay=0.0)
+    note = f"{method.optimizer} takes only matrices, so AdamW at lr {workload.lr:g} has the other {len(rest)} tensors"
+    return Combined([of_matrices, of_rest]), note

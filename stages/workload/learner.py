@@ -1,6 +1,7 @@
 """The one training step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from jobrunner.api import Failed
 from jobrunner.sdk import refs
 
+from ..shared.any_optimizer import AnyOptimizer, set_mode
 from .build import new_optimizer
 from .settings import Method, Workload
 
@@ -19,7 +21,7 @@ Batch = tuple[Tensor, Tensor]
 class Learner:
     """A model and its optimizer. `forward` and `optimize` may be replaced by compiled forms of themselves."""
 
-    optimizer: torch.optim.Optimizer
+    optimizer: AnyOptimizer
     optimize: Callable[[], Any]
 
     def __init__(self, model: nn.Module, workload: Workload, method: Method, device: str) -> None:
@@ -27,12 +29,21 @@ class Learner:
         self.forward: Callable[..., Any] = model
         self.weights = list(model.parameters())
 
-    def attach_optimizer(self) -> None:
-        self.optimizer = new_optimizer(self.model, self.workload, self.method)
+    def attach_optimizer(self) -> str | None:
+        """Returns a note for the reader, if there is one."""
+        self.optimizer, note = new_optimizer(self.model, self.workload, self.method)
         self.optimize = self.optimizer.step
         if self.method.release:
             # Kept, in case the hooks live only as long as their handle.
             self._release = refs.load(self.method.release)(self.model, self.optimizer)
+        return note
+
+    @contextmanager
+    def final_weights(self) -> Iterator[None]:
+        """For scoring and saving. A schedule-free optimizer trains other weights than those it ends with."""
+        set_mode(self.optimizer, "eval")
+        yield
+        set_mode(self.optimizer, "train")
 
     def loss(self, batch: Batch, eager: bool = False) -> Tensor:
         enabled = self.workload.autocast and self.device == "cuda"

@@ -114,6 +114,20 @@ class Faulty(torch.optim.AdamW):
             torch.empty(1 << 60, dtype=torch.uint8, device=weights[0].device)
 
 
+class WithModes(torch.optim.SGD):
+    def train(self):
+        self.modes = [*getattr(self, "modes", []), "train"]
+
+    def eval(self):
+        self.modes.append("eval")
+
+
+def by_name(groups, names, **options):
+    hidden = [weight for weight, name in names.items() if name.startswith("blocks.") and weight.dim() == 2]
+    rest = [weight for weight in names if not any(weight is other for other in hidden)]
+    return [torch.optim.Muon(hidden, **options), torch.optim.AdamW(rest, **options)]
+
+
 def deadlock():
     time.sleep(600)
 

@@ -61,6 +61,37 @@ def test_only_matrices_decay(learner):
     assert {(each.dim(), group["weight_decay"]) for group in groups for each in group["params"]} == {(2, 0.1), (1, 0)}
 
 
+def test_what_muon_refuses_goes_to_adamw_and_the_reader_is_told(learner, tokens):
+    learner.method = Method("torch.optim:Muon")
+    assert "takes only matrices" in learner.attach_optimizer()
+    before = [weight.detach().clone() for weight in learner.weights]
+    learner.backward([(tokens[:, :-1], tokens[:, 1:])])
+    learner.update()
+    assert not any(map(torch.equal, before, learner.weights))
+    learner.optimizer.load_state_dict(learner.optimizer.state_dict())
+
+
+def test_a_bad_option_is_not_taken_for_a_refused_shape(learner):
+    learner.method = Method(options={"eps": -1})
+    with pytest.raises(ValueError, match="epsilon"):
+        learner.attach_optimizer()
+
+
+def test_a_factory_may_split_the_parameters_by_name(learner):
+    learner.method = Method(f"{PLANTED}:by_name")
+    assert learner.attach_optimizer() is None
+    muon, _ = learner.optimizer.parts
+    assert len(muon.param_groups[0]["params"]) == 8  # four matrices in each block, and no embedding
+
+
+def test_a_schedule_free_optimizer_steps_in_train_mode_and_is_scored_in_eval_mode(learner):
+    learner.method = Method(f"{PLANTED}:WithModes")
+    learner.attach_optimizer()
+    with learner.final_weights():
+        assert learner.optimizer.modes == ["train", "eval"]
+    assert learner.optimizer.modes[-1] == "train"
+
+
 def test_a_model_that_returns_logits_is_told_so(learner, tokens):
     learner.forward = lambda inputs, targets: torch.zeros(4, 8, 64)
     with pytest.raises(Failed, match="must return the loss"):
