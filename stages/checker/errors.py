@@ -1,0 +1,61 @@
+"""Putting an exception into words, and telling a refusal from a crash."""
+
+import dis
+import re
+import traceback
+from types import TracebackType
+
+_MESSAGE_CHARS = 300
+_TRACEBACK_CHARS = 4000
+_OF_BAD_INPUT = (NotImplementedError, ValueError, AssertionError, TypeError)
+_DEVICE_FAULT = re.compile(r"CUDA error|\[CUDA\]|illegal|misaligned|device-side assert")
+# What an author writes to rule an input out, as opposed to what torch says when the author forgot a case.
+_STATES_A_LIMIT = re.compile(r"must be|(not|only|un) ?support|not implemented|exceeds? the", re.IGNORECASE)
+_HINTS_AT_A_LIMIT = re.compile(r"support|must|require|expect|contiguous|only|exceed|cannot|invalid", re.IGNORECASE)
+
+
+def describe(error: BaseException) -> str:
+    first, *rest = str(error).strip().splitlines() or [""]
+    if rest and "Compil" in type(error).__name__:  # Triton quotes the kernel's source, and names the cause last
+        first = f"{first} {rest[-1].strip()}"
+    return f"{type(error).__name__}: {first}".strip()[:_MESSAGE_CHARS].removesuffix(":")
+
+
+def trace(error: BaseException) -> str:
+    """Without the checker's own frames, which say nothing to the library's author."""
+    frames = error.__traceback__
+    while frames and frames.tb_next and _module_of(frames).startswith("jobrunner."):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))[-_TRACEBACK_CHARS:]
+
+
+def is_device_fault(error: BaseException) -> bool:
+    return bool(_DEVICE_FAULT.search(str(error)))
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether the candidate raised this on purpose, with a message, to rule an input out."""
+    message = str(error).strip()
+    if not message or is_device_fault(error):
+        return False
+    if type(error).__name__ == "CompileTimeAssertionFailure":
+        return bool(getattr(error, "error_message", None))
+    if not _is_from_a_raise_statement(error):
+        return isinstance(error, RuntimeError) and bool(_STATES_A_LIMIT.search(message))  # a check in compiled code
+    if isinstance(error, _OF_BAD_INPUT):
+        return True
+    return isinstance(error, RuntimeError) and bool(_HINTS_AT_A_LIMIT.search(message))
+
+
+def _module_of(frames: TracebackType) -> str:
+    return str(frames.tb_frame.f_globals.get("__name__", ""))
+
+
+def _is_from_a_raise_statement(error: BaseException) -> bool:
+    """One outside torch and Triton: theirs are about what the candidate did, not about what it was given."""
+    frames = error.__traceback__
+    while frames and frames.tb_next:
+        frames = frames.tb_next
+    if not frames or _module_of(frames).partition(".")[0] in ("torch", "triton"):
+        return False
+    return dis.opname[frames.tb_frame.f_code.co_code[frames.tb_lasti]] == "RAISE_VARARGS"

@@ -1,0 +1,113 @@
+"""How the checking of one subject is cut into tasks, so that it can run in this process or in workers that may die."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from . import errors
+from .results import Findings, Result
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """`request` is picklable, and goes to `Investigation.perform`.
+
+    Tasks of one `lane` prefer one process, and lower tiers go first. A `fresh` task gets a process that has run
+    nothing, and one that is `alone` gets the whole device as well. An `essential` task runs after the deadline too.
+    """
+
+    request: Any
+    lane: str = ""
+    tier: int = 0
+    fresh: bool = False
+    alone: bool = False
+    essential: bool = False
+
+
+@dataclass(frozen=True)
+class Death:
+    """Why a task did not reach its end."""
+
+    how: Literal["could not start", "raised", "died", "stalled"]
+    reason: str
+    trace: str = ""
+
+
+@dataclass
+class Reply:
+    """What a task sent. If it was never run, `cut` says why."""
+
+    messages: list[Any] = field(default_factory=list)
+    death: Death | None = None
+    cut: str = ""
+
+    def results(self) -> list[Result]:
+        """The results among the messages. A death becomes the failure of the last one that was `running`."""
+        sent = [message for message in self.messages if isinstance(message, Result)]
+        ended = [result for result in sent if result.outcome != "running"]
+        announced = [result for result in sent if result.outcome == "running"]
+        if self.death and announced:
+            outcome: Literal["hung", "crashed"] = "hung" if self.death.how == "stalled" else "crashed"
+            ended.append(replace(announced[-1], outcome=outcome, detail=self.death.reason, traceback=self.death.trace))
+        return ended
+
+
+Rounds = Generator[list[Task], list[Reply], None]
+
+
+class Investigation(ABC):
+    """`rounds` and `hear` run in the parent, which must run no tensor operation and none of the user's code, because it
+    forks. `prepare` and `perform` run in a worker, on that process's own copy of this object."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.findings = Findings()
+
+    @abstractmethod
+    def rounds(self) -> Rounds:
+        """Yields tasks that may run side by side, and is sent their replies in the same order."""
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Load the user's code. Called once in each process, before its first task of this subject."""
+
+    @abstractmethod
+    def perform(self, request: Any) -> Iterator[Any]:
+        """Yields plain data, never a tensor. Each message resets the clock that tells a hang."""
+
+    def hear(self, task: Task, reply: Reply) -> None:
+        """Called as each reply arrives, so that a failure is on record before the round ends."""
+        for result in reply.results():
+            self.findings.add(result)
+
+
+def run_here(investigation: Investigation) -> None:
+    """Every task in this process. A segfault or a hang is then the caller's too."""
+    investigation.prepare()
+    rounds = investigation.rounds()
+    tasks = next(rounds, None)
+    while tasks is not None:
+        replies = []
+        for task in tasks:
+            replies.append(_perform(investigation, task))
+            investigation.hear(task, replies[-1])
+        tasks = advance(rounds, replies)
+
+
+def advance(rounds: Rounds, replies: list[Reply]) -> list[Task] | None:
+    """The next round, or None after the last."""
+    try:
+        return rounds.send(replies)
+    except StopIteration:
+        return None
+
+
+def _perform(investigation: Investigation, task: Task) -> Reply:
+    reply = Reply()
+    try:
+        for message in investigation.perform(task.request):
+            reply.messages.append(message)
+    except Exception as error:
+        reply.death = Death("raised", errors.describe(error), errors.trace(error))
+    return reply

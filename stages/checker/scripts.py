@@ -1,0 +1,51 @@
+"""The opening lines that every reproducer shares."""
+
+import os
+import sys
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+MOST_LINES = 60
+#: In a reproducer, the file that holds `Reproducer.tensors`.
+TENSORS_FILE = 'os.path.splitext(__file__)[0] + ".pt"'
+
+
+def opening(title: str, refs: Mapping[str, str], env: Mapping[str, str]) -> list[str]:
+    """Imports os, sys and torch, and each `file.py:name` or `module:name` in `refs` under its key.
+
+    From then on, an uncaught exception ends the script with code 2.
+    """
+    lines = [f"# {line}" for line in textwrap.wrap(" ".join(title.split()), 116, max_lines=2)]
+    lines += [
+        "# Exits 1 while the fault remains, 0 once it is fixed, and 2 if it could not judge.",
+        "import os, sys, traceback",
+        "sys.excepthook = lambda *error: (traceback.print_exception(*error), sys.exit(2))",
+    ]
+    if env:
+        lines.append(f"os.environ.update({dict(env)!r})")
+    places = {alias: ref.rpartition(":") for alias, ref in refs.items()}
+    folders = [str(Path(where).resolve().parent) for where, _, _ in places.values() if where.endswith(".py")]
+    if folders:
+        lines.append(f"sys.path += sys.argv[1:] or {list(dict.fromkeys(folders))!r}  # where the callables' files are")
+    lines.append("import torch")
+    return lines + [_import(alias, where, name) for alias, (where, _, name) in places.items()]
+
+
+def _import(alias: str, where: str, name: str) -> str:
+    module = Path(where).stem if where.endswith(".py") else where
+    if name.isidentifier() and all(part.isidentifier() for part in module.split(".")):
+        return f"from {module} import {name} as {alias}"
+    return f"import importlib; {alias} = importlib.import_module({module!r}).{name}"
+
+
+def ref_of(thing: Any) -> str | None:
+    """How a script could import this function or class, unless it is a lambda, a closure or an instance."""
+    module = sys.modules.get(getattr(thing, "__module__", None) or "")
+    name = getattr(thing, "__name__", "")
+    if module is None or module.__name__ == "__main__" or getattr(module, name, None) is not thing:
+        return None
+    file = getattr(module, "__file__", None)
+    is_loose_file = file and not module.__package__ and "-packages" not in os.path.dirname(file)
+    return f"{file if is_loose_file else module.__name__}:{name}"

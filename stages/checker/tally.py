@@ -1,0 +1,62 @@
+"""From the results of many cases to a few checks with stable names."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from .results import Result
+
+_LISTED_CASES = 20
+_MESSAGE_CHARS = 200
+
+
+@dataclass(frozen=True)
+class Check:
+    ok: bool
+    detail: str
+    data: dict[str, Any] = field(default_factory=dict)
+
+
+def checks(results: Iterable[Result]) -> dict[str, Check]:
+    by_check = defaultdict(list)
+    for result in results:
+        by_check[result.check].append(result)
+    return {name: summarise(found) for name, found in sorted(by_check.items())}
+
+
+def summarise(results: list[Result]) -> Check:
+    """The results of one check."""
+    counts = Counter(result.outcome for result in results)
+    totals = ", ".join(f"{amount} {outcome}" for outcome, amount in sorted(counts.items()))
+    failures = sorted((result for result in results if result.failed), key=lambda result: (result.size, result.case))
+    if failures:
+        return _failed(failures, f" (cases: {totals})" if len(results) > 1 else "")
+
+    # What was not judged is what a reader most needs to hear about.
+    example = next((result for result in results if result.outcome != "passed"), results[0])
+    if len(results) == 1:
+        detail = example.detail if example.outcome == "passed" else f"{example.outcome}: {example.detail}"
+    elif example.outcome == "passed":
+        detail = f"cases: {totals}"
+    else:
+        detail = f"cases: {totals}; {example.case}: {example.detail}"
+    return Check(True, detail, {} if counts["passed"] else {"unjudged": example.outcome})
+
+
+def _failed(failures: list[Result], totals: str) -> Check:
+    smallest = failures[0]
+    place = f" at {smallest.case}" if smallest.case else ""
+    data = {
+        "outcome": smallest.outcome,
+        "case": smallest.case,
+        "failing": [failure.case for failure in failures[:_LISTED_CASES]],
+        **smallest.data,
+        "failures": [_as_failure(failure) for failure in failures],
+    }
+    return Check(False, f"{smallest.outcome}{place}: {smallest.detail}{totals}", data)
+
+
+def _as_failure(result: Result) -> dict[str, Any]:
+    message = result.detail[:_MESSAGE_CHARS]
+    return {"outcome": result.outcome, "where": result.where, "message": message, "fault": result.fault}
