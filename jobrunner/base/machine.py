@@ -5,9 +5,9 @@ import platform
 import sys
 from contextlib import suppress
 from functools import cache
-from itertools import islice
 from pathlib import Path
-from typing import Any
+
+from . import cgroups, gpus
 
 
 def cache_folder() -> Path:
@@ -20,10 +20,14 @@ def cache_folder() -> Path:
 def cores() -> int:
     """Those that this process may use: a container's quota counts, not the host's size."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        count = min(count, max(1, int(quota) // int(period)))
-    return count
+    quota = cgroups.cpu_limit()
+    return count if quota is None else max(1, min(count, int(quota)))
+
+
+def memory_bytes() -> int:
+    """The RAM that this process and its children may use: a container's limit counts, not the host's size."""
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(physical, cgroups.memory_limit() or physical)
 
 
 def cpu_name() -> str:
@@ -43,8 +47,10 @@ def oom_kills() -> int:
 @cache
 def torch_lacks_bytecode() -> bool:
     """True of images built with uv: unless it is cached elsewhere, every `import torch` compiles for seconds."""
-    found = (package for entry in sys.path if (package := Path(entry, "torch")).is_dir())
-    return any(not (package / "__pycache__").exists() for package in islice(found, 1))
+    for entry in sys.path:
+        if Path(entry, "torch").is_dir():
+            return not Path(entry, "torch/__pycache__").exists()
+    return False
 
 
 def _version(package: str) -> str | None:
@@ -53,46 +59,16 @@ def _version(package: str) -> str | None:
     return next((path.stem.partition("-")[2] for path in found), None)
 
 
-@cache
-def _nvml() -> tuple[Any, list[Any]]:
-    """The library and the cards that CUDA would show; none without a driver."""
-    if not (Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists()):
-        return None, []
-    import pynvml
-
-    cards = []
-    with suppress(pynvml.NVMLError):
-        pynvml.nvmlInit()
-        every = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
-        if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
-            return pynvml, every
-        for name in filter(None, map(str.strip, visible.split(","))):
-            cards += [
-                card
-                for index, card in enumerate(every)
-                if name == str(index) or pynvml.nvmlDeviceGetUUID(card).startswith(name)
-            ]
-    return pynvml, cards
-
-
 def gpu_memory() -> tuple[int, int] | None:
-    """Bytes used and in all, over the visible cards. By card, as NVML's process ids mean nothing in a container."""
-    nvml, cards = _nvml()
-    if not cards:
-        return None
-    try:
-        readings = [nvml.nvmlDeviceGetMemoryInfo(card, version=nvml.nvmlMemory_v2) for card in cards]
-    except nvml.NVMLError:
-        return None
-    return sum(reading.used for reading in readings), sum(reading.total for reading in readings)
+    """Bytes used and in all, or None without a GPU."""
+    return gpus.memory()
 
 
 @cache
 def describe() -> dict[str, str]:
-    nvml, cards = _nvml()
     facts = {
-        "gpu": ", ".join(nvml.nvmlDeviceGetName(card) for card in cards),
-        "driver": cards and nvml.nvmlSystemGetDriverVersion(),
+        "gpu": ", ".join(gpu.name for gpu in gpus.visible()),
+        "driver": gpus.driver_version(),
         "cpu": cpu_name(),
         "cores": cores(),
         "python": platform.python_version(),
