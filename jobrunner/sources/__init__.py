@@ -1,1 +1,1 @@
-"""Naming and downloading what comes from outside: upstreams, package indexes and hub files."""
+"""Naming, downloading and caching what comes from outside: upstreams, releases and hub files."""

@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from jobrunner.api import Failed
-from jobrunner.base import limits
+from ..api import Failed
+from ..base import limits
 
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, KeyError, RuntimeError)
 
@@ -42,9 +42,8 @@ def _members(archive: Path) -> Iterator[_Member]:
                 raise Failed(f"{archive.name}: '{item.name}' is a device or a pipe")
             size = tarred.getmember(item.linkname).size if item.islnk() else item.size
             mode = stat.S_IFDIR if item.isdir() else item.mode & 0o777
-            yield _Member(
-                item.name, size, mode, partial(tarred.extractfile, item), item.linkname if item.issym() else None
-            )
+            link = item.linkname if item.issym() else None
+            yield _Member(item.name, size, mode, partial(tarred.extractfile, item), link)
 
 
 def commit_of(archive: Path) -> str | None:

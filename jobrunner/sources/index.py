@@ -1,113 +1,149 @@
-"""Releases on the package index, found through the user's own pip settings.
+"""Releases on the package index, found and downloaded by pip's own code, with the settings of `pip install`.
 
-pip itself would build an sdist's metadata just to download it, which is slow and can fail.
+pip's command line will not do: it builds an sdist's metadata just to download it, which is slow and can fail.
+This is the only module that uses pip's internals.
 """
 
-import ast
-import subprocess
-import sys
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
-from html.parser import HTMLParser
+import inspect
+import shutil
+from functools import cached_property
 from pathlib import Path
-from urllib.parse import unquote, urljoin, urlsplit
+from typing import Any
 
-from packaging.tags import sys_tags
-from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
-from packaging.version import Version
+from packaging.specifiers import InvalidSpecifier, Specifier
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 
 from ..api import Failed
+from ..base.text import one_line
 from . import web
 
-
-@dataclass(frozen=True)
-class Link:
-    url: str
-    sha256: str
-    yanked: bool
-
-    @property
-    def filename(self) -> str:
-        return Path(unquote(urlsplit(self.url).path)).name
+_LISTED_RELEASES = 5
 
 
-@cache
-def settings() -> dict[str, str]:
-    listing = subprocess.run([sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True).stdout
-    pairs = dict(line.split("=", 1) for line in listing.splitlines() if "=" in line)
-    return {
-        key.partition(".")[2]: ast.literal_eval(value)
-        for section in ("global.", "install.", ":env:.")
-        for key, value in pairs.items()
-        if key.startswith(section)
-    }
+class Unavailable(Failed):
+    """The index lists a file, and does not hand it out."""
 
 
-def verify(url: str) -> str | bool:
-    parts, trusted = urlsplit(url), settings().get("trusted-host", "").split()
-    return False if {parts.hostname, parts.netloc} & set(trusted) else settings().get("cert", True)
+class Project:
+    """The files of one project that suit this machine. The index is asked when one is first needed."""
 
+    def __init__(self, name: str) -> None:
+        self.name = canonicalize_name(name)
 
-def pages(name: str) -> list[str]:
-    from pip._internal.models.index import PyPI
+    @cached_property
+    def _pip(self) -> "_Pip":
+        return _Pip(self.name)
 
-    chosen = settings()
-    indexes = [chosen.get("index-url", PyPI.simple_url), *chosen.get("extra-index-url", "").split()]
-    if chosen.get("no-index", "").lower() in ("1", "true", "yes", "on"):
-        indexes = []
-    return [
-        *chosen.get("find-links", "").split(),
-        *(f"{url.rstrip('/')}/{canonicalize_name(name)}/" for url in indexes),
-    ]
+    def releases(self) -> list[Version]:
+        """Oldest first, without yanked ones."""
+        return sorted({version for version, file in self._pip.files if not file.link.is_yanked})
 
+    def save_wheel(self, version: str, folder: Path) -> None:
+        """The wheel that pip would install. Nothing is saved if pip would build the sdist instead."""
+        best = self._pip.best(self._files_of(version))
+        if best.link.is_wheel:
+            self._pip.save(best.link, folder)
+        elif not self._pip.may_build:
+            raise Failed(f"{self.name}=={version} has no wheel for this machine, and pip is set to `only-binary`")
 
-class _Anchors(HTMLParser):
-    def __init__(self, base: str, page: str) -> None:
-        super().__init__()
-        self.base = base
-        self.links: list[Link] = []
-        self.feed(page)
+    def save_sdist(self, version: str, folder: Path) -> None:
+        """Nothing is saved if the release has none."""
+        if sdists := [file for file in self._files_of(version) if not file.link.is_wheel]:
+            self._pip.save(self._pip.best(sdists).link, folder)
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag == "a" and (href := dict(attrs).get("href")):
-            url, _, fragment = urljoin(self.base, href).partition("#")
-            self.links.append(Link(url, fragment.partition("sha256=")[2], "data-yanked" in dict(attrs)))
+    def _files_of(self, wanted: str) -> list[Any]:
+        try:
+            specifier = Specifier(f"=={wanted}")
+        except InvalidSpecifier:
+            raise Failed(f"'{wanted}' is not a version") from None
+        files = [file for version, file in self._pip.files if specifier.contains(version, prereleases=True)]
+        if files:
+            return files
+        if newest := self.releases()[-_LISTED_RELEASES:]:
+            hint = f"its newest releases are {', '.join(map(str, newest))}"
+        else:
+            hint = self.where_pip_looked()
+        raise Failed(f"the package index has no {self.name}=={wanted} for this machine and Python; {hint}")
 
-
-def local_path(url: str) -> Path | None:
-    return None if url.startswith(("http://", "https://")) else Path(unquote(url.removeprefix("file://"))).expanduser()
-
-
-def _links(page: str) -> list[Link]:
-    if path := local_path(page):
-        listing = path / "index.html" if path.is_dir() else path
-        if listing.is_file():
-            return _Anchors(listing.absolute().as_uri(), listing.read_text()).links
-        return [Link(file.absolute().as_uri(), "", False) for file in sorted(path.glob("*"))]
-    with suppress(web.NotFound):
-        return web.get(page, lambda reply: _Anchors(reply.url, reply.text).links, {"Accept": "text/html"}, verify(page))
-    return []
-
-
-def files(name: str) -> Iterator[tuple[Version, Link]]:
-    for page in pages(name):
-        for link in _links(page):
-            with suppress(ValueError):  # some other file
-                parse = parse_wheel_filename if link.filename.endswith(".whl") else parse_sdist_filename
-                found, version = parse(link.filename)[:2]
-                if found == canonicalize_name(name):
-                    yield version, link
-
-
-def fits_this_machine(link: Link) -> bool:
-    return link.filename.endswith(".whl") and not parse_wheel_filename(link.filename)[3].isdisjoint(sys_tags())
+    def where_pip_looked(self) -> str:
+        places = [*self._pip.finder.index_urls, *self._pip.finder.find_links]
+        listed = web.without_credentials(", ".join(places)) or "no place, as it is set to `no-index`"
+        return f"pip found nothing of that name in {listed}; check the name, the network and the index's credentials"
 
 
 def releases(name: str) -> list[str]:
-    """Oldest first, without yanked ones."""
-    versions = sorted({version for version, link in files(name) if not link.yanked})
-    if not versions:
-        raise Failed(f"the package index has no releases of {name}")
-    return list(map(str, versions))
+    """Those that pip could install here, oldest first, without yanked ones."""
+    project = Project(name)
+    if not project.releases():
+        raise Failed(f"the package index has no releases of {name}; {project.where_pip_looked()}")
+    return list(map(str, project.releases()))
+
+
+class _Pip:
+    """`files` pairs each of pip's candidates with its version."""
+
+    def __init__(self, name: str) -> None:
+        from pip._internal.commands import create_command
+
+        self.name = name
+        command: Any = create_command("install")
+        try:
+            self.options, _ = command.parse_args(["--no-input"])
+            self.session = command._build_session(self.options)
+            self.finder = command._build_package_finder(
+                self.options, self.session, ignore_requires_python=self.options.ignore_requires_python
+            )
+            formats = self.finder.format_control
+            self.may_build = "source" in formats.get_allowed_formats(name)
+            if not self.may_build:  # the sdist is still wanted, for its tests
+                formats.only_binary.clear()
+                formats.no_binary.clear()
+            candidates = self.finder.find_all_candidates(name)
+        except SystemExit:
+            raise Failed("pip's settings are not valid; `pip config debug` shows where they are") from None
+        except Exception as error:  # pip raises its own errors, its HTTP library's and OSError
+            raise Failed(f"pip cannot list the releases of {name}: {_described(error)}") from None
+        self.files = []
+        for candidate in candidates:
+            try:
+                self.files.append((Version(str(candidate.version)), candidate))
+            except InvalidVersion:
+                continue  # older pips accept any text as a version
+
+    def best(self, files: list[Any]) -> Any:
+        if not self.may_build:
+            files = [file for file in files if file.link.is_wheel] or files
+        return self.finder.make_candidate_evaluator(self.name).sort_best_candidate(files)
+
+    def save(self, link: Any, folder: Path) -> None:
+        from pip._internal.exceptions import HashMismatch
+        from pip._internal.utils.hashes import Hashes
+
+        target = folder / link.filename
+        try:
+            if link.is_file:
+                shutil.copyfile(link.file_path, target)
+            else:
+                saved, _ = self._downloader()(link, str(folder))
+                Path(saved).rename(target)  # a server may suggest another name
+        except Exception as error:
+            raise Unavailable(f"cannot download {link.filename}: {_described(error)}") from None
+        if link.hash:
+            try:
+                Hashes({link.hash_name: [link.hash]}).check_against_path(str(target))
+            except HashMismatch:
+                raise Failed(f"{link.filename} does not have the {link.hash_name} that the index lists") from None
+
+    def _downloader(self) -> Any:
+        from pip._internal.network.download import Downloader
+
+        arguments: dict[str, Any] = {"progress_bar": "off"}
+        if "resume_retries" in inspect.signature(Downloader).parameters:  # pip 25 only
+            arguments["resume_retries"] = self.options.resume_retries
+        return Downloader(self.session, **arguments)
+
+
+def _described(error: Exception) -> str:
+    # pip's newer errors keep their sentence in `message`.
+    return one_line(web.without_credentials(str(getattr(error, "message", error))))

@@ -9,7 +9,8 @@ from urllib.parse import unquote, urlsplit
 
 _COMMIT = r"[0-9a-fA-F]{40}"
 _NAME = r"[A-Za-z0-9][A-Za-z0-9._-]*"
-_VERSION = r"v?\d+(?:!\d+)?(?:\.\d+)*(?:[-_.]?(?:a|b|rc|post|dev)\d*)*(?:\+[A-Za-z0-9.]+)?"
+_SUFFIX = r"-\d+|[-_.]?(?:alpha|a|beta|b|preview|pre|c|rc|post|rev|r|dev)(?:[-_.]?\d+)?"
+_VERSION = rf"(?i:v?\d+(?:!\d+)?(?:\.\d+)*(?:{_SUFFIX}){{0,3}}(?:\+[a-z0-9]+(?:[-_.][a-z0-9]+)*)?)"
 _EXTRAS = r"(?:\[([\w\s,.-]*)\])?"
 ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar")
 
@@ -27,11 +28,14 @@ class Upstream:
     @property
     def spec(self) -> str:
         if self.kind == "index":
-            return f"{self.location}{f'[{self.extras}]' if self.extras else ''}=={self.pin}"
+            extras = f"[{self.extras}]" if self.extras else ""
+            return f"{self.location}{extras}=={self.pin}"
         if self.kind == "local":
             return self.location
-        base = f"git+{self.location}@{self.pin}" if self.kind == "git" else f"{self.location}#sha256={self.pin}"
-        joint = "#" if self.kind == "git" else "&"
+        if self.kind == "git":
+            base, joint = f"git+{self.location}@{self.pin}", "#"
+        else:
+            base, joint = f"{self.location}#sha256={self.pin}", "&"
         return f"{base}{joint}subdirectory={self.subdirectory}" if self.subdirectory else base
 
     @property

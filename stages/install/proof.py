@@ -48,11 +48,8 @@ def check_imports(environment: Environment, modules: list[str], ctx: Context) ->
             continue
         (origin,) = json.loads(last_line)
         is_pinned = Path(origin).resolve().is_relative_to(environment.packages.resolve())
-        ctx.check(
-            f"import/{module}",
-            is_pinned,
-            origin if is_pinned else f"it comes from {origin}, not from the pinned code; check PYTHONPATH",
-        )
+        detail = origin if is_pinned else f"it comes from {origin}, not from the pinned code; check PYTHONPATH"
+        ctx.check(f"import/{module}", is_pinned, detail)
 
 
 def check_files(environment: Environment, name: str, ctx: Context) -> None:
@@ -69,10 +66,7 @@ def check_files(environment: Environment, name: str, ctx: Context) -> None:
             if all((environment.source / twin).read_bytes().splitlines() != installed for twin in twins):
                 differing.append(str(file))
     if differing:
-        ctx.check(
-            "matches_source",
-            False,
-            f"{len(differing)} installed files differ from the source tree: {', '.join(differing[:5])}",
-        )
+        examples = ", ".join(differing[:5])
+        ctx.check("matches_source", False, f"{len(differing)} installed files differ from the source tree: {examples}")
     else:
         ctx.check("matches_source", True, f"{compared} installed files equal the source tree's", unjudged=not compared)

@@ -1,14 +1,17 @@
+"""The steps of the `install` stage: fetch, reuse or build an environment, and prove it."""
+
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from jobrunner.api import Context, Failed
-from jobrunner.base import digests
+from jobrunner.base import digests, machine
+from jobrunner.sources import environments, fetching, pip_settings
 from jobrunner.sources.upstream import Upstream
 
-from . import Params, cache, proof, sources
+from . import Params, inputs, proof
 from .environment import Environment
 
 
@@ -16,23 +19,23 @@ def install(params: Params, ctx: Context) -> None:
     request = json.loads(os.environ["JOBRUNNER_SOURCE"])
     upstream = Upstream(**request["upstream"])
     ctx.progress(doing="fetching")
-    fetched = sources.fetch(upstream, ctx)
-    wheels = [path for location in params.wheels for path in sources.prebuilt_wheels(location, ctx)]
-    key = digests.of_value(
-        [
-            fetched.identity,
-            upstream.subdirectory,
-            upstream.extras,
-            asdict(params),
-            request["host"],
-            list(map(digests.of_file, wheels)),
-        ]
-    )
+    fetched = fetching.fetch(upstream, ctx)
+    wheels = [path for location in params.wheels for path in fetching.prebuilt_wheels(location, ctx)]
+    key = {
+        "upstream": [fetched.identity, upstream.subdirectory, upstream.extras],
+        "params": asdict(params),
+        "wheels": [[str(wheel), digests.of_file(wheel)] for wheel in wheels],
+        # Another job's `./dep` is another folder.
+        "folder": os.getcwd() if any(map(inputs.is_relative_path, params.requirements)) else None,
+        "host": request["host"],
+        "variables": [request.get("env"), inputs.build_variables()],
+        "pip": [pip_settings.deciding(), list(map(str, pip_settings.local_paths("find-links", "constraint")))],
+    }
 
-    def build(folder: Path) -> dict[str, Any]:
+    def build(folder: Path) -> environments.Built:
         return _build(Environment(folder), upstream, fetched, wheels, params, ctx)
 
-    folder, facts, reused = cache.environment(key, build, lambda folder: Environment(folder).state())
+    folder, facts, reused = environments.reuse_or_build(digests.of_value(key), build)
     environment = Environment(folder)
     ctx.info("reused", reused)
     if fetched.note:
@@ -48,30 +51,54 @@ def install(params: Params, ctx: Context) -> None:
 def _build(
     environment: Environment,
     upstream: Upstream,
-    fetched: sources.Fetched,
-    wheels: list[Path],
+    fetched: fetching.Fetched,
+    prebuilt: list[Path],
     params: Params,
     ctx: Context,
-) -> dict[str, Any]:
-    sources.unpack(fetched.source, environment.source, upstream.subdirectory)
+) -> environments.Built:
+    fetching.unpack(fetched.source, environment.source, upstream.subdirectory)
     digest = digests.of_tree(environment.source)
     if params.digest and digest != params.digest:
         raise Failed(f"the source tree's digest is {digest}, but the job expects {params.digest}")
     environment.create()
     if fetched.wheel is None and not params.source_builds:
         raise Failed(f"{upstream.spec} has no wheel for this machine, and the job forbids source builds")
+
+    # Digests are taken before the build where they can be, so that an edit made during it counts as a change.
+    local = _digests(path for path in prebuilt if not path.is_relative_to(machine.cache_folder()))
+    local |= _digests(pip_settings.local_paths("constraint", "build-constraint"))
     ctx.progress(doing="building")
-    wheel = fetched.wheel or environment.build_wheel(fetched.sha)
+    wheel = fetched.wheel or environment.build_upstream(fetched.sha)
+    wheels, requirements = list(prebuilt), []
+    for requirement in params.requirements:
+        if project := inputs.local_project(requirement):
+            local |= _digests([project.folder])
+            wheels.append(environment.build_requirement(project.folder))
+            requirement = f"{wheels[-1]}{project.extras}"
+        requirements.append(requirement)
+
     ctx.progress(doing="installing")
-    distribution = environment.install(
-        wheel, upstream.extras, [*map(str, wheels), *params.requirements], params.source_builds
-    )
-    return {
+    distribution = environment.install(wheel, upstream.extras, wheels, requirements, params.source_builds)
+    given_to_pip = {os.path.abspath(path) for path in (wheel, *wheels)}
+    for report in environment.reports:
+        local |= _digests(set(inputs.installed_from(report)) - given_to_pip)
+    installed = [f"{distribution.name}[{upstream.extras}]", *environment.versions(), *params.requirements]
+    shared = _digests(inputs.host_metadata(installed, environment.packages))
+
+    finished_wheels = [digests.of_file(path) for path in (fetched.wheel, *prebuilt) if path]
+    facts = {
         "name": distribution.name,
         "version": distribution.version,
         "digest": digest,
+        # It holds no paths, so it is the same wherever the same things are installed.
+        "identity": digests.of_value([digest, environment.versions(), finished_wheels, sorted(local.values())]),
         "wheel": wheel.name,
         "wheel_sha256": digests.of_file(wheel),
         "modules": proof.top_level_modules(distribution),
         "requires": [*(distribution.requires or []), *params.requirements],
     }
+    return environments.Built(facts, local | shared)
+
+
+def _digests(locations: Iterable[str | Path]) -> dict[str, str]:
+    return {str(location): environments.digest_of_input(str(location)) for location in locations}

@@ -1,8 +1,6 @@
-"""GitHub, plain URLs and the Hugging Face Hub, against loopback servers."""
+"""GitHub and plain URLs, against loopback servers, and the archives that they send."""
 
 import hashlib
-import subprocess
-import sys
 import tarfile
 import zipfile
 
@@ -10,9 +8,8 @@ import pytest
 
 from jobrunner.api import Failed
 from jobrunner.base import limits
-from jobrunner.sources import web
+from jobrunner.sources import archives, fetching, web
 from jobrunner.sources.upstream import Upstream
-from jobrunner.stages.install import archives, sources
 from support.packages import tarred, zipped
 from support.server import Reply, serving
 
@@ -36,9 +33,9 @@ def test_github_survives_a_429_a_redirect_and_a_cut_connection_and_is_cached(ser
         Reply(status=302, headers={"Location": "/blob"}),
     ]
     server.routes["/blob"] = [Reply(ARCHIVE, cut=True), Reply(ARCHIVE)]
-    assert sources.fetch(GITHUB, ctx).source.read_bytes() == ARCHIVE
+    assert fetching.fetch(GITHUB, ctx).source.read_bytes() == ARCHIVE
     server.routes.clear()
-    assert sources.fetch(GITHUB, ctx).sha == COMMIT
+    assert fetching.fetch(GITHUB, ctx).sha == COMMIT
 
 
 @pytest.mark.parametrize(
@@ -54,9 +51,9 @@ def test_github_survives_a_429_a_redirect_and_a_cut_connection_and_is_cached(ser
 def test_a_bad_download_is_named_and_never_reused(server, ctx, reply, words):
     server.routes[PATH] = [reply]
     with pytest.raises(Failed, match=words):
-        sources.fetch(GITHUB, ctx)
+        fetching.fetch(GITHUB, ctx)
     server.routes[PATH] = [Reply(ARCHIVE)]
-    assert sources.fetch(GITHUB, ctx).source.read_bytes() == ARCHIVE
+    assert fetching.fetch(GITHUB, ctx).source.read_bytes() == ARCHIVE
 
 
 def test_a_token_goes_to_the_api_and_no_further(server, ctx, monkeypatch):
@@ -65,64 +62,16 @@ def test_a_token_goes_to_the_api_and_no_further(server, ctx, monkeypatch):
         storage.routes["/blob"] = [Reply(ARCHIVE)]
         moved = Reply(status=302, headers={"Location": f"{storage.url}/blob"})
         server.routes[f"/api/repos/owner/thing/tarball/{COMMIT}"] = [moved]
-        sources.fetch(GITHUB, ctx)
+        fetching.fetch(GITHUB, ctx)
     assert (server.seen[0][2]["Authorization"], "Authorization" in storage.seen[0][2]) == ("Bearer secret", False)
 
 
 def test_a_url_must_have_its_hash(server, ctx):
     server.routes["/x.tar.gz"] = [Reply(ARCHIVE)]
     with pytest.raises(Failed, match="not the pinned"):
-        sources.fetch(Upstream("url", f"{server.url}/x.tar.gz", "0" * 64), ctx)
+        fetching.fetch(Upstream("url", f"{server.url}/x.tar.gz", "0" * 64), ctx)
     right = Upstream("url", f"{server.url}/x.tar.gz", hashlib.sha256(ARCHIVE).hexdigest())
-    assert sources.fetch(right, ctx).source.read_bytes() == ARCHIVE
-
-
-DATA = bytes(range(256)) * 64
-SHA256 = hashlib.sha256(DATA).hexdigest()
-HUB_PATH = f"/datasets/owner/set/resolve/{COMMIT}/val.bin"
-
-
-def from_hub(ws, server, fragment=""):
-    """In a new process, as the client reads its endpoint at import."""
-    script = (
-        "import sys, time; time.sleep = lambda _: None\n"
-        "from jobrunner.stages.common import hub\n"
-        "sys.stdout.buffer.write(hub.download(sys.argv[1]).read_bytes())"
-    )
-    command = [sys.executable, "-c", script, f"hf://datasets/owner/set@{COMMIT}/val.bin{fragment}"]
-    return subprocess.run(command, env=ws.env | {"HF_ENDPOINT": server.url}, capture_output=True, timeout=120)
-
-
-def announced(location):
-    headers = {
-        "X-Repo-Commit": COMMIT,
-        "X-Linked-Etag": f'"{SHA256}"',
-        "X-Linked-Size": len(DATA),
-        "Location": location,
-    }
-    return Reply(status=302, headers=headers)
-
-
-def test_the_hub_survives_a_429_a_redirect_and_a_cut_connection_and_is_cached(ws, server):
-    with serving() as storage:
-        server.routes[HUB_PATH] = [
-            Reply(status=429),
-            announced(f"{storage.url.replace('127.0.0.1', 'localhost')}/blob"),
-        ]
-        storage.routes["/blob"] = [Reply(DATA, cut=True), Reply(DATA)]
-        assert from_hub(ws, server).stdout == DATA
-    assert from_hub(ws, server, f"#sha256={SHA256}").stdout == DATA
-    assert b"not 0000" in from_hub(ws, server, f"#sha256={'0' * 64}").stderr
-
-
-def test_a_missing_or_corrupt_hub_file_is_named(ws, server):
-    server.routes[HUB_PATH] = [Reply(status=404, headers={"X-Error-Code": "EntryNotFound"})]
-    assert b"Failed: cannot download hf://datasets/owner/set" in from_hub(ws, server).stderr
-    with serving() as storage:
-        server.routes[HUB_PATH] = [announced(f"{storage.url.replace('127.0.0.1', 'localhost')}/blob")]
-        storage.routes["/blob"] = [Reply(DATA[::-1]), Reply(DATA)]
-        assert b"the download was discarded" in from_hub(ws, server).stderr
-        assert from_hub(ws, server).stdout == DATA
+    assert fetching.fetch(right, ctx).source.read_bytes() == ARCHIVE
 
 
 def link(target):

@@ -4,6 +4,7 @@ import threading
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 
 @dataclass
@@ -16,9 +17,11 @@ class Reply:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        path = self.path.partition("?")[0]
+        path = unquote(self.path.partition("?")[0])
         self.server.seen.append((self.command, path, dict(self.headers)))
         script = self.server.routes.get((self.command, path)) or self.server.routes.get(path) or [Reply(status=404)]
+        if self.server.authorization not in (None, self.headers.get("Authorization")):
+            script = [Reply(status=401, headers={"WWW-Authenticate": 'Basic realm="index"'})]
         reply = script.pop(0) if len(script) > 1 else script[0]
         body, status = reply.body, reply.status
         if status == 200 and (wanted := self.headers.get("Range")):
@@ -38,9 +41,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving():
-    """`routes[path]` or `routes[method, path]` lists the replies in order; the last one repeats."""
+    """`routes[path]` or `routes[method, path]` lists the replies in order; the last one repeats.
+
+    Once `authorization` is set, a request without that header gets 401.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.routes, server.seen, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
+        server.authorization = None
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield server

@@ -1,11 +1,14 @@
 import hashlib
+import json
 import subprocess
 from importlib import metadata
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
-from jobrunner.stages.install import cache
+from jobrunner.sources import environments
+from jobrunner.stages.install import inputs
 from support.packages import tarred, wheel
 from support.server import Reply
 from support.workspace import shell
@@ -118,12 +121,54 @@ def test_two_jobs_share_the_cache_and_a_changed_environment_is_not_reused(ws):
     assert ws.log("use") == "1\n"
 
 
-def test_a_half_built_environment_is_never_reused(ctx):
-    def interrupted(folder):
-        (folder / "half").touch()
-        raise KeyboardInterrupt
+def test_an_edit_to_a_local_requirement_is_installed_and_a_deleted_module_is_gone(ws):
+    ws.write("dep/setup.py", "from setuptools import setup; setup(name='dep', version='1', packages=['dep'])")
+    ws.write("dep/dep/__init__.py", "")
+    old_module = ws.write("dep/dep/old.py", "")
+    listing = shell("list", "cd /; python -c 'import dep, os; print(*sorted(os.listdir(dep.__path__[0])))'")
+    ws.job({**INSTALL, "with": {"requirements": "./dep"}}, listing, upstream=write_wheel(ws, "gadget"))
+    assert ws.run() == 0
+    first = ws.record("install")["info"]["environment"]
+    assert environments.is_intact(Path(first["folder"]))
+    assert sorted(path.name for path in (ws.folder / "dep").iterdir()) == ["dep", "setup.py"]
 
-    with pytest.raises(KeyboardInterrupt):
-        cache.environment("key", interrupted, lambda _: "")
-    folder, facts, reused = cache.environment("key", lambda _: {"whole": True}, lambda _: "")
-    assert (facts, reused, list(folder.parent.glob("*/half"))) == ({"whole": True}, False, [])
+    old_module.rename(old_module.with_name("new.py"))
+
+    assert environments.has_changed_inputs(Path(first["folder"]))
+    assert ws.run(out="again") == 0
+    assert "new.py" in ws.log("list", out="again") and "old.py" not in ws.log("list", out="again")
+    assert ws.record("install", "again")["info"]["environment"]["identity"] != first["identity"]
+
+
+def test_a_dependency_from_a_local_folder_or_from_the_host_is_an_input(ws):
+    write_wheel(ws, "indirect", folder="index")
+    ws.env["PIP_FIND_LINKS"] = str(ws.folder / "index")
+    ws.job(INSTALL, upstream=write_wheel(ws, "gadget", requires=["indirect", "pytest", "numpy; extra == 'more'"]))
+    assert ws.run() == 0
+    folder = Path(ws.record("install")["info"]["environment"]["folder"])
+    listed = " ".join(json.loads((folder / environments.MARKER).read_text())["inputs"])
+    assert "/pluggy-" in listed and "/numpy-" not in listed
+    assert environments.is_intact(folder)
+    write_wheel(ws, "indirect", folder="index", code="VALUE = 2\n")
+    assert not environments.is_intact(folder)
+
+
+@pytest.mark.parametrize(
+    ("requirement", "extras"),
+    [
+        ("./dep", ""),
+        ("dep/", ""),
+        ("./dep[a,b]", "[a,b]"),
+        ("file://{here}/dep", ""),
+        ("other[a] @ file://{here}/dep", "[a]"),
+        ("dep", None),
+        ("dep[a]>=1", None),
+        ("./absent", None),
+        ("./dep; python_version < '3'", None),
+    ],
+)
+def test_a_requirement_is_a_folder_where_pip_takes_it_for_one(tmp_path, monkeypatch, requirement, extras):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "dep").mkdir()
+    expected = None if extras is None else inputs.LocalProject(tmp_path / "dep", extras)
+    assert inputs.local_project(requirement.format(here=tmp_path)) == expected
