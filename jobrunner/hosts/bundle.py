@@ -73,7 +73,8 @@ class Bundle:
         """Returns the audit with every sent path relative to the job's folder, and so the same in every container."""
         folder = audit.folder.resolve()
         # The order stands in for the job file, whose secrets then travel as secrets only.
-        if audit.path.is_file() and redactor.data(content := audit.path.read_bytes()) != content:
+        content = audit.path.read_bytes() if audit.path.is_file() else b""
+        if redactor.data(content) != content:
             self.packing.withheld |= {folder / audit.path.name, audit.path.resolve()}
         self._add(folder.parent if audit.path in loader.shipped_jobs().values() else folder)
         steps = tuple(self._add_step(step, audit.folder, folder) for step in audit.steps)
@@ -99,9 +100,8 @@ class Bundle:
             file, _, name = text.rpartition(":")
             return f"{relative(file)}:{name}" if file.endswith(".py") else text
 
-        code, files = (
-            {sent[path] for path in paths if path in sent} for paths in (step.mentions.code, step.mentions.files)
-        )
+        code = {sent[path] for path in step.mentions.code}
+        files = {sent[path] for path in step.mentions.files if path in sent}
         return replace(
             step,
             uses=step.uses and relative(step.uses),
@@ -118,7 +118,8 @@ class Bundle:
             return replace(upstream, kind="local", location=f"/{archive.name}", pin="")
         if upstream.kind != "local":
             return upstream
-        self._add(path := _real(Path(upstream.location)))
+        path = _real(Path(upstream.location))
+        self._add(path)
         return replace(upstream, location=str(path))
 
     def add_earlier(self, index: int, folder: Path, results: Results, resume: bool) -> None:
@@ -160,5 +161,6 @@ class Bundle:
 
 
 def _first(lines: Sequence[str], most: int | None) -> list[str]:
-    rest = lines[most:] if most else []
-    return [*lines[:most], *([f"  … and {len(rest):,} more, which --dry-run lists"] if rest else [])]
+    if most is None or len(lines) <= most:
+        return list(lines)
+    return [*lines[:most], f"  … and {len(lines) - most:,} more, which --dry-run lists"]

@@ -1,4 +1,8 @@
-"""What runs on a node that sees the sender's files: `python -m jobrunner.hosts.in_place SPOOL INDEX RESTARTS`."""
+"""What runs on a node that sees the sender's files: `python -m jobrunner.hosts.in_place SPOOL INDEX RESTARTS`.
+
+A queued job starts whatever version is installed by then. So this module keeps its name and its arguments, and
+reads the order files of earlier versions.
+"""
 
 import shutil
 import sys

@@ -67,8 +67,10 @@ class Order(BaseModel):
             for stage, step in zip(job.stages, self.steps, strict=True)
         )
         fields: Any = revision.upstream
-        if not fields or fields["kind"] != "local":
-            return Audit(job, path, fields and Upstream(**fields), steps)
+        if not fields:
+            return Audit(job, path, None, steps)
+        if fields["kind"] != "local":
+            return Audit(job, path, Upstream(**fields), steps)
 
         class Moved(Upstream):
             """Keeps its name in the results, whichever folder a container unpacks it to."""
@@ -118,7 +120,8 @@ def loads(text: str) -> Order:
     def restored(mapping: dict[str, Any]) -> Any:
         if mapping.keys() != {_SECRET_KEY}:
             return mapping
-        if (name := mapping[_SECRET_KEY]) not in taken:
+        name = mapping[_SECRET_KEY]
+        if name not in taken:
             taken[name] = os.environ.pop(name)
         return taken[name]
 

@@ -55,11 +55,14 @@ class Packing:
             )
 
     def _walk(self, root: Path, folder: Path, rules: _Rules | None) -> Iterator[Path]:
-        rules = None if rules is None else rules + _rules_in(folder)
+        """`rules` is None where no .gitignore counts."""
+        if rules is not None:
+            rules = rules + _rules_in(folder)
         for path in sorted(folder.iterdir()):
             if path.name == "__pycache__" or path.name.endswith(".egg-info"):
                 continue
-            if why := "holds a secret" if path in self.withheld else _reason_to_leave(path, root, rules or []):
+            why = "holds a secret" if path in self.withheld else _reason_to_leave(path, root, rules or [])
+            if why:
                 self.left_out[path] = why
             elif path.is_dir() and not path.is_symlink():
                 yield from self._walk(root, path, rules)
@@ -92,7 +95,8 @@ def _inherited_rules(root: Path) -> _Rules:
     """Those of the repository around `root`, unless they ignore `root` itself, which was asked for."""
     rules: _Rules = []
     for folder in (root, *root.parents):
-        rules = (_rules_in(folder) if folder != root else []) + rules
+        if folder != root:
+            rules = _rules_in(folder) + rules
         if (folder / ".git").exists():
             return [] if _is_ignored(root, rules) else rules
     return []

@@ -1,6 +1,5 @@
 """submission.json: how a results folder finds the job that is to fill it."""
 
-import argparse
 import json
 import shlex
 from collections.abc import Sequence
@@ -32,7 +31,7 @@ class Receipt(BaseModel):
     #: Set once the job has ended and all that could be brought home is here.
     exit_code: int | None = None
     ending: str = ""
-    #: The audit's last word and all its files arrived, so that another fetch would add nothing.
+    #: The audit's exit code and all its files arrived, so that another fetch would add nothing.
     is_whole: bool = False
     #: The folder with the job's results, relative to this one. None if it has left none.
     delivered: str | None = None
@@ -75,8 +74,11 @@ def find(given: Sequence[Path]) -> list[Receipt]:
     found: dict[Path, Receipt] = {}
     for path in given:
         folder = path.parent if path.is_file() else path
-        inside = [file.parent for file in folder.glob(f"*/{FILE_NAME}")]
-        receipts = [own] if (own := read(folder)) else [each for each in map(read, inside) if each]
+        if (folder / FILE_NAME).is_file():
+            folders = [folder]
+        else:
+            folders = [file.parent for file in folder.glob(f"*/{FILE_NAME}")]
+        receipts = [each for each in map(read, folders) if each]
         if not receipts:
             raise UserError(f"{path} has no {FILE_NAME}; give the results folder that `jobrunner submit` named")
         for each in sorted(receipts, key=lambda each: (each.submission, each.index)):
@@ -87,9 +89,3 @@ def find(given: Sequence[Path]) -> list[Receipt]:
 def command(verb: str, receipts: Sequence[Receipt]) -> str:
     folders = [str(each.folder) for each in receipts]
     return shlex.join(["jobrunner", verb, *(f"./{name}" if name[:1] == "-" else name for name in folders)])
-
-
-def add_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "results", metavar="RESULTS", type=Path, nargs="+", help="a submitted job's results folder, or their parent"
-    )

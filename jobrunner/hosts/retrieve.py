@@ -60,7 +60,8 @@ def _gather(
                 _warn(f"{receipt.folder}: rebuilt from the log, as the host's storage lacked the last results")
             return snapshot, None
         is_due = failure or packed or state.finished
-        if not is_due and (tries == _TRIES_WHEN_NOTHING_IS_DUE or not (snapshot or log)):
+        never_started = not (snapshot or log)
+        if not is_due and (never_started or tries == _TRIES_WHEN_NOTHING_IS_DUE):
             break
         if tries == _TRIES_WHEN_NOTHING_IS_DUE:
             _warn(f"{receipt.folder}: waiting for the last results to arrive")
@@ -89,10 +90,11 @@ def _install(receipt: Receipt, staging: Path, results: str, damaged: Sequence[st
 
 
 def settle(receipt: Receipt, state: State, log: Sequence[str]) -> None:
-    """Completes the receipt. The host's verdict is not the audit's: only the runner's last word gives exit code 0."""
+    """Completes the receipt. The host's verdict is not the audit's: only the runner's own exit code can give 0."""
     host = named(receipt.host)
     log = max(log, receipt.kept_log(), key=len)
-    with saving(kept := receipt.folder / receipts.LOG_NAME):
+    kept = receipt.folder / receipts.LOG_NAME
+    with saving(kept):
         write_atomically(kept, "".join(f"{line}\n" for line in log).encode(errors="replace"))
     with saving(receipt.folder), tempfile.TemporaryDirectory(prefix=".arriving-", dir=receipt.folder) as temporary:
         staging = Path(temporary)
@@ -115,9 +117,11 @@ def settle(receipt: Receipt, state: State, log: Sequence[str]) -> None:
             summary.print_job(reading.read(folder), folder / reading.FILE_NAME)
         left = "these are the results that it last saved; continue with --resume" if folder else "it left no results"
         _warn(f"{receipt.folder}: the job ended ({state.detail}) before the audit did, and {left}")
-    receipt.exit_code, receipt.ending = StorageError.exit_code if code is None else code, state.detail
+    receipt.exit_code = StorageError.exit_code if code is None else code
+    receipt.ending = state.detail
     receipt.is_whole = code is not None and not damaged
-    receipt.delivered = str(folder.relative_to(receipt.folder)) if folder else receipt.delivered
+    if folder:
+        receipt.delivered = str(folder.relative_to(receipt.folder))
     receipt.save()
     if not damaged:
         try:

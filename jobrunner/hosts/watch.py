@@ -11,6 +11,7 @@ from ..base import signals
 from ..base.errors import StorageError, UserError
 from ..base.redact import Redactor
 from ..report import terminal
+from ..report.revisions import print_comparison
 from . import log_transport, named, retrieve
 from . import receipt as receipts
 from .backends.base import HostError, State
@@ -25,7 +26,7 @@ class Stopped(BaseException):
     """Not a KeyboardInterrupt, which huggingface_hub 1.33 swallows."""
 
 
-class Left(UserError):
+class LeftRunning(UserError):
     """We stopped watching, and the jobs did not stop."""
 
     def __init__(self, why: str, left: Sequence[Receipt], exit_code: int) -> None:
@@ -57,11 +58,12 @@ def leaving_jobs_running(watched: Sequence[Receipt]) -> Iterator[None]:
     except Stopped as stopped:
         left = unsettled(watched)
         why = "Stopped watching." if left else "Stopped. Nothing is running, or being billed."
-        raise Left(why, left, 128 + stopped.args[0]) from None
+        raise LeftRunning(why, left, 128 + stopped.args[0]) from None
     except HostError as error:
-        if not (left := unsettled(watched)):
+        left = unsettled(watched)
+        if not left:
             raise
-        raise Left(str(error), left, StorageError.exit_code) from None
+        raise LeftRunning(str(error), left, StorageError.exit_code) from None
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
@@ -101,18 +103,20 @@ class Follower:
                 raise
             return False
         # Docker's detail counts the seconds, so a running job's is not news.
-        if (
-            state.is_active
-            and state != self.state
-            and not (self.state and self.state.phase == state.phase == "running")
-        ):
+        is_still_running = self.state is not None and self.state.phase == state.phase == "running"
+        if state.is_active and state != self.state and not is_still_running:
             self.say(f"{state.phase}: {state.detail}")
         self.state, self.failing_since = state, None
-        for _ in range({"waiting": 0, "running": 1}.get(state.phase, _LAST_LOG_TRIES)):
-            with suppress(HostError):  # the state decides, and the next reading starts from the first line
-                self.read_log()
-                break
+        if state.phase != "waiting":
+            self._try_to_read_log(1 if state.is_active else _LAST_LOG_TRIES)
         return not state.is_active
+
+    def _try_to_read_log(self, tries: int) -> None:
+        """A failure loses nothing: the next reading starts from the first line."""
+        for _ in range(tries):
+            with suppress(HostError):
+                self.read_log()
+                return
 
     def settle(self) -> None:
         assert self.state
@@ -150,8 +154,6 @@ def conclude(watched: Sequence[Receipt]) -> int:
     for folder in folders:
         terminal.say(f"Results are in {folder}")
     if len(folders) == len(watched) > 1 and len({each.submission for each in watched}) == 1:
-        from ..cli.commands.compare import print_comparison
-
         terminal.say()
-        print_comparison(folders)
+        print_comparison(folders, watched[0].folder.parent)
     return max(StorageError.exit_code if each.exit_code is None else each.exit_code for each in watched)

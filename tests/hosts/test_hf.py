@@ -212,3 +212,17 @@ def test_refusal_is_one_sentence(ws, hub, trouble, said):
 
     assert said in ws.output.splitlines()[-1] and "Traceback" not in ws.output
     assert not hub.jobs and not (ws.folder / "out/submission.json").exists()
+
+
+def test_an_organisation_is_billed_and_its_job_is_found_again(ws, hub, either_client):
+    hub.scheduling_polls, hub.loses_answers = 10**6, True
+    ws.job(shell("only", "true"), timeout=60)
+    assert ws.cli(*SUBMIT, "--namespace", "strangers") == 2
+    assert "in that namespace" in ws.output and not hub.jobs
+
+    assert ws.cli(*SUBMIT, "--namespace", "lab", "--detach") == 0
+
+    (job,) = hub.jobs
+    assert "billed to lab" in ws.output
+    assert (job.namespace, {volume["source"] for volume in job.spec["volumes"]}) == ("lab", {"lab/jobrunner"})
+    assert ws.cli("cancel", "out") == 0 and job.verdict == {"stage": "CANCELED"}

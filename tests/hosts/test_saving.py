@@ -41,7 +41,7 @@ def receipt(ws, monkeypatch):
 
 
 def test_completed_without_the_last_word_is_not_a_pass(ws, saver, receipt):
-    saver.note(0)
+    saver.take_snapshot(0)
     saver.write()
     torn = ws.folder / "mount/snapshots/000002.json"
     whole = torn.read_bytes()
@@ -56,7 +56,7 @@ def test_completed_without_the_last_word_is_not_a_pass(ws, saver, receipt):
 
 
 def test_file_that_did_not_land_is_named(ws, saver, receipt, capsys):
-    saver.note(0)
+    saver.take_snapshot(0)
     saver.write()
     ws.write("mount/stages/a/1/stdout.log", "hel")
     retrieve.settle(receipt, State("ended"), [])
@@ -73,7 +73,7 @@ def test_unreadable_storage_settles_nothing_unless_the_log_has_it_all(ws, saver,
         retrieve.settle(receipt, State("ended"), ["a line"])
     assert receipt.exit_code is None
 
-    saver.note(1)
+    saver.take_snapshot(1)
     retrieve.settle(receipt, State("ended"), ["a line", *log_transport.encode(receipt.name, saver.packed())])
     assert receipt.exit_code == 1 and (ws.folder / "out/stages/a/1/stdout.log").read_text() == "hello"
 

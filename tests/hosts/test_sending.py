@@ -147,7 +147,7 @@ def test_dry_run_needs_no_tool_shows_no_secret_and_writes_nothing(ws, host):
     ("options", "said"),
     [
         (["--on=docker"], "`docker` is not on PATH"),
-        (["--on=slurm", "--set=timeout=1h"], "`sinfo` is not on PATH"),
+        (["--on=slurm", "--set=timeout=1h"], "`squeue` is not on PATH"),
         (["--on=sky", *HOSTS["sky"], "--set=timeout=1h"], "`sky` is not on PATH"),
         (["--on=sky", "--flavor=H100", "--bucket=s3://a/b", "--set=timeout=1h"], "should be s3://<name>"),
         (["--on=slurm"], "add --set timeout=1h"),

@@ -1,13 +1,16 @@
+"""`jobrunner cancel`: stop a submitted job."""
+
 import argparse
 
 from ... import hosts
 from ...hosts import receipt, watch
 from ...hosts.backends.base import HostError
 from ...report import terminal
+from . import submitted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    receipt.add_argument(parser)
+    submitted.add_argument(parser)
 
 
 def main(args: argparse.Namespace) -> int:

@@ -1,10 +1,13 @@
+"""`jobrunner fetch`: wait for a submitted job, and bring its results home."""
+
 import argparse
 
 from ...hosts import receipt, watch
+from . import submitted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    receipt.add_argument(parser)
+    submitted.add_argument(parser)
 
 
 def main(args: argparse.Namespace) -> int:

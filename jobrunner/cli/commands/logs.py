@@ -1,10 +1,13 @@
+"""`jobrunner logs`: a submitted job's log so far."""
+
 import argparse
 
 from ...hosts import receipt, watch
+from . import submitted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    receipt.add_argument(parser)
+    submitted.add_argument(parser)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -15,7 +18,9 @@ def main(args: argparse.Namespace) -> int:
             if each.exit_code is not None:
                 for line in each.kept_log():
                     follower.say(line)
-            elif (state := follower.host.state(each)).phase == "waiting":
+                continue
+            state = follower.host.state(each)
+            if state.phase == "waiting":
                 follower.say(f"waiting: {state.detail}")
             else:
                 follower.read_log()

@@ -1,12 +1,15 @@
+"""`jobrunner status`: where a submitted job stands."""
+
 import argparse
 
 from ... import hosts
 from ...hosts import receipt
 from ...report import terminal
+from . import submitted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    receipt.add_argument(parser)
+    submitted.add_argument(parser)
 
 
 def main(args: argparse.Namespace) -> int:

@@ -1,3 +1,5 @@
+"""`jobrunner submit`: run a job on another machine."""
+
 import argparse
 import tempfile
 from contextlib import ExitStack
@@ -6,10 +8,11 @@ from pathlib import Path
 from ... import hosts
 from ...base.errors import UserError
 from ...base.redact import Redactor
-from ...hosts import order, receipt, submission, watch
+from ...hosts import assembly, order, receipt, submission, watch
 from ...hosts.receipt import Receipt
 from ...report import terminal
 from ...run import runner
+from ...run.target import Target
 from . import options
 
 _NEXT = ("status", "logs", "fetch", "cancel")
@@ -23,6 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--image", help="an image with Python 3.11 or newer, pip and torch (default: PyTorch's own)")
     parser.add_argument("--bucket", metavar="URL", help="where results wait: hf://buckets/OWNER/NAME, s3://… or gs://…")
+    parser.add_argument("--namespace", metavar="ORG", help="the Hugging Face organisation that pays (default: you)")
     parser.add_argument(
         "--host-option",
         metavar="WORD",
@@ -35,16 +39,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    targets, host = options.targets(args), hosts.named(args.on)
-    submission.check_options(host, args, targets[0].audit)
+    targets = options.targets(args)
+    asked = assembly.Options(
+        on=args.on,
+        selection=options.selection(args),
+        fail_on=args.fail_on,
+        dry_run=args.dry_run,
+        flavor=args.flavor,
+        image=args.image,
+        bucket=args.bucket,
+        namespace=args.namespace,
+        host_options=args.host_option,
+    )
+    assembly.check_options(asked, targets[0].audit)
     redactor = runner.redactor_for(targets[0].audit)
     started: list[Receipt] = []
     try:
         with ExitStack() as stack:
-            for target in [] if args.dry_run else targets:
-                submission.claim(target.folder, args.resume or bool(args.only), stack)
+            if not args.dry_run:
+                for target in targets:
+                    submission.claim(target.folder, args.resume or bool(args.only), stack)
             with watch.leaving_jobs_running(started):
-                _submit(targets, args, redactor, started)
+                _submit(targets, asked, redactor, started)
                 stack.close()
                 if args.dry_run:
                     return 0
@@ -58,13 +74,11 @@ def main(args: argparse.Namespace) -> int:
     return watch.conclude(started)
 
 
-def _submit(
-    targets: list[options.Target], args: argparse.Namespace, redactor: Redactor, started: list[Receipt]
-) -> None:
-    host = hosts.named(args.on)
+def _submit(targets: list[Target], asked: assembly.Options, redactor: Redactor, started: list[Receipt]) -> None:
+    host = hosts.named(asked.on)
     with tempfile.TemporaryDirectory(prefix="jobrunner-submit-") as scratch:
-        request, text = submission.assemble(host, targets, args, Path(scratch))
-        if args.dry_run:
-            terminal.say(redactor.text(f"\n{order.FILE_NAME}:\n{text}\n\n{host.preview(request)}"))
+        request, order_text = assembly.assemble(targets, asked, Path(scratch))
+        if asked.dry_run:
+            terminal.say(redactor.text(f"\n{order.FILE_NAME}:\n{order_text}\n\n{host.preview(request)}"))
         else:
-            submission.start(args.on, request, host.prepare(request, text), started)
+            submission.start(asked.on, request, host.prepare(request, order_text), started)

@@ -12,7 +12,7 @@ from ...base.errors import UserError
 from ...base.text import one_line
 from ..receipt import Receipt
 
-#: Has gcc and Python's headers, which Triton needs. The Dockerfile starts from it too.
+#: Has gcc and Python's headers, which Triton needs. The Dockerfile starts from it, and adds g++.
 STOCK_IMAGE = "pytorch/pytorch:2.11.0-cuda12.8-cudnn9-runtime"
 NO_GPU = "cpu"
 BUNDLE = "bundle.zip"
@@ -54,13 +54,14 @@ class Request:
     flavor: str | None = None
     image: str | None = None
     bucket: str | None = None
+    namespace: str | None = None
     host_options: Sequence[str] = ()
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 class Host(ABC):
     title: str
-    #: The options of `submit` that mean something here, and those that have no default, each with an example.
+    #: The flags of `submit` that mean something here, and those that have no default, each with an example.
     takes: Collection[str]
     needs: Sequence[tuple[str, str]] = ()
     #: Seconds allowed beyond the job's timeout for starting and saving. None: the host sets no limit.
@@ -79,7 +80,10 @@ class Host(ABC):
 
     @abstractmethod
     def start(self, request: Request, receipt: Receipt) -> None:
-        """Never called twice for one job. A host that shares files starts every revision with the first."""
+        """Never called twice for one job. It may add to `receipt.place`.
+
+        A host that shares files starts every revision with the first.
+        """
 
     @abstractmethod
     def state(self, receipt: Receipt) -> State:
@@ -111,7 +115,7 @@ def call(
     merged: bool = False,
 ) -> str:
     """A tool's output. A variable that is None in `env` is unset; `merged` includes stderr."""
-    shown = " ".join(argv[:2]) if argv[1][:1] != "-" else argv[0]
+    shown = argv[0] if argv[1].startswith("-") else f"{argv[0]} {argv[1]}"
     try:
         with stdin.open("rb") as source:
             done = subprocess.run(
@@ -130,6 +134,7 @@ def call(
     except subprocess.TimeoutExpired:
         raise Unanswered(f"`{shown}` gave no answer in {timeout:.0f} seconds") from None
     if done.returncode not in accept:
-        said = [line for line in (done.stderr or done.stdout).splitlines() if line.strip()]
-        raise HostError(f"`{shown}` failed: {one_line(' '.join(said[-4:]), 600) or f'exit code {done.returncode}'}")
+        lines = [line for line in (done.stderr or done.stdout).splitlines() if line.strip()]
+        reason = one_line(" ".join(lines[-4:]), 600) or f"exit code {done.returncode}"
+        raise HostError(f"`{shown}` failed: {reason}")
     return done.stdout

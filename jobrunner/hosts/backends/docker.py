@@ -33,12 +33,13 @@ def commands(request: Request, index: int) -> list[list[str]]:
 
 def _docker(receipt: Receipt, argv: Sequence[str], **options: Any) -> str:
     """On the daemon that the job went to, whatever this shell has set."""
-    return call(argv, env={**{name: receipt.place.get(name) for name in _DAEMON}, **options.pop("env", {})}, **options)
+    daemon = {name: receipt.place.get(name) for name in _DAEMON}
+    return call(argv, env={**daemon, **options.pop("env", {})}, **options)
 
 
 class Docker(Host):
     title = "Docker"
-    takes = ("flavor", "image", "host_option")
+    takes = ("--flavor", "--image", "--host-option")
     allowance = None
     billing = "is still running, and a rented machine is billed until you give it back"
 

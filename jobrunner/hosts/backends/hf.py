@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -38,17 +39,27 @@ def _cost(request: Request) -> str:
     """The service would take any flavor's name from the client, so it is checked here."""
     with hub.client("list its hardware") as api:
         offered = {hardware.name: hardware for hardware in api.list_jobs_hardware()}
-    if not (hardware := offered.get(request.flavor or "")):
+    hardware = offered.get(request.flavor or "")
+    if not hardware:
         hint = suggest(request.flavor or "", offered)
         listed = "" if hint.startswith("choose") else f" (choose from: {', '.join(offered)})"
         raise HostError(f"--flavor: Hugging Face has no '{request.flavor}'; {hint}{listed}")
     jobs, limit = len(request.folders), request.limit or 0
     rate = f"{hardware.name} at ${hardware.unit_cost_usd:g} per {hardware.unit_label}"
-    span = f"{f'{jobs} jobs of ' if jobs > 1 else ''}at most {duration(limit)}"
+    if request.namespace:
+        rate += f", billed to {request.namespace}"
+    span = f"{jobs} jobs of at most {duration(limit)}" if jobs > 1 else f"at most {duration(limit)}"
     if hardware.unit_label not in _UNIT_SECONDS:
         return f"{rate}, {span}"
     most = jobs * math.ceil(limit / _UNIT_SECONDS[hardware.unit_label]) * hardware.unit_cost_usd
-    return f"{rate}, {span}: up to ${math.ceil(round(most * 100, 6)) / 100:.2f}"
+    cents = math.ceil(round(most * 100, 6))
+    return f"{rate}, {span}: up to ${cents / 100:.2f}"
+
+
+def _namespace(request: Request) -> str | None:
+    if request.namespace and not re.fullmatch(r"\w[\w.-]*", request.namespace, re.ASCII):
+        raise HostError(f"--namespace: '{request.namespace}' should be the name of an organisation, such as my-lab")
+    return request.namespace
 
 
 def _job_id(receipt: Receipt) -> str | None:
@@ -63,25 +74,29 @@ def _job_id(receipt: Receipt) -> str | None:
 
 class HuggingFace(Host):
     title = "Hugging Face Jobs"
-    takes = ("flavor", "image", "bucket")
-    needs = (("flavor", "h200"),)
+    takes = ("--flavor", "--image", "--bucket", "--namespace")
+    needs = (("--flavor", "h200"),)
 
     def preview(self, request: Request) -> str:
-        bucket = hub.bucket_id(request.bucket) if request.bucket else "<you>/jobrunner"
+        owner = _namespace(request) or "<you>"
+        bucket = hub.bucket_id(request.bucket) if request.bucket else f"{owner}/jobrunner"
         try:
             cost = _cost(request)
         except (Refused, Unanswered) as error:
             cost = f"The flavor and its price were not checked: {error}"
-        masked = {"secrets": dict.fromkeys(request.secrets, "***")}
-        jobs = [json.dumps(job(request, bucket, index) | masked, indent=1) for index in range(len(request.folders))]
+        shown = {"namespace": owner, "secrets": dict.fromkeys(request.secrets, "***")}
+        jobs = [json.dumps(job(request, bucket, index) | shown, indent=1) for index in range(len(request.folders))]
         return "\n".join([cost, f"Upload: {hub.BUCKETS}{bucket}/{request.name}-in/{BUNDLE}", *jobs])
 
     def prepare(self, request: Request, order: str) -> dict[str, str]:
-        bucket = request.bucket and hub.bucket_id(request.bucket)
+        namespace = _namespace(request)
+        chosen_bucket = request.bucket and hub.bucket_id(request.bucket)
         with hub.client("say who you are") as api:
-            owner = api.whoami()["name"]
+            user = api.whoami()["name"]
+        owner = namespace or user
+        bucket = chosen_bucket or f"{owner}/jobrunner"
         terminal.say(_cost(request))
-        hub.make_private(bucket := bucket or f"{owner}/jobrunner")
+        hub.make_private(bucket)
         files: list[tuple[str | Path | bytes, str]] = [(request.scratch / BUNDLE, f"{request.name}-in/{BUNDLE}")]
         # A bucket has no empty folders, and a job fails on a mount that does not exist.
         files += [(b"", f"{request.name}-{index}/.keep") for index in range(len(request.folders))]

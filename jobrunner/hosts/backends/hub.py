@@ -17,7 +17,7 @@ PATIENCE_SECONDS = 60
 _REMEDIES = {
     401: "log in with `hf auth login`, or set HF_TOKEN",
     402: "add credit to the account",
-    403: "the token needs permission to manage Jobs and to write to buckets",
+    403: "the token needs permission to manage Jobs and to write to buckets in that namespace",
     429: "a quota is used up, so try again later",
 }
 
@@ -40,9 +40,15 @@ def client(doing: str) -> Iterator["HfApi"]:
         raise HostError(f"you are not logged in to Hugging Face; {_REMEDIES[401]}") from None
     except errors.HfHubHTTPError as error:
         status = error.response.status_code
-        said = f"Hugging Face refused to {doing} ({status} {one_line(error.server_message or '', 300)}".rstrip() + ")"
-        kind = Unanswered if status >= 500 else Missing if status == 404 else Refused
-        raise kind(f"{said}; {_REMEDIES[status]}" if status in _REMEDIES else said) from None
+        answer = one_line(f"{status} {error.server_message or ''}", 300)
+        said = f"Hugging Face refused to {doing} ({answer})"
+        if status in _REMEDIES:
+            said += f"; {_REMEDIES[status]}"
+        if status >= 500:
+            raise Unanswered(said) from None
+        if status == 404:
+            raise Missing(said) from None
+        raise Refused(said) from None
     except Exception as error:  # its HTTP library differs between versions, and its transfers raise RuntimeError
         raise Unanswered(f"no answer from Hugging Face when asked to {doing}: {one_line(str(error), 300)}") from None
 

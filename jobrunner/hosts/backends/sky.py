@@ -16,6 +16,7 @@ _WORKDIR = "workdir"
 _IDLE_MINUTES = 5
 # `sky logs` exits with the job's state: failed, not finished, not found, cancelled.
 _LOG_CODES = (0, 100, 101, 102, 103)
+_JOB_PREFIX = re.compile(r"^\([^()]*, pid=\d+[^()]*\) ?")
 _DOWNLOADS = {"s3": ["aws", "s3", "sync"], "gs": ["gcloud", "storage", "rsync", "--recursive"]}
 
 
@@ -76,8 +77,8 @@ def _cluster_status(name: str) -> str | None:
 
 class Sky(Host):
     title = "SkyPilot"
-    takes = ("flavor", "image", "bucket", "host_option")
-    needs = (("flavor", "H100:1"), ("bucket", "s3://my-bucket"))
+    takes = ("--flavor", "--image", "--bucket", "--host-option")
+    needs = (("--flavor", "H100:1"), ("--bucket", "s3://my-bucket"))
 
     def preview(self, request: Request) -> str:
         return "\n".join(
@@ -123,7 +124,7 @@ class Sky(Host):
     def log(self, receipt: Receipt) -> Iterable[str]:
         lines = inert(call(["sky", "logs", "--no-follow", receipt.name], accept=_LOG_CODES)).split("\n")[:-1]
         # The job's own lines are those that it prefixes; the others are about this request.
-        return [found[1] for line in lines if (found := re.match(r"\([^()]*, pid=\d+[^()]*\) ?(.*)", line))]
+        return [_JOB_PREFIX.sub("", line) for line in lines if _JOB_PREFIX.match(line)]
 
     def download(self, receipt: Receipt, folder: Path) -> None:
         bucket = receipt.place["bucket"]

@@ -1,10 +1,13 @@
 """Slurm: one array task for each revision. The nodes see this machine's files and its Python."""
 
 import math
+import os
+import re
 import shlex
 import shutil
 import sys
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from ...records.store import saving
@@ -13,13 +16,32 @@ from ..receipt import Receipt
 from .base import NO_GPU, Host, HostError, Request, State, Unanswered, call
 
 _SCRIPT = "job.sh"
-_ENDED = ("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED")
+_ENDED = (
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLETED",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "TIMEOUT",
+)
 _ON_A_NODE = ("RUNNING", "COMPLETING", "SIGNALING", "STAGE_OUT")
 # Left to itself, Slurm would give the audit one core.
 _CORES = 4
 # A user's defaults for squeue and scancel would hide the job, which would then look finished.
 _FILTERS = ("ACCOUNT", "LICENSES", "NAMES", "PARTITION", "QOS", "STATE", "STATES", "USER", "USERS", "INTERACTIVE")
 _UNFILTERED = {f"{tool}_{name}": None for tool in ("SQUEUE", "SCANCEL") for name in _FILTERS}
+#: The key in a receipt's `place` of the value for --clusters. It is empty for this machine's own cluster.
+_CLUSTERS = "clusters"
+
+
+@dataclass(frozen=True)
+class _Task:
+    id: str
+    state: str
+    reason: str
 
 
 def _spool(request: Request) -> Path:
@@ -54,19 +76,50 @@ def command(request: Request) -> list[str]:
     ]
 
 
-def _task(receipt: Receipt) -> tuple[str, str, str] | None:
-    """Its id, state and reason. squeue needs no accounting, and remembers a job for some minutes after its end."""
-    argv = ["squeue", "--noheader", "--all", "--array", "--states=all", f"--name={receipt.submission}"]
-    for line in call([*argv, "--format=%K|%i|%T|%r"], env=_UNFILTERED).splitlines():
-        index, job, state, reason = line.split("|", 3)
+def _asked_clusters(request: Request) -> str:
+    """As sbatch reads them: its last flag wins, then SLURM_CLUSTERS, then SBATCH_CLUSTERS."""
+    clusters = os.environ.get("SLURM_CLUSTERS") or os.environ.get("SBATCH_CLUSTERS", "")
+    words = [*request.host_options, ""]
+    for position, word in enumerate(words):
+        if word in ("-M", "--cluster", "--clusters"):
+            clusters = words[position + 1]
+        elif joined := re.fullmatch(r"(?:-M|--clusters?=)(.+)", word):
+            clusters = joined[1]
+    return clusters
+
+
+def _call_on(place: dict[str, str], tool: str, *arguments: str) -> str:
+    """On the cluster that the job went to, whatever this shell has set."""
+    if _CLUSTERS not in place:  # older receipts do not say, so the shell decides
+        return call([tool, *arguments], env=_UNFILTERED)
+    flags = [f"--clusters={place[_CLUSTERS]}"] if place[_CLUSTERS] else []
+    return call([tool, *flags, *arguments], env={**_UNFILTERED, "SLURM_CLUSTERS": None})
+
+
+def _queue(place: dict[str, str], name: str, columns: str) -> list[list[str]]:
+    """squeue needs no accounting, and remembers a job for some minutes after its end."""
+    listing = _call_on(place, "squeue", "--noheader", "--all", "--array", "--states=all", f"--name={name}", columns)
+    # Some versions head each cluster's rows with its name, even with --noheader.
+    return [line.split("|", 3) for line in listing.splitlines() if "|" in line]
+
+
+def _task(receipt: Receipt) -> _Task | None:
+    clusters = receipt.place.get(_CLUSTERS, "")
+    if "," in clusters or clusters == "all":
+        # sbatch's answer was lost. Job ids repeat among clusters, and scancel would use only the first of them.
+        rows = _queue(receipt.place, receipt.submission, "--Format=Cluster:200|")
+        if not rows:
+            return None
+        receipt.place[_CLUSTERS] = rows[0][0].strip()
+    for index, job_id, state, reason in _queue(receipt.place, receipt.submission, "--format=%K|%i|%T|%r"):
         if index == str(receipt.index):
-            return job, state, reason
+            return _Task(job_id, state, reason)
     return None
 
 
 class Slurm(Host):
     title = "Slurm"
-    takes = ("flavor", "host_option")
+    takes = ("--flavor", "--host-option")
     allowance = 180
     shares_files = True
     billing = "still holds its place on the cluster"
@@ -76,27 +129,37 @@ class Slurm(Host):
 
     def prepare(self, request: Request, order: str) -> dict[str, str]:
         command(request)
-        call(["sinfo", "--noheader"])
-        with saving(spool := _spool(request)):
+        spool = _spool(request)
+        place = {"spool": str(spool), _CLUSTERS: _asked_clusters(request)}
+        _queue(place, request.name, "--format=%i")  # a job is not sent where it could not be followed
+        with saving(spool):
             spool.mkdir(parents=True)
             (spool / orders.FILE_NAME).write_text(order)
             (spool / _SCRIPT).write_text(script(spool))
-        return {"spool": str(spool)}
+        return place
 
     def start(self, request: Request, receipt: Receipt) -> None:
         try:
-            call(command(request), env=request.secrets)
+            answer = call(command(request), env=request.secrets)
         except HostError as error:
-            raise (Unanswered(str(error)) if "timed out" in str(error) else error) from None
+            if "timed out" in str(error):
+                raise Unanswered(str(error)) from None
+            raise
+        if chosen := re.search(r"^\d+;(\S+)$", answer, re.MULTILINE):
+            receipt.place[_CLUSTERS] = chosen[1]
 
     def state(self, receipt: Receipt) -> State:
-        if not (task := _task(receipt)):
+        task = _task(receipt)
+        if not task:
             return State("unknown", "not in the queue")
-        job, state, reason = task
-        detail = f"job {job} {state}" + ("" if reason == "None" else f" ({reason})")
-        if state in (*_ENDED, "TIMEOUT"):
-            return State("ended", detail, finished=state == "COMPLETED" or reason == "NonZeroExitCode")
-        return State("running" if state in _ON_A_NODE else "waiting", detail)
+        detail = f"job {task.id} {task.state}"
+        if receipt.place.get(_CLUSTERS):
+            detail += f" on {receipt.place[_CLUSTERS]}"
+        if task.reason != "None":
+            detail += f" ({task.reason})"
+        if task.state in _ENDED:
+            return State("ended", detail, finished=task.state == "COMPLETED" or task.reason == "NonZeroExitCode")
+        return State("running" if task.state in _ON_A_NODE else "waiting", detail)
 
     def log(self, receipt: Receipt) -> Iterable[str]:
         path = Path(receipt.place["spool"], f"{receipt.index}.log")
@@ -108,7 +171,7 @@ class Slurm(Host):
 
     def cancel(self, receipt: Receipt) -> None:
         if task := _task(receipt):
-            call(["scancel", task[0]], env=_UNFILTERED)
+            _call_on(receipt.place, "scancel", task.id)
 
 
 HOST = Slurm()

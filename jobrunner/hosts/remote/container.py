@@ -1,6 +1,5 @@
 """What runs on the host: `python -m jobrunner.hosts.remote.container HOME MOUNT INDEX BEGAN`, after boot.py."""
 
-import argparse
 import fcntl
 import os
 import shutil
@@ -13,13 +12,13 @@ from pathlib import Path
 
 from ...base import signals
 from ...base.errors import StorageError, UserError
-from ...cli.commands import options, run
 from ...job.loader import Audit
 from ...records import reading
 from ...records.results import Record, Results
 from ...report import terminal
 from ...run import runner
 from ...run.plan import Selection
+from ...run.target import Target, run_target
 from .. import log_transport, order
 from ..order import Order, Revision
 from . import mirror
@@ -32,7 +31,7 @@ TURN = "JOBRUNNER_TURN"
 _SAVING_SECONDS = 120
 
 
-class _Commit(runner.Observer):
+class _CommitRestorer(runner.Observer):
     """A commit that was sent as an archive no longer says which commit it is."""
 
     def __init__(self, sha: str) -> None:
@@ -51,11 +50,12 @@ def after_restart(asked: Selection, audit: Audit, attempts: dict[str, int], fold
     path = folder / reading.FILE_NAME
     records = reading.parse(path).stages if path.exists() else {}
     passed = {name for name in asked.asked(audit.steps) if name in records and records[name].status == "ok"}
-    earlier = {name for name in passed if records[name].attempt == attempts.get(name)}
-    if asked.resume or not earlier:
+    passed_before = {name for name in passed if records[name].attempt == attempts.get(name)}
+    if asked.resume or not passed_before:
         return replace(asked, resume=True)
     # An `ok` from before this submission is one that the user asked to have run again.
-    return replace(asked, only=tuple(name for name in asked.asked(audit.steps) if name not in passed - earlier))
+    done = passed - passed_before
+    return replace(asked, only=tuple(name for name in asked.asked(audit.steps) if name not in done))
 
 
 def within_limit(audit: Audit, limit: int | None, spent: float) -> Audit:
@@ -78,9 +78,10 @@ def execute(
     redactor = runner.redactor_for(audit)
     try:
         asked = after_restart(ordered.selection, audit, revision.attempts, folder) if restarted else ordered.selection
-        args = argparse.Namespace(only=asked.only, skip=asked.skip, resume=asked.resume, fail_on=ordered.fail_on)
-        target = options.Target(audit, folder, revision.rev, revision.command)
-        return run.run_target(target, args, [*([_Commit(revision.sha)] if revision.sha else []), *observers]).exit_code
+        if revision.sha:
+            observers = [_CommitRestorer(revision.sha), *observers]
+        target = Target(audit, folder, revision.rev, revision.command)
+        return run_target(target, asked, fail_on=ordered.fail_on, observers=observers).exit_code
     except UserError as error:
         terminal.say(redactor.text(str(error)), sys.stderr)
         return error.exit_code
@@ -107,7 +108,8 @@ def main(home: Path, mount: Path, index: int, began: float) -> int:
     folder = home / "work" / revision.folder.lstrip("/")
     folder.mkdir(parents=True)
     os.chdir(home / "work")
-    if (earlier := home / EARLIER / str(index)).exists():
+    earlier = home / EARLIER / str(index)
+    if earlier.exists():
         shutil.copytree(earlier, folder, dirs_exist_ok=True)
     restarted = mirror.restore(mount, folder)
     saver = mirror.Mirror(folder, mount)
@@ -115,7 +117,7 @@ def main(home: Path, mount: Path, index: int, began: float) -> int:
     audit.folder.mkdir(parents=True, exist_ok=True)
     code = execute(ordered, revision, audit, folder, restarted, [saver])
     with signals.deferred():
-        saver.note(code)
+        saver.take_snapshot(code)
         # The log first: a mount may hang.
         for line in log_transport.encode(f"{ordered.name}-{index}", saver.packed()):
             terminal.write(f"{line}\n")

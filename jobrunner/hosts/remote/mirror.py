@@ -12,7 +12,7 @@ import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -28,6 +28,7 @@ _KEPT_SNAPSHOTS = 16
 _SECONDS_BETWEEN_SAVES = 60
 _RUNNING_LOG_BYTES = 8 << 20
 _PACKED_BYTES = 6 << 20
+_ZIP_HEADER_BYTES = 100
 
 
 class Snapshot(BaseModel):
@@ -52,8 +53,8 @@ def newest(folder: Path) -> Snapshot | None:
 def files_in(folder: Path) -> list[str]:
     """The plain files of a results folder, but for results.json, the snapshots and the lock."""
     names = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
-    ours = (SNAPSHOTS, reading.FILE_NAME)
-    return sorted(name.as_posix() for name in names if name.parts[0] not in ours and name.parts[0][0] != ".")
+    visible = (name for name in names if not name.parts[0].startswith("."))
+    return sorted(name.as_posix() for name in visible if name.parts[0] not in (SNAPSHOTS, reading.FILE_NAME))
 
 
 def copy(source: Path, target: Path) -> None:
@@ -63,12 +64,19 @@ def copy(source: Path, target: Path) -> None:
 
 def restore(mount: Path, folder: Path) -> bool:
     """Take up what an earlier container of the same job saved, if there was one."""
-    if not (snapshot := newest(mount)) or not snapshot.results:
+    snapshot = newest(mount)
+    if not snapshot or not snapshot.results:
         return False
     for name in files_in(mount):
         copy(mount / name, folder / name)
     (folder / reading.FILE_NAME).write_text(snapshot.results, encoding="utf-8")
     return True
+
+
+class _Hashed(NamedTuple):
+    size: int
+    modified: int
+    digest: str
 
 
 class Mirror(Observer):
@@ -78,7 +86,7 @@ class Mirror(Observer):
         self.snapshot = Snapshot()
         self.last_save = time.monotonic()
         self.running: list[str] = []
-        self._hashed: dict[str, tuple[tuple[int, int], str]] = {}
+        self._hashed: dict[str, _Hashed] = {}
         self._copied: dict[str, str] = {}
 
     def job_started(self, results: Results, folder: Path, names: Sequence[str]) -> None:
@@ -104,14 +112,12 @@ class Mirror(Observer):
     def job_ended(self, results: Results, folder: Path) -> None:
         self.save(names=[])
 
-    def note(self, exit_code: int | None, names: Sequence[str] | None = None) -> None:
-        """Take the next snapshot, without touching the mount."""
+    def take_snapshot(self, exit_code: int | None, names: Sequence[str] | None = None) -> None:
+        """The mount is not touched. `names` are the files to look at again; by default all."""
         for name in files_in(self.folder) if names is None else names:
             try:
                 name.encode()
-                stat = (self.folder / name).stat()
-                if name not in self._hashed or self._hashed[name][0] != (stat.st_size, stat.st_mtime_ns):
-                    self._hashed[name] = ((stat.st_size, stat.st_mtime_ns), digests.of_file(self.folder / name))
+                self._hash(name)
             except (OSError, UnicodeError):
                 if exit_code is not None:
                     terminal.say(f"{name} is not saved: it cannot be read, or its name is not UTF-8", sys.stderr)
@@ -119,12 +125,17 @@ class Mirror(Observer):
         self.number += 1
         self.snapshot = Snapshot(
             results=path.read_text(encoding="utf-8") if path.exists() else None,
-            files={name: digest for name, (_, digest) in self._hashed.items()},
+            files={name: hashed.digest for name, hashed in self._hashed.items()},
             exit_code=exit_code,
         )
 
+    def _hash(self, name: str) -> None:
+        status, last = (self.folder / name).stat(), self._hashed.get(name)
+        if not last or (last.size, last.modified) != (status.st_size, status.st_mtime_ns):
+            self._hashed[name] = _Hashed(status.st_size, status.st_mtime_ns, digests.of_file(self.folder / name))
+
     def save(self, names: Sequence[str] | None = None) -> None:
-        self.note(None, names)
+        self.take_snapshot(None, names)
         self.write()
 
     def write(self) -> None:
@@ -154,8 +165,9 @@ class Mirror(Observer):
         buffer, room = io.BytesIO(), _PACKED_BYTES
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
             archive.writestr(_snapshot_name(self.number), self.snapshot.model_dump_json())
-            for size, name in sorted((stamp[0], name) for name, (stamp, _) in self._hashed.items()):
-                if (room := room - size - 2 * len(name) - 100) >= 0:
+            for size, name in sorted((hashed.size, name) for name, hashed in self._hashed.items()):
+                room -= size + 2 * len(name) + _ZIP_HEADER_BYTES  # a zip holds each name twice
+                if room >= 0:
                     archive.write(self.folder / name, name)
         return buffer.getvalue()
 

@@ -19,6 +19,7 @@ _PRICES = {"cpu-basic": 167, "h200": 83333}
 class Job:
     id: str
     spec: dict
+    namespace: str = "ada"
     polls: int = 0
     container: Container | None = None
     verdict: dict | None = None
@@ -88,7 +89,7 @@ class Hub(Server):
             job.container.stop()
 
     def _described(self, job):
-        owner = {"id": "1", "name": "ada", "type": "user"}
+        owner = {"id": "1", "name": job.namespace, "type": "user" if job.namespace == "ada" else "org"}
         return {"id": job.id, "owner": owner, "labels": job.spec["labels"], "status": self._status(job)}
 
     def answer(self, request, method, path):
@@ -103,22 +104,27 @@ class Hub(Server):
         if request.headers.get("Authorization") != f"Bearer {TOKEN}":
             return request.reply({"error": "Invalid credentials"}, 401)
         if path == "/api/whoami-v2":
-            return request.reply({"name": "ada"})
-        if found := re.fullmatch(r"/api/jobs/ada(?:/(\w+))?(?:/(\w+))?", path):
+            return request.reply({"name": "ada", "orgs": [{"name": "lab"}]})
+        if path.removeprefix("/api").split("/")[2] not in ("ada", "lab"):
+            return request.reply({"error": "You don't have the rights to do this under that namespace"}, 403)
+        if found := re.fullmatch(r"/api/jobs/(\w+)(?:/(\w+))?(?:/(\w+))?", path):
             return self._answer_job(request, method, *found.groups())
-        if found := re.fullmatch(r"(?:/api)?/buckets/(ada/[\w-]+)/?([\w-]*)/?(.*)", path):
+        if found := re.fullmatch(r"(?:/api)?/buckets/(\w+/[\w-]+)/?([\w-]*)/?(.*)", path):
             return self._answer_bucket(request, method, *found.groups())
         return request.reply({"error": f"no route {path}"}, 404)
 
-    def _answer_job(self, request, method, job_id, action):
+    def _answer_job(self, request, method, namespace, job_id, action):
         if not job_id and method == "POST":
             if self.refusal and len(self.jobs) >= self.quota:
                 return request.reply({"error": self.refusal[1]}, self.refusal[0])
-            self.jobs.append(job := Job(f"job{len(self.jobs)}", json.loads(request.body)))
+            self.jobs.append(job := Job(f"job{len(self.jobs)}", json.loads(request.body), namespace))
             return request.reply(self._described(job), cut=self.loses_answers)
+        jobs = {job.id: job for job in self.jobs if job.namespace == namespace}
         if not job_id:
-            return request.reply([self._described(job) for job in self.jobs])
-        (job,) = [job for job in self.jobs if job.id == job_id]
+            return request.reply([self._described(job) for job in jobs.values()])
+        if job_id not in jobs:
+            return request.reply({"error": "Job not found"}, 404)
+        job = jobs[job_id]
         if action == "logs":
             lines = ["===== Job started =====", *(job.container.lines if job.container else [])]
             events = (json.dumps({"data": line, "timestamp": "2020-01-01T00:00:00.000Z"}) for line in lines)
