@@ -1,0 +1,53 @@
+"""Plain references for flash-linear-attention's modules."""
+
+import functools
+import runpy
+from importlib import metadata
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def causal_conv1d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    initial_state: Tensor | None = None,
+    output_final_state: bool = False,
+    activation: Literal["silu"] | None = None,
+) -> tuple[Tensor, Tensor | None]:
+    """A state holds the last `taps` inputs, of which the oldest is no longer needed."""
+    batch, seq, width = x.shape
+    taps = weight.shape[1]
+    if initial_state is None:
+        initial_state = x.new_zeros(batch, width, taps)
+    history = torch.cat([initial_state, x.mT], dim=-1)
+    windows = torch.stack([history[..., tap + 1 : tap + 1 + seq] for tap in range(taps)], dim=-1)
+    y = (windows * weight[:, None, :]).sum(-1).mT
+    if bias is not None:
+        y = y + bias
+    if activation:
+        y = functional.silu(y)
+    if residual is not None:
+        y = y + residual
+    return y, history[..., -taps:] if output_final_state else None
+
+
+@functools.cache
+def _l2_warp_module() -> dict[str, Any]:
+    """Run as a lone file, which needs only torch: before 0.6.0 its package does not import under Triton 3.9."""
+    path = metadata.distribution("fla-core").locate_file("fla/modules/l2warp.py")
+    return runpy.run_path(str(path), run_name="fla.modules.l2warp")
+
+
+def fused_l2_warp(loss: Tensor, logits: Tensor, l2_penalty_factor: float = 1e-4) -> Tensor:
+    return _l2_warp_module()["l2_warp"](loss, logits, l2_penalty_factor)
+
+
+def l2_warp(loss: Tensor, logits: Tensor, l2_penalty_factor: float = 1e-4) -> Tensor:
+    """The loss itself, with the gradient that a penalty on each token's largest logit would add."""
+    penalty = l2_penalty_factor / 2 * logits.max(-1).values.square().mean()
+    return loss + (penalty - penalty.detach())
