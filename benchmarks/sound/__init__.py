@@ -1,0 +1,1 @@
+"""Sound kernels and their plain references. benchmarks/sound_kernels.py runs them."""
