@@ -2,9 +2,9 @@
 ARG BASE_IMAGE=pytorch/pytorch:2.11.0-cuda12.8-cudnn9-runtime
 FROM ${BASE_IMAGE}
 
-# Triton compiles each kernel's launcher, against Python's headers.
+# Triton compiles each kernel's launcher with gcc, and torch.compile its CPU code with g++. Both need Python's headers.
 RUN apt-get update \
-    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends gcc libc6-dev python3-dev \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends g++ gcc libc6-dev python3-dev \
     && rm -rf /var/lib/apt/lists/*
 
 # For a package index behind a proxy with a certificate of its own.

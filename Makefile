@@ -22,6 +22,7 @@ test: .venv/ready-for-tests
 lint: .venv/ready-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	.ci/check-imports
 	$(BIN)/mypy
 
 # DATA is a shard of GPT-2 tokens, and UPSTREAM a checkout of FlashOptim. By default both are the `flashoptim` job's.

@@ -13,16 +13,18 @@ class Params(Settings):
     device: Device = "auto"
     imports: Texts = field(default_factory=list)
     nvcc: bool = False
+    compilers: bool = False
     min_disk_gib: float = field(default=1, metadata={"ge": 0})
     min_shm_gib: float = field(default=0, metadata={"ge": 0})
 
 
 def run(params: Params, ctx: Context) -> None:
     from ..shared.isolate import preload
-    from . import host
+    from . import compilers, host
 
     host.record(ctx)
     host.check_space(params, ctx)
+    compilers.check(params.compilers, ctx)
     preload("torch")
     from . import device
 

@@ -26,16 +26,22 @@ def nvcc(torch_cuda: str, nvcc_cuda: str | None) -> str | None:
 
 
 def architecture(capability: tuple[int, int], built_for: list[str]) -> str | None:
-    """Machine code runs on later cards of its generation, PTX on any later card, and an `a` build on its own alone."""
-    for target in built_for:
-        if found := re.fullmatch(r"(sm|compute)_(\d+)(\d)([af]?)", target):
-            built = (int(found[2]), int(found[3]))
-            portable = found[1] == "compute" and not found[4]
-            if built == capability or (
-                built < capability and found[4] != "a" and (portable or built[0] == capability[0])
-            ):
-                return None
+    if any(_runs_on(target, capability) for target in built_for):
+        return None
     return (
         f"this torch has no code for sm_{capability[0]}{capability[1]}, only for {', '.join(built_for)}; "
         "install a build that has"
     )
+
+
+def _runs_on(target: str, capability: tuple[int, int]) -> bool:
+    found = re.fullmatch(r"(sm|compute)_(\d+)(\d)([af]?)", target)
+    if not found:
+        return False
+    kind, major, minor, suffix = found.groups()
+    built = (int(major), int(minor))
+    if suffix == "a":  # it uses features of this one card
+        return built == capability
+    if kind == "compute" and not suffix:  # PTX, which the driver compiles for any later card
+        return built <= capability
+    return built <= capability and built[0] == capability[0]

@@ -11,6 +11,7 @@ import torch
 
 from jobrunner.api import Context, Failed
 from jobrunner.base import machine
+from jobrunner.base.text import count
 
 from ..shared import devices
 from ..shared.isolate import run_isolated
@@ -22,16 +23,19 @@ _PATIENCE_SECONDS = 180
 def check(params: Params, ctx: Context) -> None:
     ctx.info("torch", str(torch.__version__))
     ctx.info("cuda", torch.version.cuda)
+    devices.ask_through_nvml()
     for module in params.imports:
         _prove(ctx, f"import/{module}", partial(_origin, module))
     gpu = machine.describe().get("gpu")
     if gpu and torch.version.cuda and params.device != "cpu":
-        _check_toolchain(params, torch.version.cuda, ctx)
+        _check_driver(torch.version.cuda, ctx)
+        _check_nvcc(torch.version.cuda, params.nvcc, ctx)
     elif params.nvcc:
         ctx.check("nvcc", False, "the job builds CUDA extensions, which takes a GPU and a CUDA build of torch")
     device = devices.choose(params.device)
     ctx.info("device", device)
-    ctx.info("summary", f"{gpu if device == 'cuda' else f'CPU, {machine.cores()} cores'}, torch {torch.__version__}")
+    hardware = gpu if device == "cuda" else f"CPU, {count(machine.cores(), 'core')}"
+    ctx.info("summary", f"{hardware}, torch {torch.__version__}")
     if device == "cuda":
         _prove(ctx, "architecture", partial(_describe_card, ctx))
         _prove(ctx, "triton", _triton)
@@ -46,12 +50,13 @@ def _prove(ctx: Context, name: str, proof: Callable[[], str]) -> None:
 
 def _origin(name: str) -> str:
     module = importlib.import_module(name)
-    if not (origin := getattr(module, "__file__", None) or getattr(module.__spec__, "origin", None)):
+    origin = getattr(module, "__file__", None) or getattr(module.__spec__, "origin", None)
+    if not origin:
         raise Failed(f"only a folder of that name was found, at {', '.join(module.__path__)}; install the package")
     return f"{getattr(module, '__version__', '')} from {origin}".strip()
 
 
-def _check_toolchain(params: Params, torch_cuda: str, ctx: Context) -> None:
+def _check_driver(torch_cuda: str, ctx: Context) -> None:
     import pynvml
 
     major, rest = divmod(pynvml.nvmlSystemGetCudaDriverVersion(), 1000)
@@ -59,13 +64,24 @@ def _check_toolchain(params: Params, torch_cuda: str, ctx: Context) -> None:
     ctx.info("driver_cuda", driver_cuda)
     trouble = compatibility.driver(torch_cuda, driver_cuda)
     # A forward-compatibility package lets a newer CUDA run on an older driver, which NVML cannot see.
-    works = not trouble or run_isolated(lambda _: torch.cuda.init(), patience=_PATIENCE_SECONDS).how == "returned"
-    ctx.check("driver", works, f"it runs torch's CUDA {torch_cuda}" if works else trouble or "")
-    said = subprocess.run(["nvcc", "--version"], capture_output=True, text=True).stdout if shutil.which("nvcc") else ""
-    nvcc = found[1] if (found := re.search(r"release (\d+\.\d+)", said)) else None
+    if trouble and run_isolated(lambda _: torch.cuda.init(), patience=_PATIENCE_SECONDS).how == "returned":
+        trouble = None
+    ctx.check("driver", not trouble, trouble or f"it runs torch's CUDA {torch_cuda}")
+
+
+def _nvcc_version() -> str | None:
+    if not shutil.which("nvcc"):
+        return None
+    output = subprocess.run(["nvcc", "--version"], capture_output=True, text=True).stdout
+    found = re.search(r"release (\d+\.\d+)", output)
+    return found[1] if found else None
+
+
+def _check_nvcc(torch_cuda: str, is_demanded: bool, ctx: Context) -> None:
+    nvcc = _nvcc_version()
     ctx.info("nvcc", nvcc)
     trouble = compatibility.nvcc(torch_cuda, nvcc)
-    if params.nvcc:
+    if is_demanded:
         ctx.check("nvcc", not trouble, trouble or f"CUDA {nvcc}")
     elif nvcc and trouble:
         ctx.note(trouble)

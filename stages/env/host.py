@@ -23,7 +23,7 @@ def record(ctx: Context) -> None:
     for name, value in machine.describe().items():
         ctx.info(name, value)
     ctx.info("platform", platform.platform())
-    ctx.info("ram_bytes", os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    ctx.info("ram_bytes", machine.memory_bytes())
     # Reversed, so that the copy that `import` finds wins.
     packages = {found.name.lower(): found.version for found in reversed(list(metadata.distributions())) if found.name}
     ctx.info("packages", dict(sorted(packages.items())))
@@ -35,7 +35,8 @@ def record(ctx: Context) -> None:
 
 
 def _free_gib(path: Path) -> float:
-    return shutil.disk_usage(next(folder for folder in (path, *path.parents) if folder.exists())).free / _GIB
+    nearest = next(folder for folder in (path, *path.parents) if folder.exists())
+    return shutil.disk_usage(nearest).free / _GIB
 
 
 def check_space(params: Params, ctx: Context) -> None:

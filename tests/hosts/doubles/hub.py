@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import hf_xet
@@ -24,6 +25,8 @@ class Job:
     container: Container | None = None
     verdict: dict | None = None
     has_flushed: bool = False
+    #: The log of a job that did not run in this test.
+    earlier_log: Sequence[str] = ()
 
 
 class Hub(Server):
@@ -126,7 +129,7 @@ class Hub(Server):
             return request.reply({"error": "Job not found"}, 404)
         job = jobs[job_id]
         if action == "logs":
-            lines = ["===== Job started =====", *(job.container.lines if job.container else [])]
+            lines = ["===== Job started =====", *(job.container.lines if job.container else job.earlier_log)]
             events = (json.dumps({"data": line, "timestamp": "2020-01-01T00:00:00.000Z"}) for line in lines)
             cut = self.cut_logs > 0 and len(lines) > 2
             self.cut_logs -= cut

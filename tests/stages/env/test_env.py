@@ -1,8 +1,10 @@
+import json
+
 import pytest
 import torch
 
 from jobrunner.api import Failed
-from jobrunner.stages.env import compatibility, device
+from jobrunner.stages.env import compatibility, compilers, device
 
 
 def test_the_machine_is_recorded_and_what_it_lacks_is_named(ws):
@@ -12,10 +14,11 @@ def test_the_machine_is_recorded_and_what_it_lacks_is_named(ws):
         "imports": ["json", "flash_attn_absent", "only_a_folder"],
         "min_disk_gib": 1e9,
         "nvcc": True,
+        "compilers": True,
     }
     ws.job(
         {"name": "env", "with": settings},
-        env={"TORCH_COMPILE_DISABLE": "1", "PYTHONPATH": "shadow", "TORCH_API_KEY": "k"},
+        env={"TORCH_COMPILE_DISABLE": "1", "PYTHONPATH": "shadow", "TORCH_API_KEY": "k", "CXX": "g++-99"},
     )
     assert ws.run() == 1
     record = ws.record("env")
@@ -25,6 +28,7 @@ def test_the_machine_is_recorded_and_what_it_lacks_is_named(ws):
         "disk/results",
         "disk/cache",
         "nvcc",
+        "compilers",
     }
     assert record["checks"]["matmul"]["ok"] and "json/__init__.py" in record["checks"]["import/json"]["detail"]
     assert record["info"]["torch"] == torch.__version__ and "pydantic" in record["info"]["packages"]
@@ -32,6 +36,19 @@ def test_the_machine_is_recorded_and_what_it_lacks_is_named(ws):
         "1",
         False,
     )
+
+
+@pytest.mark.parametrize(("installed", "missing"), [(["gcc", "g++"], []), (["clang"], ["g++"]), (["g++"], ["gcc"])])
+def test_a_missing_compiler_is_named(ws, ctx, monkeypatch, installed, missing):
+    for name in installed:
+        ws.write(f"bin/{name}", "").chmod(0o755)
+    monkeypatch.setenv("PATH", str(ws.folder / "bin"))
+    for name in ("CC", "CXX"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(compilers.sysconfig, "get_path", lambda *_: ws.write("include/Python.h", "").parent)
+    compilers.check(False, ctx)
+    events = map(json.loads, filter(None, (ws.folder / "events.jsonl").read_text().splitlines()))
+    assert [event["text"].split()[0] for event in events if "text" in event] == missing
 
 
 def test_a_job_can_demand_cuda(ws):
