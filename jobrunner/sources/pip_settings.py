@@ -1,6 +1,7 @@
 """The user's pip settings, as far as they decide what gets installed."""
 
 import ast
+import os
 import subprocess
 import sys
 from functools import cache
@@ -20,7 +21,8 @@ _CHOICES = ("constraint", "build-constraint", "no-binary", "only-binary", "prefe
 def of_install() -> dict[str, str]:
     """What `pip install` reads from its configuration files and from PIP_ variables."""
     command = [sys.executable, "-P", "-m", "pip", "config", "list"]
-    listing = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
+    env = {**os.environ, "PIP_QUIET": "0"}  # or the listing is empty
+    listing = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace").stdout
     settings = {}
     for section in ("global.", "install.", ":env:."):  # a later one overrides an earlier one
         for line in listing.splitlines():

@@ -8,6 +8,7 @@ import sysconfig
 import tempfile
 import tomllib
 import venv
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -90,10 +91,23 @@ class Environment:
         uses_torch = any(need.name in host.NEVER_REPLACED for need in needs)
         if missing and uses_torch:
             self._pip_install(*missing)
-        flags = [] if missing and not uses_torch else ["--no-build-isolation"]
         built = tempfile.mkdtemp(prefix="wheel-", dir=self.folder)
-        pip.run(self.python, "wheel", "--no-deps", *flags, "--wheel-dir", built, str(project), **variables)
-        return next(Path(built).glob("*.whl"))
+
+        def build(*flags: str) -> Path:
+            pip.run(self.python, "wheel", "--no-deps", *flags, "--wheel-dir", built, str(project), **variables)
+            return next(Path(built).glob("*.whl"))
+
+        if uses_torch:
+            return build("--no-build-isolation")
+        if missing:
+            return build()
+        try:
+            return build("--no-build-isolation")
+        except Failed:
+            # A backend may ask for more than pyproject.toml lists, which only an isolated build installs.
+            with suppress(Failed):
+                return build()
+            raise
 
     def install(
         self, upstream: Path, extras: str, wheels: list[Path], requirements: list[str], source_builds: bool

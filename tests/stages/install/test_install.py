@@ -1,3 +1,4 @@
+import base64
 import hashlib
 import json
 import subprocess
@@ -172,3 +173,36 @@ def test_a_requirement_is_a_folder_where_pip_takes_it_for_one(tmp_path, monkeypa
     (tmp_path / "dep").mkdir()
     expected = None if extras is None else inputs.LocalProject(tmp_path / "dep", extras)
     assert inputs.local_project(requirement.format(here=tmp_path)) == expected
+
+
+BACKEND = """
+import shutil
+def get_requires_for_build_wheel(config_settings=None): return ["tool"]
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    import tool
+    return shutil.copy("gadget-1.0-py3-none-any.whl", folder).rpartition("/")[2]
+"""
+
+
+def test_a_private_index_in_pips_install_section_serves_the_build_and_the_dependencies(ws, server):
+    for project in ("tool", "needed"):
+        name, content = wheel(project)
+        server.routes[f"/{name}"] = [Reply(content)]
+        page = f'<a href="{server.url}/{name}">{name}</a>'.encode()
+        server.routes[f"/simple/{project}/"] = [Reply(page, headers={"Content-Type": "text/html"})]
+    server.authorization = f"Basic {base64.b64encode(b'ada:opensesame').decode()}"
+    private = server.url.replace("://", "://ada:opensesame@")
+    # Whatever this machine's own files say, pip reaches only loopback.
+    others = f"[global]\nindex-url = {server.url}/none\nextra-index-url = {server.url}/none\n"
+    settings = ws.write("pip.conf", f"{others}[install]\nindex-url = {private}/simple\n")
+    ws.env = {name: value for name, value in ws.env.items() if not name.startswith("PIP_")}
+    ws.env |= {"PIP_CONFIG_FILE": str(settings), "PIP_QUIET": "1", "PIP_NO_CACHE_DIR": "1"}
+    write_wheel(ws, "gadget", folder="lib", requires=["needed"])
+    ws.write("lib/backend.py", BACKEND)
+    ws.write("lib/pyproject.toml", '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n')
+    ws.job(INSTALL, upstream="./lib")
+    assert ws.run() == 0
+    assert set(ws.record("install")["info"]["packages"]) == {"gadget", "needed"}
+    assert not [
+        path for path in (ws.folder / "out").rglob("*") if path.is_file() and b"opensesame" in path.read_bytes()
+    ]
