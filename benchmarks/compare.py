@@ -17,8 +17,8 @@ REPEATS = 5
 # In a process that has loaded what a run has loaded by its end.
 _DRAW = """
 import pathlib, sys, time
-from jobrunner import reading
-from jobrunner.commands.run import LeaveReport
+from jobrunner.records import reading
+from jobrunner.run.write_report import LeaveReport
 folder = pathlib.Path(sys.argv[1])
 results, began = reading.read(folder), time.perf_counter()
 LeaveReport().job_ended(results, folder)

@@ -15,7 +15,10 @@ def tag(kind: str, /, *children: Node, **attributes: object) -> Element:
     """`kind` is a name and any classes, as in `td.number`. None is left out, as a child or an attribute."""
     name, *classes = kind.split(".")
     given = {"class": " ".join(classes) or None, **attributes}
-    element = Element(name, {key.replace("_", "-"): inert(str(v)) for key, v in given.items() if v is not None})
+    element = Element(name)
+    for key, value in given.items():
+        if value is not None:
+            element.set(key.replace("_", "-"), inert(str(value)))
     _append(element, children)
     return element
 

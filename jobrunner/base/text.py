@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
@@ -21,21 +22,39 @@ def one_line(text: str, most: int = 400) -> str:
 
 def duration(seconds: float) -> str:
     if seconds < 60:
-        return f"{seconds:.{2 if seconds < 1 else 1}f}".rstrip("0").rstrip(".") + "s"
+        decimals = 2 if seconds < 1 else 1
+        return f"{round(seconds, decimals):g}s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
 
 
-def size(count: float) -> str:
-    for unit in ("B", "KiB", "MiB"):
-        if abs(count) < 1024:
-            return f"{count:.0f} {unit}"
-        count /= 1024
-    return f"{count:.1f} GiB"
+def size_unit(byte_count: float) -> tuple[str, int]:
+    """The unit in which this many bytes read best, and its size."""
+    for power, unit in enumerate(("B", "KiB", "MiB")):
+        if abs(byte_count) < 1024 ** (power + 1):
+            return unit, 1024**power
+    return "GiB", 1024**3
+
+
+def size(byte_count: float) -> str:
+    """To three digits: `1.30 MiB`."""
+    unit, unit_bytes = size_unit(byte_count)
+    amount = byte_count / unit_bytes
+    if unit == "B" or abs(amount) >= 99.95:
+        return f"{amount:.0f} {unit}"
+    return f"{amount:#.3g} {unit}"
+
+
+def share(ratio: float) -> str:
+    """To two digits: `61 %`, `0.0032 %`, or `780 times` for a large one."""
+    if ratio >= 10:
+        return f"{number(float(f'{ratio:.2g}'))} times"
+    return f"{number(float(f'{100 * ratio:.2g}'))} %"
 
 
 def number(value: float, digits: int = 5) -> str:
-    return f"{value:,.0f}" if value % 1 == 0 and abs(value) < 1e15 else f"{value:.{digits}g}"
+    is_whole = value % 1 == 0 and abs(value) < 1e15
+    return f"{value:,.0f}" if is_whole else f"{value:.{digits}g}"
 
 
 def quantity(value: float, unit: str | None, digits: int = 5) -> str:
@@ -43,8 +62,15 @@ def quantity(value: float, unit: str | None, digits: int = 5) -> str:
 
 
 def figures(reported: dict[str, Any]) -> str:
-    return one_line(", ".join(f"{name} {number(v) if isinstance(v, float) else v}" for name, v in reported.items()))
+    shown = {name: number(value) if isinstance(value, float) else value for name, value in reported.items()}
+    return one_line(", ".join(f"{name} {value}" for name, value in shown.items()))
 
 
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    """`a, b, c and 4 more`."""
+    listed = ", ".join(names[:most])
+    return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"

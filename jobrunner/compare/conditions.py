@@ -10,7 +10,7 @@ from ..records import legacy
 from ..records.results import Record, Results
 from .model import Difference
 
-_HARDWARE = ("gpu", "cpu", "cores", "device")
+HARDWARE = ("gpu", "cpu", "cores", "device")
 
 
 def of_record(record: Record) -> dict[str, str]:
@@ -32,17 +32,22 @@ def of_record(record: Record) -> dict[str, str]:
 
 
 def _mapping(record: Record, name: str) -> dict[str, Any]:
-    return value if isinstance(value := record.info.get(name), dict) else {}
+    value = record.info.get(name)
+    return value if isinstance(value, dict) else {}
+
+
+def _canonical(package: str) -> str:
+    return re.sub(r"[-_.]+", "-", package).lower()
 
 
 def _packages(record: Record, other: Record) -> str:
     """Those that `other` lacks or has at another version, apart from the upstream itself."""
-    upstream = re.sub(r"[-_.]+", "-", str(_mapping(record, "environment").get("name"))).lower()
+    upstream = _canonical(str(_mapping(record, "environment").get("name")))
     theirs = _mapping(other, "packages")
     listed = [
         f"{name} {version}"
         for name, version in _mapping(record, "packages").items()
-        if theirs.get(name) != version and re.sub(r"[-_.]+", "-", name).lower() != upstream
+        if theirs.get(name) != version and _canonical(name) != upstream
     ]
     return ", ".join(listed) or "none"
 
@@ -50,12 +55,14 @@ def _packages(record: Record, other: Record) -> str:
 def same_hardware(base: Record, new: Record) -> bool:
     """Hardware that was not recorded is not known to be the same."""
     before, after = of_record(base), of_record(new)
-    return bool(base.machine and new.machine) and all(before.get(what) == after.get(what) for what in _HARDWARE)
+    return bool(base.machine and new.machine) and all(before.get(what) == after.get(what) for what in HARDWARE)
 
 
 def differences(base: Results, new: Results) -> list[Difference]:
     older = legacy.is_converted(base) or legacy.is_converted(new)
-    found = [Difference("written by", _writer(base), _writer(new))] if _writer(base) != _writer(new) else []
+    found = []
+    if _writer(base) != _writer(new):
+        found.append(Difference("written by", _writer(base), _writer(new)))
     if base.job != new.job and not older:
         found.append(Difference("job", base.job, new.job))
     if _progress(base) != "finished" or _progress(new) != "finished":
@@ -75,7 +82,9 @@ def _between(base: Record, new: Record, *, only_shared: bool) -> Iterator[tuple[
         return
     before, after = of_record(base), of_record(new)
     for what in {**before, **after}:
-        if before.get(what) != after.get(what) and not (only_shared and not (what in before and what in after)):
+        if only_shared and (what not in before or what not in after):
+            continue
+        if before.get(what) != after.get(what):
             yield what, before.get(what, "none"), after.get(what, "none")
     if base.uses == new.uses in ("env", "install") and base.status == new.status == "ok":
         packages = _packages(base, new), _packages(new, base)

@@ -1,124 +1,133 @@
 """Whether a metric's move matters."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from ..base.text import number, quantity
+from ..records.bounds import out_of_bounds
 from ..records.results import Metric, Record
-from ..run.verdict import out_of_bounds
+from . import timings
 from .conditions import same_hardware
 from .model import ABSENT, Change, Effect
-from .ranks import chance_of_exceeding
 
-LEAST_SAMPLES = 5
-SIGNIFICANCE = 0.01
-TIMING_TOLERANCE = "5%"
-_TIME_UNITS = ("s", "ms", "us", "µs", "ns")
-_WIDEST_SPREAD = 1.5
-_BUSY_SHARE = 0.25
 _ROUNDING = 1e-9
 
-
-class _Clocks(NamedTuple):
-    """How far a stage's timings can be trusted."""
-
-    same_hardware: bool
-    base_was_busy: bool
-    new_was_busy: bool
+#: The effect and its explanation, or None for a metric that is unchanged or within its tolerance.
+_Judgement = tuple[Effect, str] | None
 
 
 def changes(stage: str, base: Record, new: Record) -> Iterator[Change]:
-    clocks = _Clocks(same_hardware(base, new), _was_busy(base), _was_busy(new))
+    judge = _Judge(base, new)
     for name in {**new.metrics, **base.metrics}:
-        before, after = base.metrics.get(name), new.metrics.get(name)
-        if judged := _judge(before, after, clocks):
-            yield Change(judged[0], stage, "metric", name, *_shown(before, after), judged[1])
+        if judgement := judge.metric(name):
+            effect, detail = judgement
+            yield Change(effect, stage, "metric", name, *_shown(base.metrics.get(name), new.metrics.get(name)), detail)
 
 
-def is_timing(metric: Metric) -> bool:
-    return metric.timing or metric.unit in _TIME_UNITS or (metric.unit or "").endswith("/s")
+def tolerance(before: Metric, after: Metric) -> float | str:
+    """The new run's, or else the base's."""
+    for given in (after.tolerance, before.tolerance):
+        if given is not None:
+            return given
+    return timings.DEFAULT_TOLERANCE if timings.is_timing(before) or timings.is_timing(after) else 0.0
 
 
-def _judge(before: Metric | None, after: Metric | None, clocks: _Clocks) -> tuple[Effect, str] | None:
-    """None if the metric is unchanged or within its tolerance. The new run's rule is used, else the base's."""
-    if before is None or after is None:
-        return ("regression", "no longer reported") if after is None else ("changed", "")
-    if not (math.isfinite(before.value) and math.isfinite(after.value)):
-        return _judge_not_finite(before.value, after.value)
-    if before.unit and after.unit and before.unit != after.unit:
-        return "not compared", "the units differ"
-    timing = is_timing(before) or is_timing(after)
-    if timing and not clocks.same_hardware:
-        return "not compared", "timings from different hardware are not comparable"
-    broken = out_of_bounds(after.value, after.min, after.max)
-    if broken and not timing and not out_of_bounds(before.value, after.min, after.max):
-        return "regression", broken
+def allowed_move(before: Metric, after: Metric) -> float:
+    """The tolerance in the metric's own unit."""
+    rule = tolerance(before, after)
+    return abs(before.value) * float(rule.removesuffix("%")) / 100 if isinstance(rule, str) else rule
 
-    tolerances = (after.tolerance, before.tolerance, TIMING_TOLERANCE if timing else 0.0)
-    tolerance = next(each for each in tolerances if each is not None)
-    allowed = abs(before.value) * float(tolerance.removesuffix("%")) / 100 if isinstance(tolerance, str) else tolerance
-    if abs(after.value - before.value) <= allowed * (1 + _ROUNDING):
+
+class _Judge:
+    """Of the metrics of one stage in two runs."""
+
+    def __init__(self, base: Record, new: Record) -> None:
+        self.base, self.new = base, new
+        self.same_hardware = same_hardware(base, new)
+        self.base_was_busy, self.new_was_busy = timings.was_busy(base), timings.was_busy(new)
+
+    def metric(self, name: str) -> _Judgement:
+        before, after = self.base.metrics.get(name), self.new.metrics.get(name)
+        if after is None:
+            return "regression", "no longer reported"
+        if before is None:
+            return "changed", ""
+        if not (math.isfinite(before.value) and math.isfinite(after.value)):
+            return _judge_not_finite(before.value, after.value)
+        if before.unit and after.unit and before.unit != after.unit:
+            return "not compared", "the units differ"
+        if timings.is_timing(before) or timings.is_timing(after):
+            return self._timing(name, before, after)
+        broken = out_of_bounds(after.value, after.min, after.max)
+        if broken and not out_of_bounds(before.value, after.min, after.max):
+            return "regression", broken
+        return _by_direction(before, after)
+
+    def _timing(self, name: str, before: Metric, after: Metric) -> _Judgement:
+        if not self.same_hardware:
+            return "not compared", "timings from different hardware are not comparable"
+        judgement = _by_direction(before, after)
+        if judgement is None:
+            return None
+        trust = self._trust(timings.inverse_of(name, self.base, self.new) or name)
+        if trust.level == "noise":
+            return None
+        if trust.level == "doubtful":
+            return "not compared", f"{_move(before.value, after.value)}; {trust.why}"
+        effect, why = judgement
+        return effect, f"{why}, {trust.why}"
+
+    def _trust(self, name: str) -> timings.Trust:
+        before, after = self.base.metrics[name], self.new.metrics[name]
+        if _by_direction(before, after) is None:
+            return timings.Trust("noise")
+        faster_is = after.better or before.better or ("higher" if timings.is_rate(after) else "lower")
+        allowed = allowed_move(before, after)
+        if (after.value > before.value) == (faster_is == "higher"):
+            return timings.trust(before, after, allowed, slower_run_was_busy=self.base_was_busy)
+        return timings.trust(after, before, allowed, slower_run_was_busy=self.new_was_busy)
+
+
+def _by_direction(before: Metric, after: Metric) -> _Judgement:
+    if abs(after.value - before.value) <= allowed_move(before, after) * (1 + _ROUNDING):
         return None
     move, better = _move(before.value, after.value), after.better or before.better
     if better is None:
         return "changed", move
-    rose = after.value > before.value
-    effect: Effect = "better" if rose == (better == "higher") else "regression"
-    why = f"{move}; {better} is better, tolerance {tolerance if isinstance(tolerance, str) else number(tolerance)}"
-    if not timing:
-        return effect, why
-    if min(len(before.samples), len(after.samples)) < LEAST_SAMPLES:
-        return "not compared", f"{move}; a timing needs {LEAST_SAMPLES} samples in each run"
-    # A busy machine slows a whole run, which the test would take for the code's doing. It also scatters the samples.
-    slower, faster = (after, before) if effect == "regression" else (before, after)
-    was_busy = clocks.new_was_busy if effect == "regression" else clocks.base_was_busy
-    if was_busy or _is_scattered(slower.samples):
-        return "not compared", f"{move}; the slower run's timings are too scattered to trust"
-    larger, smaller = (after.samples, before.samples) if rose else (before.samples, after.samples)
-    if chance_of_exceeding(larger, [sample + allowed for sample in smaller]) >= SIGNIFICANCE:
-        return None
-    drift = max(1.0, slower.yardstick_ms / faster.yardstick_ms) if slower.yardstick_ms and faster.yardstick_ms else 1.0
-    chance = chance_of_exceeding(larger, [sample * drift + allowed for sample in smaller])
-    if chance >= SIGNIFICANCE:
-        return "not compared", f"{move}; in the slower run, the machine itself was {drift - 1:.0%} slower"
-    return effect, f"{why}, p = {chance:.1g}"
+    rule = tolerance(before, after)
+    why = f"{move}; {better} is better, tolerance {rule if isinstance(rule, str) else number(rule)}"
+    improved = (after.value > before.value) == (better == "higher")
+    return ("better" if improved else "regression"), why
 
 
-def _was_busy(record: Record) -> bool:
-    """A short timing can be steady by luck while its neighbours show the machine's load."""
-    sampled = [m.samples for m in record.metrics.values() if is_timing(m) and len(m.samples) >= LEAST_SAMPLES]
-    return bool(sampled) and sum(map(_is_scattered, sampled)) >= _BUSY_SHARE * len(sampled)
-
-
-def _is_scattered(samples: Sequence[float]) -> bool:
-    outliers = max(1, len(samples) // 10)
-    ordered = sorted(samples)
-    return ordered[-1 - outliers] > _WIDEST_SPREAD * ordered[outliers]
-
-
-def _judge_not_finite(before: float, after: float) -> tuple[Effect, str] | None:
+def _judge_not_finite(before: float, after: float) -> _Judgement:
     if before == after or (math.isnan(before) and math.isnan(after)):
         return None
     if math.isfinite(after):
         return "fixed", "finite again"
-    return ("changed", "") if math.isnan(before) else ("regression", "not a finite number")
+    if math.isnan(before):
+        return "changed", ""
+    return "regression", "not a finite number"
 
 
 def _move(before: float, after: float) -> str:
     if before == 0 or (before < 0) != (after < 0):
         return f"{after - before:+.3g}"
     ratio = after / before
-    return f"{ratio:.3g} times" if ratio >= 2 or 0 < ratio <= 0.1 else f"{100 * (after - before) / abs(before):+.3g}%"
-
-
-def digits_apart(*values: float) -> int:
-    """Enough significant digits that different values read differently."""
-    distinct = {value for value in values if math.isfinite(value)}
-    return next((n for n in range(5, 17) if len({number(value, n) for value in distinct}) == len(distinct)), 17)
+    if ratio >= 2 or 0 < ratio <= 0.1:
+        return f"{ratio:.3g} times"
+    return f"{100 * (after - before) / abs(before):+.3g}%"
 
 
 def _shown(*pair: Metric | None) -> tuple[str, str]:
-    digits = digits_apart(*(metric.value for metric in pair if metric))
+    digits = _digits_apart({metric.value for metric in pair if metric and math.isfinite(metric.value)})
     before, after = (quantity(metric.value, metric.unit, digits) if metric else ABSENT for metric in pair)
     return before, after
+
+
+def _digits_apart(values: set[float]) -> int:
+    """Enough significant digits that different values read differently."""
+    for digits in range(5, 17):
+        if len({number(value, digits) for value in values}) == len(values):
+            return digits
+    return 17

@@ -1,7 +1,9 @@
-"""Checks and tests: one table says what each move between their states means."""
+"""Checks and tests: what each move between their states means."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
+from ..records import grouping
 from ..records.results import FAILING_TESTS, Check, Record
 from .model import ABSENT, Change, Effect, Kind
 
@@ -9,25 +11,48 @@ PASSING = frozenset({"ok", "passed", "flaky", "xpassed"})
 FAILING = frozenset({"failed", "error", "known"})
 
 
-def check_states(record: Record) -> dict[str, str]:
-    return {name: check_state(check) for name, check in record.checks.items()}
+class Judged(NamedTuple):
+    """A record's checks, or its tests. `kinds` says how each failing one failed; `explained` holds the details."""
+
+    states: dict[str, str]
+    kinds: dict[str, set[str]]
+    explained: Mapping[str, Check]
+
+    def renamed(self, names: Mapping[str, str]) -> "Judged":
+        return Judged(
+            {names.get(name, name): state for name, state in self.states.items()},
+            {names.get(name, name): kinds for name, kinds in self.kinds.items()},
+            {names.get(name, name): check for name, check in self.explained.items()},
+        )
 
 
-def check_state(check: Check) -> str:
-    if check.ok:
-        return "unjudged" if check.data.get("unjudged") else "ok"
-    return "known" if check.known else "failed"
+def check_word(check: Check) -> str:
+    """Its state as reports spell it, where a check is `ok` and a test has `passed`."""
+    return "ok" if check.state == "passed" else check.state
 
 
-def test_states(record: Record) -> dict[str, str]:
+def checks(record: Record) -> Judged:
+    states = {name: check_word(check) for name, check in record.checks.items()}
+    return Judged(states, _kinds(record.checks), record.checks)
+
+
+def tests(record: Record) -> Judged:
     if not record.tests:
-        return {}
+        return Judged({}, {}, {})
     states, listed = record.tests.outcomes(), record.tests.failures
+    unlisted = [name for name, state in states.items() if state in FAILING_TESTS and name not in listed]
+    kinds: dict[str, set[str]] = {name: {record.tests.kinds.get(name, "wrong")} for name in unlisted}
     if any(failure.known for failure in listed.values()):  # known ones are listed last, so the unlisted are known too
-        states |= {name: "known" for name, state in states.items() if state in FAILING_TESTS and name not in listed}
+        states |= dict.fromkeys(unlisted, "known")
     for name, failure in listed.items():
         states[name] = "known" if failure.known else states.get(name, "failed")
-    return states
+    return Judged(states, kinds | _kinds(listed), listed)
+
+
+def _kinds(judged: Mapping[str, Check]) -> dict[str, set[str]]:
+    return {
+        name: {case.outcome for case in grouping.failing_cases(check)} for name, check in judged.items() if not check.ok
+    }
 
 
 def effect(before: str, after: str, *, was_broken: bool = False) -> Effect:
@@ -37,23 +62,29 @@ def effect(before: str, after: str, *, was_broken: bool = False) -> Effect:
     if before in FAILING:
         # Skipping or deleting a failing test does not fix it.
         return "fixed" if after in PASSING else "changed"
-    if after not in FAILING or (before == ABSENT and (was_broken or after == "known")):
+    if after not in FAILING:
+        return "changed"
+    if before == ABSENT and (was_broken or after == "known"):
         return "changed"
     return "regression"
 
 
-def changes(
-    stage: str,
-    kind: Kind,
-    before: Mapping[str, str],
-    after: Mapping[str, str],
-    explained: Mapping[str, Check],
-    *,
-    was_broken: bool,
-) -> Iterator[Change]:
-    for name in {**after, **before}:
-        old, new = before.get(name, ABSENT), after.get(name, ABSENT)
-        if old != new:
-            check = explained.get(name)
-            detail = "" if check is None else check.detail + (f" [known: {check.known}]" if check.known else "")
-            yield Change(effect(old, new, was_broken=was_broken), stage, kind, name, old, new, detail.strip())
+def changes(stage: str, kind: Kind, base: Judged, new: Judged, *, was_broken: bool) -> Iterator[Change]:
+    for name in {**new.states, **base.states}:
+        before, after = base.states.get(name, ABSENT), new.states.get(name, ABSENT)
+        if name in base.kinds and name in new.kinds and not new.kinds[name] <= base.kinds[name]:
+            before, after = _with_kinds(before, base.kinds[name]), _with_kinds(after, new.kinds[name])
+            yield Change("regression", stage, kind, name, before, after, _detail(new.explained.get(name)))
+        elif before != after:
+            moved = effect(before, after, was_broken=was_broken)
+            yield Change(moved, stage, kind, name, before, after, _detail(new.explained.get(name)))
+
+
+def _with_kinds(state: str, kinds: set[str]) -> str:
+    return f"{state} ({', '.join(sorted(kinds))})"
+
+
+def _detail(check: Check | None) -> str:
+    if check is None:
+        return ""
+    return f"{check.detail} [known: {check.known}]".strip() if check.known else check.detail.strip()

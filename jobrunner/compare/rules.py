@@ -27,7 +27,9 @@ def apply(assignment: str, runs: Sequence[Results]) -> None:
         for name, metric in record.metrics.items()
     ]
     chosen = [
-        m for stage, name, m in every if patterns.matches(stage, stage_pattern) and patterns.matches(name, pattern)
+        metric
+        for stage, name, metric in every
+        if patterns.matches(stage, stage_pattern) and patterns.matches(name, pattern)
     ]
     if not chosen:
         places = dict.fromkeys(f"{stage}.metrics.{name}" for stage, name, _ in every)

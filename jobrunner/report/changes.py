@@ -1,52 +1,67 @@
-"""A comparison in words and rows, the same for every format."""
+"""The body of a comparison as titled tables, the same for every format."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..base.names import family
 from ..base.text import count, one_line
-from ..compare import Change, Comparison
-from ..compare.model import ABSENT, Effect
+from ..compare import Change, Comparison, drift
+from ..compare.model import ABSENT, Drift, Effect, Fate
 from ..compare.outcomes import FAILING
+from . import faults
+from .verdicts import apart_from_faults, is_gone
 
-DIFFERENCES = "Differs besides the upstream"
-CHANGE_COLUMNS = ("Stage", "What", "Change", "Detail")
-DIFFERENCE_COLUMNS = ("What", "Change", "In")
+_CHANGE_COLUMNS = ("Stage", "What", "Change", "Detail")
+_FAULT_COLUMNS = ("Stage", "Severity", "Fault", "Fails")
+_LISTED_ELSEWHERE = "--format json lists them all"
 
 
 class Section(NamedTuple):
+    """A long one that `is_minor` may be folded."""
+
     effect: Effect
     title: str
+    columns: tuple[str, ...]
     rows: list[list[str]]
-    is_minor: bool
+    is_minor: bool = False
 
 
-def pair(comparison: Comparison) -> str:
-    return f"{comparison.base.label} → {comparison.new.label}"
+def sections(comparison: Comparison, *, most: int, alike: int) -> list[Section]:
+    """Each lists `alike` changes of a family and about `most` of a stage, and counts the rest.
 
+    What is gone or new has sections of its own, so that a reorganised suite cannot bury one real failure.
+    """
 
-def verdict(comparison: Comparison) -> str:
-    """Says what a clean result leaves out."""
-    effects = Counter(change.effect for change in comparison.changes)
-    parts = [count(effects["regression"], "regression") if effects["regression"] else "no regression"]
-    if gone := sum(map(_is_gone, comparison.having("regression"))):
-        parts[0] += f" ({gone:,} by being gone)"
-    parts += [f"{effects[effect]:,} {effect}" for effect in ("fixed", "better", "not compared") if effects[effect]]
-    new = comparison.new.results
-    if failing := sum(
-        record.status in ("failed", "crashed", "timeout") and comparison.base.results.stages[name].status != "ok"
-        for name, record in new.stages.items()
-        if name in comparison.base.results.stages and not effects["regression"]
-    ):
-        parts.append(f"{count(failing, 'stage')} still failing")
-    if stale := sum(record.stale for results in (comparison.base.results, new) for record in results.stages.values()):
-        parts.append(count(stale, "stale record"))
-    if new.status not in ("ok", "failed"):
-        parts.append("the new run is unfinished")
-    if comparison.differences:
-        parts.append(f"{count(len(comparison.differences), 'difference')} besides the upstream")
-    return ", ".join(parts)
+    def of_changes(effect: Effect, title: str, listed: Sequence[Change], room: int) -> Section:
+        rows = _change_rows(listed, room, min(alike, room))
+        return Section(effect, f"{title} ({len(listed):,})", _CHANGE_COLUMNS, rows, is_minor=room < most)
+
+    regressions = apart_from_faults(comparison, "regression")
+    changed = [change for change in comparison.having("changed") if change.kind != "numbers"]
+    has_new_faults = bool(comparison.faults_that_are("new"))
+    found = [
+        _faults(comparison, "new", "regression", "New faults", most),
+        of_changes(
+            "regression",
+            "Other regressions" if has_new_faults else "Regressions",
+            [change for change in regressions if not is_gone(change)],
+            most,
+        ),
+        _numbers(comparison.drifts, most),
+        _faults(comparison, "fixed", "fixed", "Fixed faults", most),
+        of_changes("fixed", "Fixed", apart_from_faults(comparison, "fixed"), most),
+        _faults(comparison, "still there", "changed", "Faults that are still there", most // 2),
+        _faults(comparison, "not checked before", "not compared", "Faults where the base did not check", most // 2),
+        _faults(comparison, "not checked again", "not compared", "Faults that were not checked again", most // 2),
+        of_changes("regression", "Passed before, now gone", list(filter(is_gone, regressions)), most // 4),
+        _differences(comparison),
+        of_changes("better", "Better", comparison.having("better"), most // 4),
+        of_changes("changed", "Changed", [change for change in changed if not _is_added(change)], most // 4),
+        _renames(comparison, most // 8),
+        of_changes("changed", "New, and not failing", list(filter(_is_added, changed)), most // 16),
+        of_changes("not compared", "Not compared", comparison.having("not compared"), most // 8),
+    ]
+    return [section for section in found if section.rows]
 
 
 def unchanged(comparison: Comparison) -> str:
@@ -55,73 +70,100 @@ def unchanged(comparison: Comparison) -> str:
     return f"Unchanged or within tolerance: {listed or 'nothing'}."
 
 
-def difference_rows(comparison: Comparison) -> list[list[str]]:
-    stages = len(comparison.new.results.stages)
-    return [
+def _cut(rows: list[list[str]], most: int) -> list[list[str]]:
+    if len(rows) <= most + 1:
+        return rows
+    blanks = [""] * (len(rows[0]) - 2)
+    return [*rows[:most], ["…", *blanks, f"{len(rows) - most:,} more; {_LISTED_ELSEWHERE}"]]
+
+
+def _faults(comparison: Comparison, fate: Fate, effect: Effect, title: str, most: int) -> Section:
+    rows = [
         [
-            one_line(what, 100),
-            f"{one_line(before, 160)} → {one_line(after, 160)}",
-            "every stage" if not names or len(names) == stages > 1 else one_line(", ".join(names), 100),
+            stage,
+            faults.SEVERITY_WORDS[fault.severity] + (", known" if fault.known else ""),
+            one_line(fault.title),
+            one_line(faults.failing(fault), 300),
         ]
-        for what, before, after, names in comparison.differences
+        for _, stage, fault in comparison.faults_that_are(fate)
     ]
+    return Section(effect, f"{title} ({len(rows):,})", _FAULT_COLUMNS, _cut(rows, most), fate not in ("new", "fixed"))
 
 
-def sections(comparison: Comparison, *, most: int, alike: int) -> list[Section]:
-    """Each lists `alike` changes of a family and about `most` of a stage, and counts the rest.
-
-    What is gone or new has sections of its own, so that a reorganised suite cannot bury one real failure.
-    """
-    regressions, changed = comparison.having("regression"), comparison.having("changed")
-    parts: list[tuple[Effect, str, list[Change], int]] = [
-        ("regression", "Regressions", [change for change in regressions if not _is_gone(change)], most),
-        ("regression", "Regressions: passed before, now gone", list(filter(_is_gone, regressions)), most // 4),
-        ("fixed", "Fixed", comparison.having("fixed"), most),
-        ("better", "Better", comparison.having("better"), most // 4),
-        ("changed", "Changed", [change for change in changed if not _is_added(change)], most // 4),
-        ("changed", "New, and not failing", list(filter(_is_added, changed)), most // 16),
-        ("not compared", "Not compared", comparison.having("not compared"), most // 8),
+def _numbers(drifts: Sequence[Drift], most: int) -> Section:
+    """Changed ones first. The subjects of a stage that did not change in the same way share a row."""
+    changed = sorted((each for each in drifts if each.state == "changed"), key=lambda each: -(each.size or 0))
+    rows = [
+        [each.stage, each.subject, drift.amount(each.size or 0), one_line(f"{each.detail}; {_cases([each])}", 600)]
+        for each in changed
     ]
-    found = []
-    for effect, title, listed, room in parts:
-        by_stage: dict[str, list[Change]] = {}
-        for change in listed:
-            by_stage.setdefault(change.stage, []).append(change)
-        if rows := [row for each in by_stage.values() for row in _rows(each, room, min(alike, room))]:
-            found.append(Section(effect, f"{title} ({len(listed):,})", rows, is_minor=room < most))
-    return found
+    alike: dict[tuple[str, str, str], list[Drift]] = {}
+    for each in drifts:
+        if each.state != "changed":
+            alike.setdefault((each.stage, each.state, each.detail), []).append(each)
+    for (stage, state, detail), members in alike.items():
+        subjects = members[0].subject if len(members) == 1 else count(len(members), "subject")
+        rows.append([stage, subjects or "all", state, "; ".join(filter(None, (_cases(members), detail)))])
+    return Section("changed", "Numbers", _CHANGE_COLUMNS, _cut(rows, most))
 
 
-def _is_gone(change: Change) -> bool:
-    return change.kind in ("check", "test") and change.after == ABSENT
+def _cases(drifts: Sequence[Drift]) -> str:
+    totals: dict[str, int] = {}
+    for each in drifts:
+        for state, amount in each.cases.items():
+            totals[state] = totals.get(state, 0) + amount
+    return "cases: " + ", ".join(f"{amount:,} {state}" for state, amount in totals.items()) if totals else ""
+
+
+def _differences(comparison: Comparison) -> Section:
+    stages = len(comparison.new.results.stages)
+    rows = []
+    for what, before, after, names in comparison.differences:
+        where = "every stage" if not names or len(names) == stages > 1 else one_line(", ".join(names), 100)
+        rows.append([where, one_line(what, 100), f"{one_line(before, 160)} → {one_line(after, 160)}"])
+    return Section("changed", "Differs besides the upstream", ("In", "What", "Change"), rows, is_minor=True)
+
+
+def _renames(comparison: Comparison, most: int) -> Section:
+    """Guesses first, since they are what a reader may want to check."""
+    rows = [
+        [rename.stage, "a guess" if rename.is_guess else "moved", one_line(f"{rename.before} → {rename.after}", 600)]
+        for rename in sorted(comparison.renames, key=lambda rename: not rename.is_guess)
+    ]
+    return Section("changed", f"Renamed tests ({len(rows):,})", ("Stage", "Match", "Names"), _cut(rows, most), True)
 
 
 def _is_added(change: Change) -> bool:
     return change.before == ABSENT and change.after not in FAILING and change.after != "NaN"
 
 
-def _rows(changes: Sequence[Change], most: int, alike: int) -> list[list[str]]:
+def _change_rows(changes: Sequence[Change], most: int, alike: int) -> list[list[str]]:
+    by_stage: dict[str, list[Change]] = {}
+    for change in changes:
+        by_stage.setdefault(change.stage, []).append(change)
+    return [row for stage, listed in by_stage.items() for row in _stage_rows(stage, listed, most, alike)]
+
+
+def _stage_rows(stage: str, changes: Sequence[Change], most: int, alike: int) -> list[list[str]]:
     families: dict[tuple[str, str, str], list[Change]] = {}
     for change in changes:
         move = "" if change.kind == "metric" else f"{change.before} → {change.after}"
         families.setdefault((change.kind, family(change.name), move), []).append(change)
     rows: list[list[str]] = []
-    stage, unlisted = changes[0].stage, 0
+    unlisted = 0
     for (kind, name, move), members in families.items():
         if len(rows) >= most:
             unlisted += len(members)
             continue
         listed = members if len(members) <= alike + 1 else members[:alike]
-        rows += [
-            [stage, what(change), f"{change.before} → {change.after}", one_line(change.detail, 300)]
-            for change in listed
-        ]
+        for change in listed:
+            rows.append([stage, _what(change), f"{change.before} → {change.after}", one_line(change.detail, 300)])
         if rest := len(members) - len(listed):
             rows.append([stage, f"… {rest:,} more {kind}s in {one_line(name, 200)}", move, ""])
     if unlisted:
-        rows.append([stage, f"… {unlisted:,} more", "", "--format json lists them all"])
+        rows.append([stage, f"… {unlisted:,} more", "", _LISTED_ELSEWHERE])
     return rows
 
 
-def what(change: Change) -> str:
+def _what(change: Change) -> str:
     return "stage" if change.kind == "stage" else f"{change.kind} {one_line(change.name, 300)}"

@@ -1,56 +1,86 @@
 """Comparisons for a terminal, and as JSON."""
 
 import json
-from collections.abc import Sequence
+import math
 from typing import Any
 
-from ..compare import Comparison, Run
-from . import changes, terminal
+from ..compare import Comparison, Run, Series
+from ..compare.model import Drift
+from . import changes, facts, terminal, verdicts
 
 
-def print_table(comparisons: Sequence[Comparison]) -> None:
-    if len(comparisons) > 1:
-        for comparison in comparisons:
-            _print_verdict(comparison)
-    for comparison in comparisons:
-        if len(comparisons) > 1:
-            terminal.say()
-        _print_verdict(comparison)
-        if comparison.differences:
-            terminal.say(f"\n{changes.DIFFERENCES}")
-            terminal.table([[what, f"{move} ({where})"] for what, move, where in changes.difference_rows(comparison)])
+def print_table(series: Series) -> None:
+    print_verdicts(series)
+    _, sentence = verdicts.comparability(series.comparisons)
+    terminal.say(f"\n{sentence}")
+    terminal.table([[*row[:2], "; ".join(filter(None, row[2:]))] for row in map(verdicts.run_row, series.runs)])
+    for comparison in series.comparisons:
+        if len(series.comparisons) > 1:
+            terminal.say(f"\n=== {verdicts.pair(comparison)} ===")
         for section in changes.sections(comparison, most=40, alike=4):
             terminal.say(f"\n{section.title}")
-            terminal.table(
-                [[*first, f"{move}: {why}" if move and why else move or why] for *first, move, why in section.rows]
-            )
+            terminal.table([_three_columns(row, is_fault="Fault" in section.columns) for row in section.rows])
         terminal.say(f"\n{changes.unchanged(comparison)}")
 
 
-def _print_verdict(comparison: Comparison) -> None:
-    terminal.write(terminal.paint("regression" if comparison.regressed else "ok"))
-    terminal.say(f"  {changes.pair(comparison)}: {changes.verdict(comparison)}")
+def print_verdicts(series: Series) -> None:
+    for comparison in series.comparisons:
+        terminal.write(terminal.paint(verdicts.word(comparison)))
+        terminal.say(f"  {verdicts.pair(comparison)}: {verdicts.verdict(comparison)}")
 
 
-def as_json(comparisons: Sequence[Comparison]) -> str:
+def _three_columns(row: list[str], *, is_fault: bool) -> list[str]:
+    """Only the last column can wrap, so the long ones share it."""
+    stage, what, *rest = row
+    parts = [cell for cell in rest if cell]
+    if is_fault and len(parts) == 2:
+        return [stage, what, f"{parts[0]} ({parts[1]})"]
+    return [stage, what, ": ".join(parts)]
+
+
+def as_json(series: Series) -> str:
     document = {
-        "regressed": any(comparison.regressed for comparison in comparisons),
-        "comparisons": [
-            {
-                "base": _run(comparison.base),
-                "new": _run(comparison.new),
-                "regressed": comparison.regressed,
-                "differences": [difference._asdict() for difference in comparison.differences],
-                "changes": [change._asdict() for change in comparison.changes],
-                "unchanged": comparison.unchanged,
-            }
-            for comparison in comparisons
-        ],
+        "regressed": series.regressed,
+        "numbers_changed": series.drifted,
+        "comparisons": list(map(_comparison, series.against_base)),
+        "steps": list(map(_comparison, series.steps)),
     }
     return json.dumps(document, indent=1) + "\n"
 
 
+def _comparison(comparison: Comparison) -> dict[str, Any]:
+    return {
+        "base": _run(comparison.base),
+        "new": _run(comparison.new),
+        "regressed": comparison.regressed,
+        "numbers_changed": comparison.drifted,
+        "verdict": verdicts.verdict(comparison),
+        "differences": [difference._asdict() for difference in comparison.differences],
+        "faults": [
+            {"fate": fate, "stage": stage, **fault.model_dump(include={"title", "severity", "checks", "known", "key"})}
+            for fate, stage, fault in comparison.faults
+        ],
+        "numbers": list(map(_drift, comparison.drifts)),
+        "renames": [rename._asdict() for rename in comparison.renames],
+        "changes": [change._asdict() for change in comparison.changes],
+        "unchanged": comparison.unchanged,
+    }
+
+
+def _drift(drift: Drift) -> dict[str, Any]:
+    """Infinity is spelled as in results.json, since strict JSON has no such number."""
+    return {**drift._asdict(), "size": "Infinity" if drift.size == math.inf else drift.size}
+
+
 def _run(run: Run) -> dict[str, Any]:
     results = run.results
-    upstream = results.upstream and results.upstream.spec
-    return {"label": run.label, "job": results.job, "upstream": upstream, "sha": results.sha, "status": results.status}
+    return {
+        "label": run.label,
+        "job": results.job,
+        "upstream": results.upstream.spec if results.upstream else None,
+        "version": results.upstream.version if results.upstream else None,
+        "sha": results.sha,
+        "status": results.status,
+        "started": results.started,
+        "machine": facts.machine(results),
+    }

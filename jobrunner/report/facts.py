@@ -1,74 +1,190 @@
-"""What a report says about a run, the same for every format."""
+"""What a report says about a run and its stages, the same for every format."""
 
 import time
+from collections import Counter
+from typing import NamedTuple
 
-from ..base.text import count, duration
-from ..records.results import Check, Record, Results
-from . import summary
+from ..base.text import count, duration, number, one_line, size, some
+from ..compare.outcomes import check_word
+from ..records import grouping
+from ..records.results import Record, Results
 
-TROUBLE = ("failed", "crashed", "timeout", "interrupted")
-_MACHINE = {"gpu": "GPU", "driver": "Driver", "cpu": "CPU", "cores": "Cores", "python": "Python"}
+MACHINE_WORDS = {"gpu": "GPU", "driver": "Driver", "cpu": "CPU", "cores": "Cores", "python": "Python"}
+_STATUS_WORDS = {
+    "failed": "failed",
+    "crashed": "crashed",
+    "timeout": "timed out",
+    "interrupted": "interrupted",
+    "blocked": "blocked",
+    "running": "still running",
+    "pending": "not reached",
+}
+_GIST_METRICS = 4
+
+
+class Reason(NamedTuple):
+    """Something that decided a run's status. `stage` is None for its faults."""
+
+    text: str
+    stage: str | None = None
+
+
+def reasons(results: Results) -> list[Reason]:
+    """Empty for a run that is ok."""
+    found = []
+    new_faults = {name: sum(not fault.known for fault in grouping.faults(r)) for name, r in results.stages.items()}
+    if faulty := [name for name, amount in new_faults.items() if amount]:
+        found.append(Reason(f"{count(sum(new_faults.values()), 'fault')} in {some(faulty)}"))
+    troubled: dict[str, list[str]] = {}
+    for name, record in results.stages.items():
+        if has_trouble_besides_faults(record) or record.status in ("blocked", "running", "pending"):
+            troubled.setdefault(record.status, []).append(name)
+    for status, words in _STATUS_WORDS.items():
+        if names := troubled.get(status):
+            found.append(Reason(f"{some(names)} {words}", names[0]))
+    return found
+
+
+def has_trouble_besides_faults(record: Record) -> bool:
+    """It died, or failed for another reason than its faults, so that its own stderr is the best evidence."""
+    new = [fault for fault in grouping.faults(record) if not fault.known]
+    if record.status != "failed" or not new:
+        return record.needs_attention
+    # A reason that starts with the count of faults and ends with the worst one's title says nothing else.
+    if record.faults and record.reason:
+        return not (record.reason[0].isdigit() and record.reason.endswith(new[0].title))
+    return bool(record.exit_code)
+
+
+def decision(results: Results) -> str:
+    return "; ".join(reason.text for reason in reasons(results)) or all_clear(results)
+
+
+def all_clear(results: Results) -> str:
+    has_known = any(record.failures or record.faults for record in results.stages.values())
+    return "no new fault" if has_known else "no fault"
+
+
+def tally(results: Results) -> str:
+    """Says what an `ok` leaves out: stages that were skipped or are stale, and known faults."""
+    records = results.stages.values()
+    parts = [f"{amount} {status}" for status, amount in Counter(record.status for record in records).items()]
+    if stale := sum(record.stale for record in records):
+        parts.append(f"{stale} stale")
+    if known := sum(bool(fault.known) for record in records for fault in grouping.faults(record)):
+        parts.append(count(known, "known fault"))
+    return ", ".join(parts)
+
+
+def claims_tally(results: Results) -> str:
+    verdicts = Counter(claim.verdict for claim in results.claims)
+    plurals = {"holds": "hold", "fails": "fail", "untested": "untested"}
+    return ", ".join(
+        f"{verdicts[verdict]} {verdict if verdicts[verdict] == 1 else plural}"
+        for verdict, plural in plurals.items()
+        if verdicts[verdict]
+    )
 
 
 def headline(results: Results) -> str:
     """The claims belong in it: a job can be `ok` while one fails."""
-    parts = [f"Stages: {summary.tally(results) or 'none'}."]
-    if results.claims:
-        verdicts = [claim.verdict for claim in results.claims]
-        words = {"holds": "confirmed", "fails": "refuted", "untested": "untested"}
-        tally = ", ".join(f"{verdicts.count(verdict)} {word}" for verdict, word in words.items() if verdict in verdicts)
-        parts.append(f"Claims: {tally}.")
-    return " ".join(parts)
+    stages = f"Stages: {tally(results) or 'none'}."
+    return f"{stages} Claims: {claims_tally(results)}." if results.claims else stages
 
 
 def is_qualified(results: Results) -> bool:
     """Whether an `ok` leaves something out."""
-    return any(claim.verdict != "holds" for claim in results.claims) or any(
-        record.stale or record.status != "ok" or known_failures(record) for record in results.stages.values()
-    )
+    if any(claim.verdict != "holds" for claim in results.claims):
+        return True
+    return any(record.stale or record.status != "ok" or record.failures for record in results.stages.values())
 
 
-def provenance(results: Results) -> dict[str, str]:
-    """Stages that were rerun elsewhere add their values."""
-    records, upstream = results.stages.values(), results.upstream
-    seen: dict[str, dict[str, None]] = {}
-    for record in records:
-        for what, value in record.machine.items():
-            seen.setdefault(_MACHINE.get(what, what), {})[value] = None
-    facts = {
-        "Upstream": upstream.spec if upstream else None,
-        "Version": upstream.version if upstream and not upstream.spec.endswith(f"=={upstream.version}") else None,
-        "Commit": results.sha if not (upstream and results.sha and results.sha in upstream.spec) else None,
-        "Started": time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(results.started)) if results.started else None,
-        "Time in stages": duration(sum(record.secs or 0 for record in records)),
-        **{what: " and ".join(values) for what, values in seen.items()},
-    }
-    return {what: value for what, value in facts.items() if value}
+def gist(record: Record) -> str:
+    """One line: why the stage is not ok, or else what it showed."""
+    parts = [record.reason] if record.reason else _shown(record)
+    if record.attempt > 1:
+        parts.append(f"attempt {record.attempt}")
+    return one_line(("(stale) " if record.stale else "") + "; ".join(parts))
 
 
-def digests(results: Results) -> dict[str, str]:
-    found = {"Source digest": results.upstream.digest} if results.upstream and results.upstream.digest else {}
-    for name, record in results.stages.items():
-        if isinstance(data := record.info.get("data"), dict) and data.get("sha256"):
-            found[f"Data sha256, {name}"] = str(data["sha256"])
+def _shown(record: Record) -> list[str]:
+    parts = []
+    if isinstance(summary := record.info.get("summary"), str):
+        parts.append(summary)
+    if record.tests:
+        parts.append(", ".join(f"{amount:,} {outcome}" for outcome, amount in sorted(record.tests.counts.items())))
+    has_failures = not all(check.ok for check in record.checks.values())
+    if record.checks and (has_failures or not parts):
+        states = Counter(map(check_word, record.checks.values()))
+        parts.append("checks: " + ", ".join(f"{amount:,} {state}" for state, amount in states.items()))
+    return parts or [f"{name} {number(metric.value)}" for name, metric in list(record.metrics.items())[:_GIST_METRICS]]
+
+
+def took(record: Record) -> str:
+    return "" if record.secs is None else duration(record.secs)
+
+
+def usage(record: Record) -> dict[str, str]:
+    found = {}
+    if record.usage:
+        found = {"CPU time": duration(record.usage.cpu_secs), "peak RSS": size(record.usage.peak_rss_bytes)}
+        if record.usage.peak_gpu_bytes is not None:
+            found["peak GPU memory"] = size(record.usage.peak_gpu_bytes)
+    if record.compile_cache:
+        found["compile caches"] = record.compile_cache
     return found
 
 
-def new_failures(record: Record) -> dict[str, Check]:
-    return {name: check for name, check in summary.failures(record).items() if not check.known}
+def machine(results: Results) -> dict[str, str]:
+    """Stages that were rerun elsewhere add their values."""
+    seen: dict[str, dict[str, None]] = {}
+    for record in results.stages.values():
+        for what, value in record.machine.items():
+            seen.setdefault(what, {})[value] = None
+    return {what: " and ".join(values) for what, values in seen.items()}
 
 
-def known_failures(record: Record) -> dict[str, dict[str, Check]]:
-    """By the reason that the job gives."""
-    found: dict[str, dict[str, Check]] = {}
-    for name, check in summary.failures(record).items():
-        if check.known:
-            found.setdefault(check.known, {})[name] = check
+def date(moment: float | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(moment)) if moment else ""
+
+
+def package(results: Results) -> str | None:
+    """The upstream's own name, which a path or an address does not give."""
+    for record in results.stages.values():
+        environment = record.info.get("environment")
+        if record.uses == "install" and isinstance(environment, dict) and environment.get("name"):
+            return str(environment["name"])
+    return None
+
+
+def provenance(results: Results) -> dict[str, str]:
+    spec = results.upstream.spec if results.upstream else ""
+    version = results.upstream.version if results.upstream else None
+    found = {
+        "Upstream": spec,
+        "Version": None if spec.endswith(f"=={version}") else version,
+        "Commit": None if results.sha and results.sha in spec else results.sha,
+        "Started": date(results.started),
+        "Time in stages": duration(sum(record.secs or 0 for record in results.stages.values())),
+        **{MACHINE_WORDS.get(what, what): value for what, value in machine(results).items()},
+    }
+    return {what: value for what, value in found.items() if value}
+
+
+def digests(results: Results) -> dict[str, str]:
+    found = {}
+    if results.upstream and results.upstream.digest:
+        found["Source digest"] = results.upstream.digest
+    for name, record in results.stages.items():
+        data = record.info.get("data")
+        if isinstance(data, dict) and data.get("sha256"):
+            found[f"Data sha256, {name}"] = str(data["sha256"])
     return found
 
 
 def unlisted_tests(record: Record) -> str | None:
     if not record.tests:
         return None
-    rest = sum(record.tests.counts.get(outcome, 0) for outcome in ("failed", "error")) - len(record.tests.failures)
+    failing = record.tests.counts.get("failed", 0) + record.tests.counts.get("error", 0)
+    rest = failing - len(record.tests.failures)
     return f"{count(rest, 'more failing test')}: --format junit names every one." if rest > 0 else None

@@ -1,82 +1,100 @@
-"""JUnit XML for a CI system."""
+"""Runs and comparisons as JUnit XML, for a CI system."""
 
-from collections.abc import Iterator, Sequence
-from xml.etree.ElementTree import Element, indent, tostring
+from collections.abc import Iterator
+from dataclasses import replace
 
-from ..base.markup import tag
-from ..base.text import one_line
-from ..compare import Comparison, outcomes
-from ..records.results import Check, Record, Results
-from . import changes
+from ..base.junit import Case, Result, Suite, document
+from ..compare import Comparison, Series, outcomes
+from ..records.results import Record, Results
+from . import changes, faults, verdicts
+from .faults import Ranked
 
-_CHILDREN = {
-    **dict.fromkeys(("ok", "passed", "flaky", "xpassed")),
+# Any other state, such as `crashed`, `timeout` or `blocked`, is an error.
+_RESULTS: dict[str, Result] = {
+    **dict.fromkeys(("ok", *outcomes.PASSING), "passed"),
     **dict.fromkeys(("skipped", "xfailed", "known", "unjudged"), "skipped"),
     "failed": "failure",
 }
 
 
 def of_run(results: Results) -> str:
-    suites = [
-        _totalled("testsuite", name, list(_cases(f"{results.job}.{name}", name, record)), time=record.secs)
-        for name, record in results.stages.items()
-    ]
-    return _document(results.job, suites)
+    """A suite of the faults, if there are any, and then one for each stage."""
+    suites = []
+    if ranked := faults.ranked(results):
+        cases = [_fault_case(f"{results.job}.faults", each) for each in ranked]
+        suites.append(Suite("faults", cases, package=results.job, started=results.started))
+    for name, record in results.stages.items():
+        cases = list(_stage_cases(f"{results.job}.{name}", name, record))
+        if record.stale:
+            cases = list(map(_as_stale, cases))
+        started = record.started or results.started
+        suites.append(Suite(name, cases, results.job, started, record.secs, properties=record.machine))
+    return document(suites)
 
 
-def _cases(group: str, stage: str, record: Record) -> Iterator[Element]:
-    def case(name: str, state: str, message: str, body: str, secs: float | None = None) -> Element:
-        child = _CHILDREN.get(state, "error")
-        if child is None and record.stale:
-            child, message, body = "skipped", "stale: the stage has changed since it ran", ""
-        outcome = tag(child, body, message=one_line(message or state), type=state) if child else None
-        return tag("testcase", outcome, classname=group, name=name, time=secs)
+def _fault_case(classname: str, each: Ranked) -> Case:
+    fault = each.fault
+    lines = [f"{heading}: {text}" for heading, text in faults.particulars(fault).items()]
+    lines.append(f"Fails in {each.place}, {faults.failing(fault)}")
+    if fault.reproducer:
+        lines.append(f"Reproducer: {fault.reproducer}")
+    body = "\n\n".join(filter(None, ("\n".join(lines), fault.traceback.rstrip(), faults.known_entries(each))))
+    name = f"{each.stage}: {fault.title}"
+    if fault.known:
+        return Case(classname, name, "skipped", f"known: {fault.known}", body)
+    return Case(classname, name, "failure", fault.title, body, kind=fault.severity)
 
-    def judged(name: str, state: str, check: Check | None) -> Element:
-        detail = check.detail if check else ""
-        return case(name, state, f"known: {check.known}" if check and check.known else detail, detail)
 
+def _stage_cases(classname: str, stage: str, record: Record) -> Iterator[Case]:
     rerun = f"rerun: {record.rerun}" if record.rerun else ""
     body = "\n\n".join(filter(None, (record.stderr, record.stacks, rerun)))
-    yield case(f"stage {stage}", record.status, record.reason or "", body, record.secs)
-    for name, state in outcomes.check_states(record).items():
-        yield judged(name, state, record.checks[name])
-    for name, state in outcomes.test_states(record).items():
-        yield judged(name, state, record.tests.failures.get(name) if record.tests else None)
+    result = _RESULTS.get(record.status, "error")
+    yield Case(
+        classname, f"stage {stage}", result, record.reason or record.status, body, record.status, record.secs or 0
+    )
+    for judged in (outcomes.checks(record), outcomes.tests(record)):
+        for name, state in judged.states.items():
+            check = judged.explained.get(name)
+            detail = check.detail if check else ""
+            message = f"known: {check.known}" if check and check.known else detail
+            yield Case(classname, name, _RESULTS.get(state, "error"), message or state, detail, state)
 
 
-def of_comparisons(comparisons: Sequence[Comparison]) -> str:
-    """A case for each stage and for each change that matters. Only regressions fail."""
+def _as_stale(case: Case) -> Case:
+    if case.result != "passed":
+        return case
+    return replace(case, result="skipped", message="stale: the stage has changed since it ran", body="")
+
+
+def of_series(series: Series, *, fail_on_change: bool = False) -> str:
+    """A suite for each pair of runs. Only regressions fail, and changed numbers if that was asked for."""
     suites = []
-    for comparison in comparisons:
-        pair, cases = changes.pair(comparison), []
-        listed = comparison.having("regression", "fixed", "better", "not compared")
-        for change in listed:
-            child = {"regression": "failure", "not compared": "skipped"}.get(change.effect)
-            outcome = child and tag(child, change.detail, message=f"{change.before} → {change.after}")
-            name = f"{change.kind} {change.name}"
-            cases.append(tag("testcase", outcome, classname=f"{pair}.{change.stage}", name=name))
-        touched = {change.stage for change in listed}
-        cases += [
-            tag("testcase", classname=f"{pair}.{stage}", name="no regression")
-            for stage, record in comparison.new.results.stages.items()
-            if stage not in touched and record.secs is not None
-        ]
-        suite = _totalled("testsuite", pair, cases)
-        differences = ("  ".join(row) for row in changes.difference_rows(comparison))
-        suite.append(tag("system-out", "\n".join([changes.verdict(comparison), *differences])))
-        suites.append(suite)
-    return _document("compare", suites)
+    for comparison in series.comparisons:
+        _, sentence = verdicts.comparability([comparison])
+        lines = [verdicts.verdict(comparison), sentence]
+        for section in changes.sections(comparison, most=40, alike=4):
+            lines += ["", section.title, *("  ".join(row) for row in section.rows)]
+        cases = list(_comparison_cases(comparison, fail_on_change))
+        started = comparison.new.results.started
+        suites.append(Suite(verdicts.pair(comparison), cases, "compare", started, stdout="\n".join(lines)))
+    return document(suites)
 
 
-def _totalled(kind: str, name: str, children: Sequence[Element], **attributes: object) -> Element:
-    element = tag(kind, children, name=name, **attributes)
-    for total, counted in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
-        element.set(total, str(sum(1 for _ in element.iter(counted))))
-    return element
-
-
-def _document(name: str, suites: Sequence[Element]) -> str:
-    root = _totalled("testsuites", name, suites)
-    indent(root, " ")
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+def _comparison_cases(comparison: Comparison, fail_on_change: bool) -> Iterator[Case]:
+    pair = verdicts.pair(comparison)
+    for _, stage, fault in comparison.faults_that_are("new"):
+        yield Case(f"{pair}.{stage}", f"new fault: {fault.title}", "failure", fault.title, faults.failing(fault))
+    results: dict[str, Result] = {"regression": "failure", "fixed": "passed", "better": "passed"}
+    results["not compared"] = "skipped"
+    touched = {each.stage for each in comparison.faults_that_are("new")}
+    for change in comparison.changes:
+        result = results.get(change.effect)
+        if change.kind == "numbers":
+            result = "failure" if fail_on_change else "skipped"
+        if result and change.kind != "fault":
+            touched.add(change.stage)
+            move = f"{change.before} → {change.after}"
+            yield Case(f"{pair}.{change.stage}", f"{change.kind} {change.name}", result, move, change.detail)
+    for stage, record in comparison.new.results.stages.items():
+        if stage not in touched and record.secs is not None:
+            yield Case(f"{pair}.{stage}", "no regression")

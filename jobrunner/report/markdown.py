@@ -1,107 +1,122 @@
-"""GitHub-flavoured Markdown, short enough for a comment on a pull request."""
+"""Runs and comparisons as Markdown, short enough for a comment on a pull request."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
-from ..base.text import count, duration, inert, one_line
-from ..compare import Comparison
+from ..base.text import count, some
+from ..compare import Series
 from ..records.results import Record, Results
-from . import changes, facts, summary
+from . import changes, coverage, facts, faults, verdicts
+from .blocks import bullets, document, escaped, fenced, folded, last_lines, table
+from .faults import Ranked
 
-_COMMENT_CHARS = 65_000
-_LISTED_FAILURES = 15
-_STDERR_LINES = 25
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w+-]+:)")
-# GitHub links these, and notifies their owners, even when they are escaped. It leaves code alone.
-_LINKED = re.compile(r"([^\s|`\\]*(?:@\w|#\d|://|www\.)[^\s|`\\]*)")
-
-
-def escaped(text: str) -> str:
-    """For the inside of a line."""
-    pieces = _LINKED.split(one_line(text, 600))
-    return "".join(f"`{piece}`" if index % 2 else _MARKUP.sub(r"\\\g<0>", piece) for index, piece in enumerate(pieces))
-
-
-def _fenced(text: str) -> str:
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-    return f"{fence}text\n{inert(text)}\n{fence}"
-
-
-def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [columns, ["---"] * len(columns), *([escaped(cell) for cell in row] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _document(blocks: Iterable[str]) -> str:
-    text = ""
-    for block in blocks:
-        if len(text) + len(block) > _COMMENT_CHARS:
-            rows = block[: max(0, _COMMENT_CHARS - len(text))].rpartition("\n")[0] if block.startswith("|") else ""
-            return f"{text}{rows}\n\nCut short to fit a comment; `--format html` has the rest.\n"
-        text += f"{block}\n\n"
-    return text.removesuffix("\n")
+_DETAILED_FAULTS = 10
+_DETAILED_STAGES = 10
+_LISTED_FAULTS = 40
+_OUTPUT_LINES = 25
 
 
 def of_run(results: Results) -> str:
-    return _document(_run_blocks(results))
+    return document(_run_blocks(results))
 
 
 def _run_blocks(results: Results) -> Iterator[str]:
-    yield f"## {escaped(results.job)}: {results.status}"
+    stages = results.stages.items()
+    version = f" on {results.upstream.version}" if results.upstream and results.upstream.version else ""
+    yield f"## {escaped(results.job + version)}: {results.status}, {escaped(facts.decision(results))}"
     yield facts.headline(results)
+
+    new, known = faults.split(faults.ranked(results))
+    for each in new[:_DETAILED_FAULTS]:
+        yield from _fault(each)
+    yield from _fault_table("More faults", new[_DETAILED_FAULTS:])
+    troubled = [(name, record) for name, record in stages if facts.has_trouble_besides_faults(record)]
+    for name, record in troubled[:_DETAILED_STAGES]:
+        yield from _trouble(name, record)
+    yield from _fault_table("Known faults", known)
+
     if results.claims:
-        yield _table(
-            ("Claim", "Claimed", "Measured", "Verdict"),
-            ([claim.claim, claim.claimed or "", claim.measured or "", claim.verdict] for claim in results.claims),
-        )
-    yield _table(
-        ("Stage", "Status", "Time", "Result"),
-        (
-            [name, record.status, "" if record.secs is None else duration(record.secs), summary.gist(record)]
-            for name, record in results.stages.items()
-        ),
-    )
-    for name, record in results.stages.items():
-        if record.status in facts.TROUBLE:
-            yield from _trouble(name, record)
-    notes = [[name, note] for name, record in results.stages.items() for note in record.notes]
-    notes += [
-        [name, f"{count(len(failures), 'known failure')}, such as {next(iter(failures))}: {reason}"]
-        for name, record in results.stages.items()
-        for reason, failures in facts.known_failures(record).items()
+        rows = [[claim.claim, claim.claimed or "", claim.measured or "", claim.verdict] for claim in results.claims]
+        yield "### Claims"
+        yield table(("Claim", "Claimed", "Measured", "Verdict"), rows)
+    yield "### Stages"
+    rows = [[name, record.status, facts.took(record), facts.gist(record)] for name, record in stages]
+    yield table(("Stage", "Status", "Time", "Result"), rows)
+    if reruns := [record.rerun for _, record in stages if record.needs_attention and record.rerun]:
+        yield folded("Rerun", fenced("\n".join(reruns)))
+    if notes := [[name, note] for name, record in stages for note in record.notes]:
+        yield table(("Stage", "Note"), notes)
+    for name, record in stages:
+        yield from _coverage(name, record)
+    yield table(("Run", ""), (facts.provenance(results) | facts.digests(results)).items())
+
+
+def _fault(each: Ranked) -> Iterator[str]:
+    fault = each.fault
+    yield f"### {each.number}. {faults.SEVERITY_WORDS[fault.severity].capitalize()}: {escaped(fault.title)}"
+    particulars = faults.particulars(fault) | {"Fails": f"in {each.place}, {faults.failing(fault)}"}
+    if fault.reproducer:
+        particulars["Reproducer"] = fault.reproducer
+    yield bullets(particulars)
+    if fault.traceback.strip():
+        yield folded("Traceback", fenced(last_lines(fault.traceback, _OUTPUT_LINES)))
+    if entries := faults.known_entries(each):
+        yield folded("To accept it, add this to the stage", fenced(entries, "yaml"))
+
+
+def _fault_table(title: str, listed: list[Ranked]) -> Iterator[str]:
+    if not listed:
+        return
+    rows = [
+        [str(each.number), each.place, each.fault.title, each.fault.known or faults.SEVERITY_WORDS[each.fault.severity]]
+        for each in listed[:_LISTED_FAULTS]
     ]
-    if notes:
-        yield _table(("Stage", "Note"), notes)
-    yield _table(("Run", ""), (facts.provenance(results) | facts.digests(results)).items())
+    if len(listed) > len(rows):
+        rows.append(["…", "", count(len(listed) - len(rows), "more fault"), ""])
+    yield f"### {title}"
+    yield table(("No.", "Stage", "Fault", "Reason" if listed[0].fault.known else "Severity"), rows)
 
 
 def _trouble(name: str, record: Record) -> Iterator[str]:
     yield f"### {escaped(name)}: {record.status}"
-    rows = [[key, one_line(check.detail, 300)] for key, check in facts.new_failures(record).items()]
-    if rows:
-        is_cut = len(rows) > _LISTED_FAILURES
-        rest = [["…", "--format junit names every one"]] if is_cut else []
-        yield _table(("Failing", "Detail"), rows[:_LISTED_FAILURES] + rest)
-    if lines := record.stderr.strip().splitlines()[-_STDERR_LINES:]:
-        stderr = _fenced("\n".join(line[:300] for line in lines))
-        yield f"<details><summary>End of stderr</summary>\n\n{stderr}\n\n</details>"
-    if record.rerun:
-        yield _fenced(record.rerun)
+    if record.reason:
+        yield bullets({"Reason": record.reason})
+    if record.stderr.strip():
+        yield folded("End of stderr", fenced(last_lines(record.stderr, _OUTPUT_LINES)))
 
 
-def of_comparisons(comparisons: Sequence[Comparison]) -> str:
-    return _document(_comparison_blocks(comparisons))
+def _coverage(name: str, record: Record) -> Iterator[str]:
+    found = coverage.of(record)
+    if found is None:
+        return
+    yield f"### Coverage of {escaped(name)}"
+    if found.rows:
+        yield table(found.columns, found.rows)
+    if found.unreached:
+        yield bullets({f"Never reached ({len(found.unreached):,})": some(found.unreached, 20)})
+    if found.gaps:
+        yield table(("Subjects", "Not covered"), ([subjects, "; ".join(phrases)] for subjects, phrases in found.gaps))
 
 
-def _comparison_blocks(comparisons: Sequence[Comparison]) -> Iterator[str]:
-    if len(comparisons) > 1:
-        yield _table(("Runs", "Verdict"), ([changes.pair(each), changes.verdict(each)] for each in comparisons))
-    for comparison in comparisons:
-        yield f"## {escaped(changes.pair(comparison))}: {changes.verdict(comparison)}"
-        if comparison.differences:
-            yield f"### {changes.DIFFERENCES}"
-            yield _table(changes.DIFFERENCE_COLUMNS, changes.difference_rows(comparison))
+def of_series(series: Series) -> str:
+    return document(_series_blocks(series))
+
+
+def _series_blocks(series: Series) -> Iterator[str]:
+    comparisons = series.comparisons
+    headings = [f"## {escaped(verdicts.pair(each))}: {escaped(verdicts.verdict(each))}" for each in comparisons]
+    if len(comparisons) == 1:
+        yield headings[0]
+    else:
+        yield f"## Comparison of {len(series.runs)} runs: {'a regression' if series.regressed else 'no regression'}"
+        rows = [[verdicts.pair(each), verdicts.word(each), verdicts.verdict(each)] for each in comparisons]
+        yield table(("Runs", "Verdict", "Why"), rows)
+    _, sentence = verdicts.comparability(comparisons)
+    yield escaped(sentence)
+    yield table(verdicts.RUN_COLUMNS, map(verdicts.run_row, series.runs))
+    for heading, comparison in zip(headings, comparisons, strict=True):
+        if len(comparisons) > 1:
+            yield heading
         for section in changes.sections(comparison, most=40, alike=4):
             yield f"### {section.title}"
-            yield _table(changes.CHANGE_COLUMNS, section.rows)
+            yield table(section.columns, section.rows)
         yield changes.unchanged(comparison)

@@ -1,61 +1,80 @@
-"""The closing table of a run, and one stage in full."""
+"""A run in a terminal: its closing summary, and one stage in full. Both lead with the faults."""
 
 import json
-from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..base.names import family
-from ..base.text import count, duration, figures, number, one_line, quantity, size
+from ..base.text import count, figures, one_line, quantity, some
+from ..compare.outcomes import check_word
+from ..records import grouping
 from ..records.results import Check, ClaimRecord, Record, Results
-from . import terminal
+from . import coverage, facts, faults, terminal
+from .faults import Ranked
 
-_TROUBLE = ("failed", "crashed", "timeout", "interrupted")
-_LISTED_FAILURES = 8
-
-
-def subject(results: Results) -> str:
-    return f"{results.job} on {results.upstream.spec}" if results.upstream else results.job
-
-
-def tally(results: Results) -> str:
-    """Says what an `ok` leaves out: stages that were skipped or are stale, and known failures."""
-    records = results.stages.values()
-    parts = [f"{amount} {status}" for status, amount in Counter(record.status for record in records).items()]
-    if stale := sum(record.stale for record in records):
-        parts.append(f"{stale} stale")
-    if known := sum(bool(check.known) for record in records for check in failures(record).values()):
-        parts.append(count(known, "known failure"))
-    return ", ".join(parts)
+_DETAILED_FAULTS = 8
+_LISTED_FAULTS = 20
+_LISTED_ROWS = 40
+_LISTED_GAPS = 6
+_STDERR_LINES = 6
+_MARGIN = " " * 6
 
 
-def failures(record: Record) -> dict[str, Check]:
-    """Failing checks and tests, known ones included."""
-    failing = {name: check for name, check in record.checks.items() if not check.ok}
-    return failing | (record.tests.failures if record.tests else {})
+def print_job(results: Results, path: Path) -> None:
+    terminal.say(f"{results.job} on {results.upstream.spec}" if results.upstream else results.job)
+    _print_faults(faults.ranked(results), path.parent, in_full=False)
+    for name, record in results.stages.items():
+        if record.needs_attention:
+            _print_trouble(name, record, path.parent)
+    _section("Stages", [_stage_row(name, record) for name, record in results.stages.items()])
+    _section("Claims", [[claim.verdict, _claim_line(claim)] for claim in results.claims])
+    for name, record in results.stages.items():
+        _print_coverage(name, record, in_full=False)
+    _section("Notes", [[name, note] for name, record in results.stages.items() for note in record.notes])
+    terminal.write(f"\n{terminal.paint(results.status)}")
+    terminal.say(f": {facts.decision(results)}. {facts.headline(results)}\nResults: {path}")
 
 
-def check_state(check: Check) -> str:
-    if check.ok:
-        return "unjudged" if check.data.get("unjudged") else "ok"
-    return "known" if check.known else "failed"
+def print_stage(results: Results, name: str, folder: Path) -> None:
+    """What went wrong comes first, and what passed comes after it."""
+    if name in results.stages:
+        record = results.stages[name]
+        own_faults = [each for each in faults.ranked(results) if each.stage == name]
+    else:
+        record = results.removed_stages[name]
+        own_faults = [Ranked(number, name, record, fault) for number, fault in enumerate(grouping.faults(record), 1)]
+    terminal.table([_stage_row(name, record)], indent="")
+    _print_faults(own_faults, folder, in_full=True)
+
+    test_failures = record.tests.failures if record.tests else {}
+    _section("Failing checks", _check_rows(record.checks, "failed"))
+    _section("Failing tests", _check_rows(test_failures, "failed"))
+    if unlisted := facts.unlisted_tests(record):
+        terminal.say(f"  {unlisted}")
+    if record.needs_attention:
+        _print_output(record)
+    _section("Known failures", _check_rows(record.failures, "known"))
+    _section("Flaky tests", [[test] for test in record.tests.flaky] if record.tests else [])
+    _section("Notes", [[note] for note in record.notes])
+    _print_coverage(name, record, in_full=True)
+    _section("Checks that showed nothing", _check_rows(record.checks, "unjudged"))
+    _section("Checks that passed", _check_rows(record.checks, "passed"))
+    _section("Metrics", [[key, quantity(metric.value, metric.unit, 6)] for key, metric in record.metrics.items()])
+    _section("Info", [[key, _info_line(value)] for key, value in coverage.other_info(record).items()])
+    _section("Usage", list(facts.usage(record).items()))
+    _section("Earlier attempts", [[str(old.attempt), old.status, old.reason or ""] for old in record.history])
+    _section("Files", [[str(folder / file)] for file in (*record.logs.values(), *record.artifacts)])
+    if not record.needs_attention:
+        _print_output(record)
 
 
-def gist(record: Record) -> str:
-    """One line: why the stage is not ok, or else what it showed."""
-    parts = [record.reason] if record.reason else []
-    if not record.reason:
-        if isinstance(summary := record.info.get("summary"), str):
-            parts.append(summary)
-        if record.tests:
-            parts.append(", ".join(f"{amount:,} {outcome}" for outcome, amount in sorted(record.tests.counts.items())))
-        if record.checks and not (parts and all(check.ok for check in record.checks.values())):
-            states = Counter(map(check_state, record.checks.values()))
-            parts.append("checks: " + ", ".join(f"{amount} {state}" for state, amount in states.items()))
-        if not parts:
-            parts = [f"{name} {number(metric.value)}" for name, metric in list(record.metrics.items())[:4]]
-    if record.attempt > 1:
-        parts.append(f"attempt {record.attempt}")
-    return one_line(("(stale) " if record.stale else "") + "; ".join(parts))
+def _section(title: str, rows: Sequence[Sequence[str]]) -> None:
+    if rows:
+        terminal.say(f"\n{title}")
+        terminal.table(rows)
+
+
+def _stage_row(name: str, record: Record) -> list[str]:
+    return [name, record.status, facts.took(record), facts.gist(record)]
 
 
 def _claim_line(claim: ClaimRecord) -> str:
@@ -64,82 +83,100 @@ def _claim_line(claim: ClaimRecord) -> str:
     return f"{claim.claim}: {claim.measured}" if claim.measured else claim.claim
 
 
-def _took(record: Record) -> str:
-    return "" if record.secs is None else duration(record.secs)
+def _info_line(value: object) -> str:
+    return one_line(value if isinstance(value, str) else json.dumps(value), 200)
 
 
-def print_job(results: Results, path: Path) -> None:
-    terminal.say(subject(results))
-    terminal.table([[name, record.status, _took(record), gist(record)] for name, record in results.stages.items()])
-    if results.claims:
-        terminal.say("\nClaims")
-        terminal.table([[claim.verdict, _claim_line(claim)] for claim in results.claims])
-    if notes := [[name, note] for name, record in results.stages.items() for note in record.notes]:
-        terminal.say("\nNotes")
-        terminal.table(notes)
-    for name, record in results.stages.items():
-        if record.status in _TROUBLE:
-            _print_trouble(name, record, path.parent)
-    terminal.write(f"\n{terminal.paint(results.status)}")
-    terminal.say(f": {tally(results)}\nResults: {path}")
+def _check_rows(checks: Mapping[str, Check], state: str) -> list[list[str]]:
+    return [
+        [check_word(check), name, one_line(check.detail, 600) + (f" [known: {check.known}]" if check.known else "")]
+        for name, check in sorted(checks.items())
+        if check.state == state
+    ]
 
 
-def _listed(names: list[str]) -> list[str]:
-    """Families take turns, so that one fault with many cases does not hide the others."""
-    seen: Counter[str] = Counter()
-    turns = {}
-    for name in sorted(names):
-        seen[family(name)] += 1
-        turns[name] = seen[family(name)]
-    return sorted(sorted(turns, key=turns.__getitem__)[:_LISTED_FAILURES])
+def _print_faults(every: list[Ranked], folder: Path, *, in_full: bool) -> None:
+    new, known = faults.split(every)
+    detailed = len(new) if in_full else _DETAILED_FAULTS
+    if new:
+        terminal.say(f"\n{count(len(new), 'fault')}{', the worst first' if len(new) > 1 else ''}")
+    for each in new[:detailed]:
+        _print_fault(each, folder, in_full=in_full)
+    if new[detailed:]:
+        terminal.say()
+        _print_fault_lines(new[detailed:])
+    if known:
+        terminal.say(f"\n{count(len(known), 'known fault')}")
+    if in_full:
+        for each in known:
+            _print_fault(each, folder, in_full=True)
+    else:
+        _print_fault_lines(known)
+
+
+def _print_fault_lines(listed: list[Ranked]) -> None:
+    rows = []
+    for each in listed[:_LISTED_FAULTS]:
+        reason = f" [{one_line(each.fault.known, 200)}]" if each.fault.known else ""
+        rows.append([f"{each.number}.", each.place, one_line(each.fault.title, 200) + reason])
+    terminal.table(rows)
+    if len(listed) > len(rows):
+        terminal.say(f"  … and {len(listed) - len(rows):,} more; `jobrunner show` with a stage's name lists them")
+
+
+def _print_fault(each: Ranked, folder: Path, *, in_full: bool) -> None:
+    fault = each.fault
+    terminal.say()
+    terminal.table([[f"{each.number}.".ljust(2), f"{faults.SEVERITY_WORDS[fault.severity]}:", fault.title]])
+    most = 2000 if in_full else 300
+    rows = [[heading.lower(), one_line(text, most)] for heading, text in faults.particulars(fault).items()]
+    rows.append(["fails", f"in {each.place}, {faults.failing(fault)}" if fault.checks else f"in {each.place}"])
+    if fault.reproducer:
+        rows.append(["reproducer", str(folder / fault.reproducer)])
+    terminal.table(rows, indent=_MARGIN)
+    if in_full:
+        _print_quoted(fault.traceback.rstrip().splitlines(), _MARGIN)
+    if entries := faults.known_entries(each):
+        terminal.say(f"{_MARGIN}to accept it, add this to the stage:")
+        terminal.say("\n".join(f"{_MARGIN}  {line}" for line in entries.split("\n")))
+
+
+def _print_quoted(lines: Sequence[str], margin: str) -> None:
+    for line in lines:
+        terminal.say(f"{margin}| {line[:300]}")
 
 
 def _print_trouble(name: str, record: Record, folder: Path) -> None:
     terminal.say(f"\n{name}: {record.status}")
-    failed = {key: check for key, check in failures(record).items() if not check.known}
-    terminal.table([[key, one_line(failed[key].detail)] for key in _listed(list(failed))])
-    if len(failed) > _LISTED_FAILURES:
-        terminal.say("  … `jobrunner show` with the stage's name lists the rest")
-    if not failed:
-        for line in record.stderr.strip().splitlines()[-6:]:
-            terminal.say(f"  | {line[:300]}")
+    if facts.has_trouble_besides_faults(record):
+        if record.reason:
+            terminal.table([[record.reason]])
+        _print_quoted(record.stderr.strip().splitlines()[-_STDERR_LINES:], "  ")
     if record.logs:
         terminal.say(f"  logs:  {(folder / record.logs.get('stderr', '')).parent}")
     if record.rerun:
         terminal.say(f"  rerun: {record.rerun}")
 
 
-def print_stage(name: str, record: Record, folder: Path) -> None:
-    terminal.table([[name, record.status, _took(record), gist(record)]], indent="")
-    usage = []
-    if record.usage:
-        gpu = record.usage.peak_gpu_bytes
-        usage = [["CPU time", duration(record.usage.cpu_secs)], ["peak RSS", size(record.usage.peak_rss_bytes)]]
-        usage += [["peak GPU memory", size(gpu)]] if gpu is not None else []
-        usage += [["compile caches", record.compile_cache]] if record.compile_cache else []
-
-    def checks(judged: dict[str, Check]) -> list[list[str]]:
-        return [
-            [check_state(check), key, one_line(check.detail, 600) + (f" [known: {check.known}]" if check.known else "")]
-            for key, check in sorted(judged.items(), key=lambda item: (not item[1].ok, not item[1].known, item[0]))
-        ]
-
-    sections = {
-        "Checks": checks(record.checks),
-        "Failing tests": checks(record.tests.failures) if record.tests else [],
-        "Flaky tests": [[test] for test in record.tests.flaky] if record.tests else [],
-        "Metrics": [[key, quantity(metric.value, metric.unit, 6)] for key, metric in record.metrics.items()],
-        "Info": [[key, one_line(v if isinstance(v, str) else json.dumps(v), 200)] for key, v in record.info.items()],
-        "Notes": [[note] for note in record.notes],
-        "Last progress": [[figures(record.progress)]] if record.progress else [],
-        "Usage": usage,
-        "Earlier attempts": [[str(old.attempt), old.status, old.reason or ""] for old in record.history],
-        "Files": [[str(folder / file)] for file in (*record.logs.values(), *record.artifacts)],
-    }
-    for title, rows in sections.items():
-        if rows:
-            terminal.say(f"\n{title}")
-            terminal.table(rows)
+def _print_output(record: Record) -> None:
+    _section("Last progress", [[figures(record.progress)]] if record.progress else [])
     for title, text in (("Stacks", record.stacks), ("Stderr", record.stderr), ("Rerun", record.rerun)):
         if text:
             terminal.say(f"\n{title}\n{text.rstrip()}")
+
+
+def _print_coverage(name: str, record: Record, *, in_full: bool) -> None:
+    found = coverage.of(record)
+    if found is None:
+        return
+    rows = found.rows if in_full else found.rows[:_LISTED_ROWS]
+    gaps = found.gaps if in_full else found.gaps[:_LISTED_GAPS]
+    _section(f"Covered by {name}", [found.columns, *rows] if rows else [])
+    missed = [[subjects, "; ".join(phrases)] for subjects, phrases in gaps]
+    if found.unreached:
+        missed.insert(0, ["never reached", some(found.unreached, len(found.unreached) if in_full else 12)])
+    if not in_full:
+        missed = [[one_line(subjects, 40), one_line(phrases, 600)] for subjects, phrases in missed]
+    _section(f"Not covered by {name}", missed)
+    if len(rows) < len(found.rows) or len(gaps) < len(found.gaps):
+        terminal.say("  … `jobrunner show` with the stage's name lists the rest")

@@ -13,9 +13,12 @@ from ..base.text import inert
 _COLOURS = {
     **dict.fromkeys(("ok", "holds", "fixed", "better"), "32"),
     **dict.fromkeys(("failed", "crashed", "timeout", "fails", "regression"), "1;31"),
-    **dict.fromkeys(("interrupted", "blocked", "known", "running", "stale"), "33"),
+    **dict.fromkeys(("wrong result:", "crash:", "broken contract:"), "1;31"),
+    **dict.fromkeys(("interrupted", "blocked", "known", "running", "stale", "changed"), "33"),
     **dict.fromkeys(("skipped", "pending", "untested", "unjudged"), "2"),
 }
+_WIDEST_COLUMN = 70
+_NARROWEST_WRAP = 25
 
 
 def write(text: str, stream: TextIO | None = None) -> None:
@@ -43,16 +46,18 @@ def is_interactive() -> bool:
 def paint(word: str) -> str:
     """A status or verdict, with any padding, in its colour."""
     colour = _COLOURS.get(word.strip())
-    return f"\x1b[{colour}m{word}\x1b[0m" if colour and is_interactive() and not os.environ.get("NO_COLOR") else word
+    if not colour or not is_interactive() or os.environ.get("NO_COLOR"):
+        return word
+    return f"\x1b[{colour}m{word}\x1b[0m"
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> None:
     """Aligned columns. In a terminal the last one wraps under itself."""
     cells = [[" ".join(inert(cell).split()) for cell in row] for row in rows]
-    widths = [min(70, max(map(len, column))) for column in zip(*cells, strict=True)][:-1]
+    widths = [min(_WIDEST_COLUMN, max(map(len, column))) for column in zip(*cells, strict=True)][:-1]
     margin = len(indent) + sum(widths) + 2 * len(widths)
     room = shutil.get_terminal_size().columns - margin if is_interactive() else 0
     for *first, last in cells:
         start = "".join(f"{paint(cell.ljust(width))}  " for cell, width in zip(first, widths, strict=True))
-        lines = textwrap.wrap(last, room, break_on_hyphens=False) if room >= 25 else [last]
+        lines = textwrap.wrap(last, room, break_on_hyphens=False) if room >= _NARROWEST_WRAP else [last]
         write((indent + start + f"\n{' ' * margin}".join(lines)).rstrip() + "\n")

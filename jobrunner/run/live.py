@@ -25,16 +25,19 @@ class Live(Observer):
     def job_started(self, results: Results, folder: Path, names: Sequence[str]) -> None:
         self.positions = {name: f"[{index}/{len(names)}] {name}" for index, name in enumerate(names, 1)}
 
+    def _position(self, name: str) -> str:
+        """A stage that went stale during the run was not planned, and has no number."""
+        return self.positions.get(name, name)
+
     def stage_started(self, name: str, record: Record) -> None:
         self.began = self.last_line = time.monotonic()
         if not self.interactive:
-            terminal.say(
-                f"{self.positions[name]}: started{f' (attempt {record.attempt})' if record.attempt > 1 else ''}"
-            )
+            attempt = f" (attempt {record.attempt})" if record.attempt > 1 else ""
+            terminal.say(f"{self._position(name)}: started{attempt}")
 
     def stage_progressed(self, name: str, figures: dict[str, Any]) -> None:
         now = time.monotonic()
-        line = f"{self.positions[name]}: {text.duration(round(now - self.began))}  {text.figures(figures)}".rstrip()
+        line = f"{self._position(name)}: {text.duration(round(now - self.began))}  {text.figures(figures)}".rstrip()
         if self.interactive:
             line = text.one_line(f"{_SPINNER[int(now * 8) % 4]} {line}", shutil.get_terminal_size().columns - 1)
             terminal.write(_CLEAR_LINE + line)
@@ -45,7 +48,7 @@ class Live(Observer):
     def stage_ended(self, name: str, record: Record) -> None:
         took = "" if record.secs is None else f" in {text.duration(record.secs)}"
         start = _CLEAR_LINE if self.interactive else ""
-        terminal.write(f"{start}{self.positions[name]}: {terminal.paint(record.status)}{took}\n")
+        terminal.write(f"{start}{self._position(name)}: {terminal.paint(record.status)}{took}\n")
 
     def job_ended(self, results: Results, folder: Path) -> None:
         terminal.say()

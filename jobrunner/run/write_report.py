@@ -1,4 +1,4 @@
-"""The report.html that a run leaves beside its results."""
+"""The reports that a run leaves: report.html beside its results, and its summary on a GitHub Actions page."""
 
 import sys
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from pathlib import Path
 from ..base.text import one_line
 from ..records.results import Results
 from ..records.store import write_atomically
-from ..report import terminal
+from ..report import document, markdown, terminal
 from .runner import Observer
 
 FILE_NAME = "report.html"
@@ -23,7 +23,8 @@ class LeaveReport(Observer):
         try:
             from ..report.html import run
 
-            write_atomically(folder / FILE_NAME, run.render(results).encode())
+            write_atomically(folder / FILE_NAME, run.render(results, folder).encode())
             terminal.say(f"Report:  {terminal.short(folder / FILE_NAME)}")
         except Exception as error:  # the results are saved, and no fault here may change the job's outcome
             terminal.say(one_line(f"{FILE_NAME} was not written: {type(error).__name__}: {error}"), sys.stderr)
+        document.add_to_step_summary(lambda: markdown.of_run(results))

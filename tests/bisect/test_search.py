@@ -1,7 +1,7 @@
 import math
 
 import pytest
-from fixtures.records import record, results
+from fixtures.records import record, results, sketched
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -78,3 +78,33 @@ def test_a_metric_is_judged_against_the_good_run():
         record(metrics={"m": Metric(value=v, better="lower", tolerance="10%")}) for v in (1, 1.05, 2, 3)
     )
     assert [verdict(good, bad, other) for other in (near, far)] == ["good", "bad"]
+
+
+@pytest.mark.parametrize(
+    "other, expected",
+    [
+        (record(sketches=sketched(1)), "good"),
+        (record(sketches=sketched(1 + 1e-7)), "good"),
+        (record(sketches=sketched(1.05)), "bad"),
+        (record(sketches=sketched(1.05, subject="sgd")), "skip"),
+        (record("crashed"), "skip"),
+        (record("blocked"), "skip"),
+    ],
+)
+@pytest.mark.parametrize("pattern", [None, "adam*"])
+def test_changed_numbers_are_followed(other, expected, pattern):
+    assert verdict(record(sketches=sketched(1)), record(sketches=sketched(1.61)), other, pattern) == expected
+
+
+def test_a_regression_is_followed_before_changed_numbers_unless_asked_otherwise():
+    good, bad = results(a=record(sketches=sketched(1))), results(a=record("failed", sketches=sketched(2)))
+    for prefer_numbers, kind in ((False, "stage"), (True, "numbers")):
+        (symptom,) = symptoms.find(good, bad, ["a"], None, prefer_numbers=prefer_numbers)
+        assert symptom.kind == kind
+
+
+@pytest.mark.parametrize("name", ["a.py::test_x", "b.py::TestB::test_x"])
+@pytest.mark.parametrize("outcome, expected", [("passed", "good"), ("failed", "bad")])
+def test_a_test_is_followed_through_a_rename(name, outcome, expected):
+    good, bad = record(tests={"a.py::test_x": "passed"}), record(tests={"b.py::TestB::test_x": "failed"})
+    assert verdict(good, bad, record(tests={name: outcome}), "*test_x") == expected

@@ -43,14 +43,6 @@ def test_the_worked_example_opens_whole():
     assert len(stages["pytest"].tests.outcomes()) == 6078
 
 
-def test_the_closing_table_names_every_kind_of_failure(ws):
-    assert ws.cli("show", str(EXAMPLE)) == 0
-    listed = ws.output.partition("equivalence: failed")[2]
-    for kind in ("frozen_state/", "resume/", "resume_before_first_step/", "huge_split"):
-        assert f"  {kind}" in listed
-    assert "gradient_scale" not in listed
-
-
 def test_the_older_scripts_file_is_converted():
     older = reading.read(OLDER_SCRIPT)
     assert (older.status, older.sha[:7], older.finished - older.started) == ("failed", "0123456", 30)

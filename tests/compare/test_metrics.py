@@ -119,6 +119,28 @@ def test_scattered_neighbours_discredit_a_steady_timing(steady_neighbours, effec
     assert effects(timed([1, 1, 1, 1, 1]), new)["m"] == effect
 
 
+@pytest.mark.parametrize(
+    "slower, effects_of_both",
+    [
+        ([43, 91, 125, 143, 154, 215, 266], ["not compared", "not compared"]),
+        ([40, 40.1, 40.2, 40.3, 40.4, 40.5, 40.6], ["regression", "changed"]),
+        ([21.5] * 7, [None, None]),
+    ],
+)
+def test_a_rate_gets_the_trust_of_its_inverse(slower, effects_of_both):
+    def run(samples):
+        step = timed(samples, unit="ms").metrics["m"]
+        rate = Metric(value=2048e3 / step.value, unit="tokens/s", timing=True)
+        return record(metrics={"flash.step_ms": step, "flash.tokens_per_s": rate})
+
+    found = effects(run([20] * 7), run(slower))
+    assert [found.get("flash.step_ms"), found.get("flash.tokens_per_s")] == effects_of_both
+
+
+def test_a_timing_without_a_direction_needs_samples_too():
+    assert effects(*pair(100, 50, unit="tokens/s")) == {"m": "not compared"}
+
+
 def test_a_slowdown_from_another_torch_counts():
     assert compared(timed([1, 1, 1, 1, 1]), timed([9, 9, 9, 9, 9], MACHINE | {"torch": "3.0"})).regressed
 

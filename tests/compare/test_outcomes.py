@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobrunner.records.results import Check
-from jobrunner.report import changes
+from jobrunner.report import changes, verdicts
 
 MANY = {f"forward/{index}": "ok" for index in range(300)}
 
@@ -115,6 +115,28 @@ def test_new_known_tests_beyond_those_listed_are_known_too():
     assert not compared(record(tests={"old": "passed"}), new).regressed
 
 
+@pytest.mark.parametrize("known", [None, "slightly lossy"])
+def test_a_failure_that_changes_kind_is_a_regression(known):
+    def run(**failure):
+        stage = record(tests={"t.py::test_resume": "failed"})
+        stage.tests.failures = {"t.py::test_resume": Check(ok=False, known=known, **failure)}
+        return stage
+
+    missed, crashed = run(kind="wrong", detail="assert 1.001 == 1"), run(kind="crashed", detail="died on SIGSEGV")
+    (change,) = compared(missed, crashed).changes
+    assert change.effect == "regression" and change.after.endswith("(crashed)") and "SIGSEGV" in change.detail
+    assert not compared(crashed, crashed).changes
+    # Before kinds were stored, only the message told.
+    assert compared(run(detail="assert 1.001 == 1"), crashed).regressed
+    assert not compared(run(detail="its process ended: died on SIGSEGV"), crashed).changes
+
+
+def test_an_unlisted_test_that_starts_to_crash_is_a_regression():
+    base, new = (record("failed", tests={"t.py::test_a": "failed"}) for _ in range(2))
+    new.tests.kinds = {"t.py::test_a": "hung"}
+    assert effects(base, new) == {"t.py::test_a": "regression"}
+
+
 def test_claims_regress_and_are_fixed():
     assert effects(audit(broken=False), audit())["Resuming is exact"] == "regression"
     assert effects(audit(), audit(broken=False))["Resuming is exact"] == "fixed"
@@ -137,15 +159,17 @@ def test_conditions_are_listed_once_with_both_values():
         ("data sha256", "aa", "bb", ("b",)),
         ("record", "current", "stale", ("b",)),
     }
-    assert changes.verdict(comparison) == "no regression, 1 stale record, 5 differences besides the upstream"
+    assert verdicts.verdict(comparison) == "no regression; 1 stale record"
+    is_comparable, sentence = verdicts.comparability([comparison])
+    assert not is_comparable and "differ in gpu, " in sentence and "Timings from different hardware" in sentence
 
 
 def test_a_clean_verdict_admits_what_still_fails():
-    assert changes.verdict(compared(record("failed"), record("failed"))) == "no regression, 1 stage still failing"
+    assert verdicts.verdict(compared(record("failed"), record("failed"))) == "no regression; 1 stage still failing"
 
 
 def test_hundreds_of_alike_changes_fold_without_hiding_a_lone_one():
-    new = record(checks=dict.fromkeys([*MANY, "resume/adamw"], "known"))
+    new = record(checks=dict.fromkeys([*MANY, "resume/adamw"], "unjudged"))
     (section,) = changes.sections(compared(record(checks=MANY | {"resume/adamw": "ok"}), new), most=40, alike=4)
     assert [row[1] for row in section.rows[4:]] == ["… 296 more checks in forward", "check resume/adamw"]
 
@@ -154,9 +178,9 @@ def test_a_reorganised_suite_does_not_bury_a_failure():
     base = results(suite=record(tests={f"old{n}.py::t": "passed" for n in range(90)}), b=record(checks={"x": "ok"}))
     new = results(suite=record(tests={f"new{n}.py::t": "passed" for n in range(90)}), b=record(checks={"x": "known"}))
     failing, gone, added = changes.sections(compared(base, new), most=40, alike=4)
-    assert [row[1] for row in failing.rows] == ["check x"]
+    assert [row[-1] for row in failing.rows] == ["1 check: x"]
     assert (gone.rows[-1][1], added.rows[-1][1]) == ("… 80 more", "… 88 more")
-    assert changes.verdict(compared(base, new)) == "91 regressions (90 by being gone)"
+    assert verdicts.verdict(compared(base, new)) == "1 new fault, 0 fixed, 0 still there; 90 passing tests gone"
 
 
 names = st.sampled_from("uvwxyz")

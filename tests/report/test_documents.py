@@ -1,18 +1,19 @@
 """Markdown, JUnit and JSON."""
 
 import json
+from pathlib import Path
 from xml.etree.ElementTree import fromstring
 
 import pytest
-from fixtures.records import HOSTILE, OLDER_SCRIPT, VERSION_1, audit, compared, hostile, record, results
+from fixtures.records import HOSTILE, OLDER_SCRIPT, VERSION_1, WITHOUT_FAULTS, audit, hostile, record, results, series
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from jobrunner.base.text import inert, one_line
 from jobrunner.cli.dispatch import main
+from jobrunner.report import blocks, facts, issue, junit, markdown, summary
 from jobrunner.report import compared as table
-from jobrunner.report import junit, markdown
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -24,9 +25,72 @@ def test_every_format_says_why_a_stage_failed(capfd, path, cause, form):
     assert cause in capfd.readouterr().out
 
 
+@pytest.mark.parametrize("command", ["show", "html", "markdown", "junit", "issue"])
+def test_results_without_faults_still_lead_with_their_failures(capfd, command):
+    arguments = ["show"] if command == "show" else ["report", "--format", command]
+    assert main([*arguments, str(WITHOUT_FAULTS)]) == 0
+    said = capfd.readouterr().out.replace("\\", "")
+    places = [said.index(text) for text in ("weights differ", "KeyError: 0", "illegal memory", "a frozen parameter")]
+    assert places == sorted(places)
+
+
+def test_every_format_leads_with_the_faults_worst_first(capfd):
+    summary.print_job(audit(), Path())
+    for document in (capfd.readouterr().out, markdown.of_run(audit()), junit.of_run(audit())):
+        places = [document.index(text) for text in ("after a resume", "loading a state", "huge gradients", "mem_smoke")]
+        assert places == sorted(places)
+        for text in ("bf16 weights", "one parameter of 33", "resume.py", "where: {dtype: bf16}"):
+            assert text in document
+
+
+def test_a_stage_in_full_puts_failures_before_passes(capfd):
+    summary.print_stage(audit(), "equivalence", Path())
+    said = capfd.readouterr().out
+    order = (
+        "after a resume",
+        "KeyError: 0",
+        "Failing checks",
+        "state is lossy",
+        "Known failures",
+        "forward/layer_norm",
+    )
+    places = [said.index(text, said.index("\n")) for text in order]
+    assert places == sorted(places)
+
+
+def test_coverage_is_shown_with_each_gap_once(capfd):
+    summary.print_job(audit(), Path())
+    for document in (capfd.readouterr().out, markdown.of_run(audit())):
+        assert "Recorded calls" in document and "could not be replayed" in document and "gadget.ops.GeGLU" in document
+        assert document.count("the GPU") == 1 and "layer_norm, adamw" in document
+
+
+def test_a_report_goes_to_a_file_but_never_over_the_results(tmp_path, capfd):
+    path = tmp_path / "results.json"
+    path.write_bytes(VERSION_1.read_bytes())
+    assert main(["report", str(tmp_path), "-o", str(tmp_path / "out.xml")]) == 0
+    assert fromstring((tmp_path / "out.xml").read_bytes()).tag == "testsuites" and not capfd.readouterr().out
+    assert main(["report", str(tmp_path), "-o", str(path)]) == 2
+    assert path.read_bytes() == VERSION_1.read_bytes()
+
+
 def test_json_is_the_results_file(capfd):
     main(["report", str(VERSION_1), "--format", "json"])
-    assert json.loads(capfd.readouterr().out)["stages"] == json.loads(VERSION_1.read_text())["stages"]
+    assert holds_all_of(json.loads(capfd.readouterr().out), json.loads(VERSION_1.read_text()))
+
+
+def holds_all_of(written, stored):
+    """Fields that were added since the file was stored are written with their defaults."""
+    if isinstance(stored, dict):
+        return all(key in written and holds_all_of(written[key], value) for key, value in stored.items())
+    return written == stored
+
+
+def test_a_broken_bound_beside_a_fault_is_part_of_the_decision():
+    made = audit()
+    assert facts.decision(made) == "2 faults in equivalence"
+    made.stages["equivalence"].reason += "; error is 4.5e-06, above its max of 1e-06"
+    assert facts.decision(made) == "2 faults in equivalence; equivalence failed"
 
 
 def test_a_document_that_cannot_be_written_is_an_error(ws):
@@ -36,24 +100,30 @@ def test_a_document_that_cannot_be_written_is_an_error(ws):
 
 @given(st.text(" \n\\`*_[]()<>|~&;$#!@:/.w1a-") | st.text())
 def test_any_text_stays_one_cell_of_plain_text(text):
-    tokens = PARSER.parse(f"| a | b |\n|---|---|\n| x{markdown.escaped(text)}x | end |")
+    tokens = PARSER.parse(f"| a | b |\n|---|---|\n| x{blocks.escaped(text)}x | end |")
     cell, last = [token for token in tokens if token.type == "inline"][2:]
     assert {child.type for child in cell.children} <= {"text", "code_inline"}
     assert ("".join(child.content for child in cell.children), last.content) == (f"x{one_line(text, 600)}x", "end")
 
 
 def test_users_text_makes_no_markup_and_mentions_nobody():
-    for document in (markdown.of_run(hostile()), markdown.of_comparisons([compared(record(), hostile())])):
+    for document in (
+        markdown.of_run(hostile()),
+        markdown.of_series(series(record(), hostile(), record())),
+        issue.of_run(hostile(), None),
+    ):
         tokens = PARSER.parse(document)
         inline = [child for token in tokens for child in token.children or []]
         assert {child.type for child in inline} == {"text", "code_inline"}
         assert not any("@someone" in child.content for child in inline if child.type == "text")
         assert not any("script" in token.content for token in tokens if token.type == "html_block")
-        assert not any(token.tag == "h1" for token in tokens)
+        assert not any(token.tag == "h1" for token in tokens[3:])
 
 
 def test_users_text_cannot_drive_the_terminal(capfd):
-    table.print_table([compared(record(), hostile())])
+    table.print_table(series(record(), hostile()))
+    summary.print_job(hostile(), Path())
+    summary.print_stage(hostile(), "a", Path())
     said = capfd.readouterr().out
     assert "<script>" in said and not set(said) & set("\x1b\x00\u202e")
 
@@ -79,17 +149,13 @@ def test_junit_has_a_case_for_each_stage_check_and_test():
         )
     )
     assert outcomes(document) == {
+        **{"a: failed failed: off by 0.5": "failure", "a: known failed: off by 0.5": "skipped"},
         **dict.fromkeys(["ok", "t1"]),
         **dict.fromkeys(["stage a", "failed"], "failure"),
         **dict.fromkeys(["stage b", "t2", "stage c", "stage d"], "error"),
         **dict.fromkeys(["known", "unjudged", "t3", "stage e", "stage f"], "skipped"),
     }
-    assert [fromstring(document).get(total) for total in ("tests", "failures", "errors", "skipped")] == [
-        "13",
-        "2",
-        "4",
-        "5",
-    ]
+    assert [suite.get("name") for suite in fromstring(document)] == ["faults", *"abcdef"]
 
 
 def test_junit_keeps_users_text_and_stays_well_formed():
@@ -98,5 +164,5 @@ def test_junit_keeps_users_text_and_stays_well_formed():
 
 def test_only_regressions_fail_a_comparisons_junit():
     good, bad = audit(broken=False), audit()
-    assert outcomes(junit.of_comparisons([compared(good, bad)]))["check resume/adamw-24"] == "failure"
-    assert set(outcomes(junit.of_comparisons([compared(bad, good)])).values()) == {None}
+    assert outcomes(junit.of_series(series(good, bad)))["check resume/adamw-24"] == "failure"
+    assert set(outcomes(junit.of_series(series(bad, good))).values()) == {None, "skipped"}

@@ -13,9 +13,10 @@ from support.workspace import shell
 
 def test_a_run_without_charts_leaves_a_report_and_never_imports_matplotlib(ws):
     ws.job(shell("a", "echo the-cause >&2; false"))
-    ws.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    ws.env |= {"PYTHONPROFILEIMPORTTIME": "1", "GITHUB_STEP_SUMMARY": "step.md"}
     assert ws.run() == 1
     assert "the-cause" in (ws.folder / "out/report.html").read_text()
+    assert "## demo: failed, a failed" in (ws.folder / "step.md").read_text()
     assert "jobrunner.report.html" in ws.output and "matplotlib" not in ws.output
 
 
@@ -52,7 +53,7 @@ def test_odd_lines_are_drawn(points, log):
 def test_a_close_up_is_added_only_when_a_line_dwarfs_the_others():
     chart = audit().stages["gpt_smoke"].charts["Training loss"]
     low, high = figures.close_up(chart)
-    assert low < 7.28 and 10.8 < high < 12
+    assert low < 7.3 and 11.1 < high < 12
     del chart.lines["linear"]
     assert figures.close_up(chart) is None
 

@@ -1,3 +1,5 @@
+"""`jobrunner bisect`: the first commit or release with a regression, or with changed numbers."""
+
 import argparse
 from collections.abc import Sequence
 
@@ -7,11 +9,11 @@ from ...bisect import history, search, symptoms
 from ...job import fingerprint
 from ...records import reading
 from ...records.results import Results
-from ...report import summary, terminal
+from ...report import facts, terminal
 from ...run.runner import redactor_for
+from ...run.target import Target, run_target
 from ...sources.upstream import Upstream
 from . import options
-from .run import run_target
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,9 +21,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--good", metavar="PIN", required=True, help="a commit or release without the fault")
     parser.add_argument("--bad", metavar="PIN", required=True, help="one with it")
     parser.add_argument("--only", metavar="A,B", action="append", default=[], help="run and judge only these stages")
-    parser.add_argument("--check", metavar="NAME", help="judge only this check, test or metric; * matches anything")
+    parser.add_argument(
+        "--check", metavar="NAME", help="judge only this check, test, metric or subject's numbers; * matches anything"
+    )
+    parser.add_argument(
+        "--fail-on",
+        choices=["regression", "change"],
+        default="regression",
+        help="`change` follows changed numbers even if something regressed too (default: regression)",
+    )
     parser.add_argument("--out", metavar="DIR", help="each run gets DIR/<pin> (default: $OUT_DIR, else runs/<job>)")
-    parser.set_defaults(skip=[], resume=True, fail_on="any")
+    parser.set_defaults(skip=[], resume=True)
 
 
 class _Stopped(UserError):
@@ -36,7 +46,7 @@ class _Runs:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.made, self.reused = args, 0, 0
 
-    def target(self, pin: str) -> options.Target:
+    def target(self, pin: str) -> Target:
         return options.target(self.args, pin, one_of_many=True)
 
     def results(self, pin: str) -> Results:
@@ -47,13 +57,13 @@ class _Runs:
                 self.reused += 1
                 return earlier
         self.made += 1
-        outcome = run_target(target, self.args)
+        outcome = run_target(target, options.selection(self.args))
         terminal.say()
         if outcome.exit_code > 128:
             raise _Stopped(outcome.exit_code)
         return outcome.results
 
-    def _answers(self, earlier: Results, target: options.Target) -> bool:
+    def _answers(self, earlier: Results, target: Target) -> bool:
         """A blocked stage has no fingerprint, so a revision that did not install is tried again."""
         current = fingerprint.fingerprints(target.audit, None)
         return all(
@@ -85,14 +95,16 @@ def main(args: argparse.Namespace) -> int:
         raise UserError(redactor.text(str(error))) from None
     terminal.say(f"bisect: {count(len(line.parents), line.noun)} to search; first the two ends")
     base, worst = runs.results(good.pin), runs.results(bad.pin)
-    wrong = symptoms.find(base, worst, stages, args.check)
+    wrong = symptoms.find(base, worst, stages, args.check, prefer_numbers=args.fail_on == "change")
     if not wrong:
         what = f"nothing named '{args.check}'" if args.check else f"nothing in {', '.join(stages)}"
         raise UserError(
-            f"{what} regressed from --good ({summary.tally(base)}) to --bad ({summary.tally(worst)}); see "
+            f"{what} regressed or changed its numbers from --good ({facts.tally(base)}) "
+            f"to --bad ({facts.tally(worst)}); see "
             f"`jobrunner compare {runs.target(good.pin).folder} {runs.target(bad.pin).folder}`"
         )
     seen = {bad.pin: symptoms.judge(base, worst, wrong)}
+    terminal.say(f"bisect: looking for what {bad.pin} shows: {seen[bad.pin][1]}")
 
     def judge(pin: str, left: int) -> search.Verdict:
         terminal.say(f"bisect: {count(left, line.noun)} left; trying {pin}")

@@ -1,28 +1,30 @@
+"""`jobrunner compare`: what changed between runs, and whether it matters."""
+
 import argparse
+import io
 import sys
-from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 
-from ...base.errors import UserError
-from ...compare import Comparison, Run, compare, rules
-from ...compare.stages import ran
+from ...compare import Series
 from ...records import reading
-from ...records.results import Results
-from ...report import compared, document, junit, markdown, terminal
+from ...report import compared, document, junit, markdown, revisions, terminal, verdicts
 from ...report.html import comparison as page
 
-_DOCUMENTS = {
-    "markdown": markdown.of_comparisons,
-    "json": compared.as_json,
-    "html": page.render,
-    "junit": junit.of_comparisons,
-}
+_FORMATS = ("table", "markdown", "json", "html", "junit")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("base", metavar="BASE", type=Path, help="a results.json or its folder")
-    parser.add_argument("new", metavar="NEW", type=Path, nargs="+", help="each is compared with BASE")
-    parser.add_argument("--format", choices=["table", *_DOCUMENTS], default="table", help="default: table")
+    parser.add_argument("new", metavar="NEW", type=Path, nargs="+", help="each is held against BASE and the one before")
+    parser.add_argument("--format", choices=_FORMATS, help="default: by the ending of FILE, else table")
+    parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="write here, and print only the verdict")
+    parser.add_argument(
+        "--fail-on",
+        choices=["regression", "change"],
+        default="regression",
+        help="`change` also exits 1 when the same case gave different numbers (default: regression)",
+    )
     parser.add_argument(
         "--set",
         metavar="KEY=VALUE",
@@ -33,39 +35,39 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    comparisons = _comparisons([args.base, *args.new], args.set)
-    if args.format == "table":
-        compared.print_table(comparisons)
+    paths, fail_on_change = [args.base, *args.new], args.fail_on == "change"
+    series = revisions.read_series(paths, args.set)
+    document.refuse_to_overwrite(args.output, map(reading.results_path, paths))
+    writers = {
+        "table": _table,
+        "markdown": markdown.of_series,
+        "json": compared.as_json,
+        "html": page.render,
+        "junit": lambda series: junit.of_series(series, fail_on_change=fail_on_change),
+    }
+    chosen = document.chosen_format(args.format, args.output, _FORMATS, "table")
+    if chosen == "table" and not args.output:
+        compared.print_table(series)
     else:
-        document.emit(_DOCUMENTS[args.format](comparisons))
-    return int(any(comparison.regressed for comparison in comparisons))
+        document.emit(writers[chosen](series), args.output)
+    if args.output:
+        compared.print_verdicts(series)
+    document.add_to_step_summary(lambda: markdown.of_series(series))
+    if fail_on_change:
+        _warn_of_unseen_numbers(series)
+    return int(series.regressed or (fail_on_change and series.drifted))
 
 
-def print_comparison(folders: Sequence[Path]) -> int:
-    """Each later run against the first. Returns the exit code that `compare` would have, and raises no UserError."""
-    try:
-        return main(argparse.Namespace(base=folders[0], new=folders[1:], set=[], format="table"))
-    except UserError as error:
-        terminal.say(str(error), sys.stderr)
-        return error.exit_code
+def _table(series: Series) -> str:
+    with redirect_stdout(io.StringIO()) as text:
+        compared.print_table(series)
+    return text.getvalue()
 
 
-def _comparisons(paths: Sequence[Path], assignments: Sequence[str]) -> list[Comparison]:
-    every = [reading.read_whole(path) for path in paths]
-    for assignment in assignments:
-        rules.apply(assignment, every)
-    base, *later = map(Run, _labels(every, paths), every)
-    comparisons = [compare(base, new) for new in later]
-    for path, comparison in zip(paths[1:], comparisons, strict=True):
-        stages = comparison.new.results.stages
-        shared = any(ran(record) and ran(stages.get(name)) for name, record in base.results.stages.items())
-        if not shared and not comparison.having("regression", "fixed"):
-            raise UserError(f"{paths[0]} and {path} have no stage that ran in both, so there is nothing to compare")
-    return comparisons
-
-
-def _labels(every: Sequence[Results], paths: Sequence[Path]) -> list[str]:
-    """Commits or versions if they tell the runs apart, else the paths as they were given."""
-    pins = [(each.sha or "")[:10] or (each.upstream.version if each.upstream else None) for each in every]
-    distinct = [pin for pin in dict.fromkeys(pins) if pin]
-    return distinct if len(distinct) == len(paths) else list(map(str, paths))
+def _warn_of_unseen_numbers(series: Series) -> None:
+    for comparison in series.comparisons:
+        if all(drift.state == "not comparable" for drift in comparison.drifts):
+            why = comparison.drifts[0].detail if comparison.drifts else "no stage with sketches ran in both"
+            terminal.say(
+                f"--fail-on change: no numbers were compared in {verdicts.pair(comparison)}: {why}", sys.stderr
+            )

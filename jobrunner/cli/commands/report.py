@@ -1,26 +1,46 @@
+"""`jobrunner report`: one run as a document."""
+
 import argparse
 from pathlib import Path
 
+from ...base.errors import UserError
 from ...records import reading
-from ...records.results import Results
-from ...report import document, junit, markdown
-from ...report.html import run
+from ...report import document, issue, junit, markdown
+from ...report.html import run as page
 
-
-def _as_json(results: Results) -> str:
-    return results.model_dump_json(indent=1) + "\n"
-
-
-_DOCUMENTS = {"html": run.render, "markdown": markdown.of_run, "junit": junit.of_run, "json": _as_json}
+_FORMATS = ("html", "markdown", "junit", "issue", "json")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("results", metavar="RESULTS", type=Path, help="a results.json or its folder")
     parser.add_argument(
-        "--format", choices=list(_DOCUMENTS), default="markdown", help="what to write to stdout (default: markdown)"
+        "--format",
+        choices=_FORMATS,
+        help="`issue` is Markdown for the upstream's tracker (default: by the ending of FILE, else markdown)",
+    )
+    parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="write here instead of to stdout")
+    parser.add_argument(
+        "--fault",
+        metavar="N",
+        type=int,
+        action="append",
+        default=[],
+        help="with --format issue, only the fault that `show` gives this number; may be repeated",
     )
 
 
 def main(args: argparse.Namespace) -> int:
-    document.emit(_DOCUMENTS[args.format](reading.read_whole(args.results)))
+    chosen = document.chosen_format(args.format, args.output, _FORMATS, "markdown")
+    if args.fault and chosen != "issue":
+        raise UserError("--fault goes with --format issue")
+    results, path = reading.read_whole(args.results), reading.results_path(args.results)
+    document.refuse_to_overwrite(args.output, [path])
+    writers = {
+        "html": lambda: page.render(results, path.parent),
+        "markdown": lambda: markdown.of_run(results),
+        "junit": lambda: junit.of_run(results),
+        "issue": lambda: issue.of_run(results, path.parent, args.fault),
+        "json": lambda: results.model_dump_json(indent=1) + "\n",
+    }
+    document.emit(writers[chosen](), args.output)
     return 0

@@ -1,3 +1,5 @@
+"""`jobrunner show`: a run's summary, or one stage in full."""
+
 import argparse
 from pathlib import Path
 
@@ -8,16 +10,18 @@ from ...report import summary
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("results", metavar="RESULTS", type=Path, help="a results.json or its folder")
-    parser.add_argument("stage", metavar="STAGE", nargs="?", help="show this stage's checks, metrics and stderr")
+    parser.add_argument(
+        "stage", metavar="STAGE", nargs="?", help="show this stage's faults, checks, metrics and stderr"
+    )
 
 
 def main(args: argparse.Namespace) -> int:
     results, path = reading.read(args.results), reading.results_path(args.results)
-    records = results.stages | results.removed_stages
+    names = [*results.stages, *results.removed_stages]
     if args.stage is None:
         summary.print_job(results, path)
-    elif args.stage in records:
-        summary.print_stage(args.stage, records[args.stage], path.parent)
+    elif args.stage in names:
+        summary.print_stage(results, args.stage, path.parent)
     else:
-        raise UserError(f"{path} has no stage '{args.stage}'; {suggest(args.stage, records)}")
+        raise UserError(f"{path} has no stage '{args.stage}'; {suggest(args.stage, names)}")
     return 0

@@ -5,14 +5,17 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
 from ...base.markup import Node, tag
+from ...base.text import count
 
 _TONES = {
-    **dict.fromkeys(("ok", "holds", "fixed", "better", "passed", "no regression"), "good"),
+    **dict.fromkeys(("ok", "holds", "fixed", "better", "passed"), "good"),
     **dict.fromkeys(("failed", "crashed", "timeout", "fails", "regression", "error"), "bad"),
-    **dict.fromkeys(("interrupted", "blocked", "known", "running", "stale", "flaky"), "warn"),
+    **dict.fromkeys(("interrupted", "blocked", "known", "running", "stale", "flaky", "changed"), "warn"),
 }
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#333333")
+_LONG_VALUE = 44
+_OUTPUT_LINES = 14
 
 
 def tone(word: str) -> str:
@@ -24,17 +27,35 @@ def badge(word: str, text: str | None = None) -> Element:
 
 
 def banner(word: str, *text: Node, is_qualified: bool = False) -> Element:
-    return tag(
-        f"div.verdict.{'warn' if word == 'ok' and is_qualified else tone(word)}", tag("strong", word), tag("span", text)
-    )
+    """An `ok` that `is_qualified` leaves something out, and is not green."""
+    colour = "warn" if word == "ok" and is_qualified else tone(word)
+    return tag(f"div.verdict.{colour}", tag("strong", word), tag("div", text))
 
 
-def section(title: str, children: Sequence[Node]) -> Element | None:
-    return tag("section", tag("h2", title), children) if any(child is not None for child in children) else None
+def link(target: str, *text: Node) -> Element:
+    """To a place on the same page."""
+    return tag("a", text, href=f"#{target}")
 
 
-def fold(title: Node, *children: Node, is_open: bool = False) -> Element:
-    return tag("details", tag("summary", title), tag("div.folded", children), open="" if is_open else None)
+def section(title: str, children: Sequence[Node], anchor: str | None = None) -> Element | None:
+    if all(child is None for child in children):
+        return None
+    return tag("section", tag("h2", title), children, id=anchor)
+
+
+def fold(title: Node, *children: Node, is_open: bool = False, anchor: str | None = None) -> Element:
+    opened = "" if is_open else None
+    return tag("details", tag("summary", title), tag("div.folded", children), open=opened, id=anchor)
+
+
+def output(text: str) -> Element:
+    """Its end, where the cause is, with the rest folded above it."""
+    lines = text.rstrip().split("\n")
+    if len(lines) <= 2 * _OUTPUT_LINES:
+        return tag("div.output", tag("pre", "\n".join(lines)))
+    earlier, last = lines[:-_OUTPUT_LINES], lines[-_OUTPUT_LINES:]
+    folded = fold(count(len(earlier), "earlier line"), tag("pre", "\n".join(earlier)))
+    return tag("div.output", folded, tag("pre", "\n".join(last)))
 
 
 def table(kind: str, columns: Sequence[str], rows: Iterable[Sequence[Node]]) -> Element:
@@ -47,10 +68,11 @@ def table(kind: str, columns: Sequence[str], rows: Iterable[Sequence[Node]]) -> 
 
 
 def pairs(values: Mapping[str, str], kind: str = "pairs") -> Element:
-    return tag(
-        f"dl.{kind}",
-        (tag("div.long" if len(v) > 44 else "div", tag("dt", name), tag("dd", v)) for name, v in values.items()),
-    )
+    items = [
+        tag("div.long" if len(value) > _LONG_VALUE else "div", tag("dt", name), tag("dd", value))
+        for name, value in values.items()
+    ]
+    return tag(f"dl.{kind}", items)
 
 
 def page(title: str, *children: Node) -> str:

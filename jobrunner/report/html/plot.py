@@ -19,6 +19,7 @@ from ...records.results import Chart
 _MARKED_POINTS = 20
 _MOST_MARKS = 40
 _MOST_ROWS = 5
+_FEW_DECADES = 30  # a log axis that spans less has too few powers of ten to read values by
 _ROW = 0.045  # of the axes' height
 _STYLE = {
     "svg.fonttype": "none",
@@ -40,17 +41,18 @@ class Line(NamedTuple):
     points: Sequence[tuple[float, float]]
     colour: str
     dashes: tuple[float, ...]
+    is_limit: bool = False
 
 
 def unplottable(line: Line, chart: Chart) -> tuple[list[float], list[float]]:
     """The x of each point that is not finite, and of each that a log axis has no place for."""
-    lost = [x for x, y in line.points if not (math.isfinite(x) and math.isfinite(y))]
-    low = [
-        x
-        for x, y in line.points
-        if math.isfinite(x) and math.isfinite(y) and not (_fits(x, "x", chart) and _fits(y, "y", chart))
-    ]
-    return lost, low
+    not_finite, not_positive = [], []
+    for x, y in line.points:
+        if not (math.isfinite(x) and math.isfinite(y)):
+            not_finite.append(x)
+        elif not (_fits(x, "x", chart) and _fits(y, "y", chart)):
+            not_positive.append(x)
+    return not_finite, not_positive
 
 
 def _fits(value: float, axis: str, chart: Chart) -> bool:
@@ -72,19 +74,28 @@ def draw(chart: Chart, lines: Sequence[Line], ticks: Sequence[str], limits: tupl
         _mark_unplottable(axes, chart, lines)
         for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
             low, high = axes.get_xlim() if name == "x" else axes.get_ylim()
-            if name in chart.log and high < 30 * low:  # too few powers of ten to read values by
+            if name in chart.log and high < _FEW_DECADES * low:
                 axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         if limits:
             axes.set_ylim(limits)
         if ticks:
             shown = range(0, len(ticks), math.ceil(len(ticks) / 12))
             axes.set_xticks(shown, [one_line(ticks[index], 18) for index in shown], rotation=25, ha="right")
-        axes.set(xlabel=one_line(chart.x_label, 70), ylabel=one_line(chart.y_label, 45))
+        axes.set_xlabel(_label(chart.x_label, 70, is_log="x" in chart.log))
+        axes.set_ylabel(_label(chart.y_label, 45, is_log="y" in chart.log))
         svg = io.BytesIO()
         figure.savefig(
             svg, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
         )
     return _inline(fromstring(svg.getvalue()))
+
+
+def _label(text: str, most: int, *, is_log: bool) -> str:
+    label = one_line(text, most)
+    if not is_log:
+        return label
+    separator = "\n" if len(label) > most / 2 else " "
+    return f"{label}{separator}(log scale)".strip()
 
 
 def _plot(axes: Axes, chart: Chart, line: Line) -> None:
@@ -95,7 +106,8 @@ def _plot(axes: Axes, chart: Chart, line: Line) -> None:
         color=line.colour,
         linestyle=(0, line.dashes) if line.dashes else "-",
         linewidth=1.4,
-        marker="o" if len(placed) <= _MARKED_POINTS else "",
+        marker="o" if len(placed) <= _MARKED_POINTS and not line.is_limit else "",
+        gid="tolerance" if line.is_limit else None,
         markersize=3.2,
     )
 
@@ -104,11 +116,8 @@ def _mark_unplottable(axes: Axes, chart: Chart, lines: Sequence[Line]) -> None:
     """In labelled bands above the axes, a row to a line, where they cannot be read as values."""
     bottom = 1.02
     for which, label, marker, tint in ((1, "≤ 0", "v", "#edf0f3"), (0, "NaN, ∞", "x", "#fdebe9")):
-        rows = [
-            (line.colour, xs)
-            for line in lines
-            if (xs := [x for x in unplottable(line, chart)[which] if _fits(x, "x", chart)])
-        ]
+        rows = [(line.colour, [x for x in unplottable(line, chart)[which] if _fits(x, "x", chart)]) for line in lines]
+        rows = [(colour, xs) for colour, xs in rows if xs]
         if not rows:
             continue
         height = _ROW * (min(len(rows), _MOST_ROWS) + 0.5)
@@ -132,11 +141,10 @@ def _mark_unplottable(axes: Axes, chart: Chart, lines: Sequence[Line]) -> None:
 
 
 def _tick(value: float, _position: int) -> str:
-    return (
-        f"{value:g}"
-        if 0.01 <= value <= 1000
-        else f"{value:.0e}".replace("e+0", "e").replace("e-0", "e-").replace("+", "")
-    )
+    if 0.01 <= value <= 1000:
+        return f"{value:g}"
+    digit, _, exponent = f"{value:.0e}".partition("e")
+    return f"{digit}e{int(exponent)}"
 
 
 def _inline(svg: Element) -> Element:

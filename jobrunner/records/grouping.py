@@ -1,0 +1,58 @@
+"""A record's faults and the kinds of its failures, also for results from before either was stored. Pure."""
+
+from ..base.causes import first_line
+from ..base.names import family
+from .results import SEVERITIES, Check, FailingCase, Fault, Record, Severity
+
+_ENDED = "its process ended: "  # how a suite's crash began its message before kinds were stored
+_CONTRACTS = ("frozen_state", "gradients_unchanged", "grad_output_unchanged", "inputs_unchanged", "output_type")
+_VERBS = {"wrong": "failed", "crashed": "crashed", "hung": "hung"}
+
+
+def failing_cases(check: Check) -> list[FailingCase]:
+    if check.kind is None and check.detail.startswith(_ENDED):
+        has_hung = check.detail.startswith(f"{_ENDED}hung")
+        return [FailingCase(outcome="hung" if has_hung else "crashed", message=check.detail)]
+    return check.failing_cases()
+
+
+def faults(record: Record) -> list[Fault]:
+    """Worst first. If the record has none, its failures are grouped by family, as a run groups what no stage does."""
+    if record.faults:
+        return record.faults
+    groups: dict[tuple[str, str, str | None], dict[str, Check]] = {}
+    for name, check in record.failures.items():
+        outcome = failing_cases(check)[0].outcome if not check.ok else "wrong"
+        groups.setdefault((family(name), outcome, check.known), {})[name] = check
+    found = [_of_family(name, outcome, members, record) for (name, outcome, _), members in groups.items()]
+    return sorted(found, key=lambda fault: SEVERITIES.index(fault.severity))
+
+
+def _of_family(name: str, outcome: str, members: dict[str, Check], record: Record) -> Fault:
+    first_name, first = next(iter(members.items()))
+    message = first.detail.removeprefix(f"{outcome}: ")
+    title = f"{first_name if len(members) == 1 else name} {_VERBS[outcome]}"
+    if message.strip():
+        title += f": {first_line(message)}"
+    return Fault(
+        title=title,
+        severity=_severity(name, outcome, record),
+        checks=list(members),
+        known=first.known,
+        reproducer=_script(first, record),
+        key=f"{name}:{outcome}",
+        smallest=str(first.data.get("case") or ""),
+        detail=message,
+        traceback=str(first.data.get("stack") or ""),
+    )
+
+
+def _severity(name: str, outcome: str, record: Record) -> Severity:
+    if outcome != "wrong":
+        return "crash"
+    return "contract" if record.uses == "equivalence" and name.partition("/")[0] in _CONTRACTS else "wrong"
+
+
+def _script(check: Check, record: Record) -> str | None:
+    script = check.data.get("script")
+    return next((file for file in record.artifacts if script and file.endswith(f"/{script}")), None)

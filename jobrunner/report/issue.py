@@ -1,0 +1,101 @@
+"""A run's faults as Markdown for the upstream's tracker: effect, versions, hardware and reproducer."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ..base.errors import UserError
+from ..base.text import count
+from ..records.results import Results
+from . import facts, faults
+from .blocks import bullets, document, escaped, fenced, last_lines, table
+from .faults import Ranked
+from .paths import without_paths
+
+_OUR_OWN_STAGES = ("env",)  # its faults are those of the auditor's machine
+_TRACEBACK_LINES = 40
+_EFFECTS = {
+    "wrong": "the result is wrong, and nothing is raised",
+    "crash": "the call crashes or hangs",
+    "contract": "the call does not keep its contract",
+}
+
+
+def of_run(results: Results, folder: Path | None, numbers: Sequence[int] = ()) -> str:
+    """The faults with these `numbers`; without any, the new faults, or else the known ones."""
+    writer = _Writer(results, folder)
+    return document(writer.blocks(_chosen(results, numbers)), rest="`--fault N` writes one fault at a time")
+
+
+def _chosen(results: Results, numbers: Sequence[int]) -> list[Ranked]:
+    every = faults.ranked(results)
+    for number in numbers:
+        if not 1 <= number <= len(every):
+            raise UserError(
+                f"--fault {number}: the run has {count(len(every), 'fault')}; `jobrunner show` numbers them"
+            )
+    if numbers:
+        return [each for each in every if each.number in numbers]
+    new, known = faults.split([each for each in every if each.record.uses not in _OUR_OWN_STAGES])
+    return new or known
+
+
+class _Writer:
+    """Every text from the results goes through `public`."""
+
+    def __init__(self, results: Results, folder: Path | None) -> None:
+        self.results, self.folder = results, folder
+        self.local_folders = [Path.home(), Path.cwd(), *([folder.absolute()] if folder else [])]
+        version = results.upstream.version if results.upstream else None
+        self.release = self.public(" ".join(filter(None, (facts.package(results), version))))
+
+    def public(self, text: str) -> str:
+        return without_paths(text, self.local_folders)
+
+    def blocks(self, chosen: list[Ranked]) -> Iterator[str]:
+        release = f" in {escaped(self.release)}" if self.release else ""
+        if not chosen:
+            yield f"# No fault to report{release}"
+            yield f"The audit's status is {self.results.status}. {facts.headline(self.results)}"
+        elif len(chosen) == 1:
+            yield f"# {escaped(self.public(chosen[0].fault.title))}"
+            yield from self._fault(chosen[0], "##")
+        else:
+            yield f"# {count(len(chosen), 'fault')}{release}"
+            yield from self._environment(chosen)
+            for position, each in enumerate(chosen, 1):
+                yield f"## {position}. {escaped(self.public(each.fault.title))}"
+                yield from self._fault(each, "###")
+        if len(chosen) == 1:
+            yield from self._environment(chosen)
+
+    def _fault(self, each: Ranked, heading: str) -> Iterator[str]:
+        fault = each.fault
+        # Only the checker, which writes reproducers, knows that a wrong result came without an error.
+        effect = _EFFECTS[fault.severity] if fault.reproducer else faults.SEVERITY_WORDS[fault.severity]
+        particulars = {"Effect": effect}
+        particulars |= faults.particulars(fault)
+        if fault.checks:
+            particulars["Fails"] = faults.failing(fault)
+        if each.record.stale:
+            particulars["Stale"] = "the audit has changed since this was found"
+        yield bullets({name: self.public(text) for name, text in particulars.items()})
+        if fault.traceback.strip():
+            yield f"{heading} Traceback"
+            yield fenced(last_lines(self.public(fault.traceback), _TRACEBACK_LINES))
+
+        if script := faults.reproducer_text(fault, self.folder):
+            yield f"{heading} Reproducer"
+            yield "It exits 1 while the fault remains, 0 once it is fixed, and 2 if it could not judge."
+            yield fenced(self.public(script), "python")
+        elif fault.reproducer:
+            name = escaped(Path(fault.reproducer).name)
+            yield f"The reproducer, {name}, is not in the folder of these results, so it is not shown."
+
+    def _environment(self, chosen: list[Ranked]) -> Iterator[str]:
+        """Of the stages that found the faults: others may have run elsewhere."""
+        finders = self.results.model_copy(update={"stages": {each.stage: each.record for each in chosen}})
+        rows = {"Release": self.release, "Commit": self.results.sha}
+        rows |= {facts.MACHINE_WORDS.get(what, what): value for what, value in facts.machine(finders).items()}
+        rows["Date"] = facts.date(self.results.started)
+        yield "## Versions and hardware"
+        yield table(("What", "Version"), ([what, self.public(value)] for what, value in rows.items() if value))
