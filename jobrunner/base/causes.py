@@ -20,6 +20,10 @@ _CAUSES = [
         r"Failed to find C compiler|Python\.h: No such file",
         "Triton needs a C compiler and Python's headers; install gcc and python3-dev, or use a -devel image",
     ),
+    (
+        r"InvalidCxxCompiler|No working C\+\+ compiler",
+        "torch.compile needs a C++ compiler for CPU code; install g++, or set CXX",
+    ),
     (r"No space left on device|Disk quota exceeded", "no space left on the disk; free some, or use a larger volume"),
     (
         r"No module named '?([\w.]+)",

@@ -10,7 +10,7 @@ from typing import Any
 LOCK_NAME = ".jobrunner-lock"
 _NOT_SOURCE = {".git", ".hg", "__pycache__", ".pytest_cache", ".hypothesis", ".tox", ".nox", ".DS_Store"}
 # A folder that holds one of these is an environment, a cache or a results folder.
-_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG", LOCK_NAME)
+GENERATED_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG", LOCK_NAME)
 
 
 def of_file(path: Path) -> str:
@@ -25,7 +25,7 @@ def of_value(value: Any) -> str:
 def source_files(root: Path, folder: Path | None = None) -> Iterator[Path]:
     """Files and links under `root`, relative to it, without what tools leave lying in a source tree."""
     for path in sorted((folder or root).iterdir()):
-        if path.name in _NOT_SOURCE or path.name.endswith(".egg-info"):
+        if is_litter(path.name):
             continue
         if path.is_symlink() or path.is_file():
             yield path.relative_to(root)
@@ -33,8 +33,12 @@ def source_files(root: Path, folder: Path | None = None) -> Iterator[Path]:
             yield from source_files(root, path)
 
 
+def is_litter(name: str) -> bool:
+    return name in _NOT_SOURCE or name.endswith(".egg-info")
+
+
 def is_generated(folder: Path) -> bool:
-    if any((folder / marker).exists() for marker in _MARKERS):
+    if any((folder / marker).exists() for marker in GENERATED_MARKERS):
         return True
     # setuptools would pack what an earlier build left here, deleted modules included.
     return folder.name == "build" and any(folder.glob("bdist.*"))

@@ -1,43 +1,75 @@
-"""Keeping secrets out of results, logs and the terminal."""
+"""Keeping secrets out of results, logs and the terminal. Standard library only."""
 
-import json
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote, unquote
+from typing import Any, BinaryIO, Self
+from urllib.parse import unquote
+
+from . import escapes
 
 MASK = b"***"
 ALWAYS_SECRET = ("HF_TOKEN", "GITHUB_TOKEN")
 # `git@` is a login name that everyone shares, and part of an ssh URL's meaning.
-_CREDENTIALS = re.compile(rb"://(?!git@)[^\s/?#\"'<>]{1,1024}@")
+_CREDENTIALS = re.compile(rb"://(?!git@)([^\s/?#\"'<>]{1,1024})@")
 _UNFINISHED_URL = re.compile(rb"(?:://[^\s/?#\"'<>]{0,1024}|:/?)\Z")
-_TEXT_SUFFIXES = {"", ".txt", ".log", ".json", ".jsonl", ".xml", ".csv", ".md", ".html", ".yaml", ".yml", ".py", ".env"}
+_LONGEST_UNFINISHED_URL = 1030
 # Inside a URL any credential is masked. Elsewhere a short one would garble ordinary words.
 _SHORTEST_BARE_CREDENTIAL = 8
+_SHORTEST_SECRET_LINE = 16
+# Control characters that no log holds. NUL is not one of them: `env -0` writes text.
+_NOT_TEXT = re.compile(rb"[\x01-\x06\x10-\x1a\x1c-\x1f]")
+_SNIFFED_BYTES = 8 << 10
+_CHUNK_BYTES = 1 << 20
 
 
 def _encode(text: str) -> bytes:
     return text.encode(errors="replace")
 
 
+def _values(environments: Iterable[Mapping[str, str]], names: Iterable[str], urls: str) -> set[str]:
+    names, values, texts = {*names, *ALWAYS_SECRET}, set(), [urls]
+    for environment in environments:
+        values |= {environment[name].strip() for name in names & environment.keys()}
+        texts += environment.values()
+    for credentials in _CREDENTIALS.findall(_encode(" ".join(texts))):
+        password = credentials.decode().split(":", 1)[-1]
+        if len(password) >= _SHORTEST_BARE_CREDENTIAL:
+            values |= {password, unquote(password)}
+    # A log may put its own text before each line of a key.
+    lines = {line.strip() for value in values for line in value.splitlines()}
+    return {*filter(None, values), *(line for line in lines if len(line) >= _SHORTEST_SECRET_LINE)}
+
+
 class Redactor:
     def __init__(self, environments: Iterable[Mapping[str, str]], names: Iterable[str] = (), urls: str = "") -> None:
-        names, values, texts = {*names, *ALWAYS_SECRET}, set(), [urls]
-        for environment in environments:
-            values |= {environment[name].strip() for name in names & environment.keys()}
-            texts += environment.values()
-        for found in _CREDENTIALS.findall(_encode(" ".join(texts))):
-            password = found[3:-1].decode().split(":", 1)[-1]
-            if len(password) >= _SHORTEST_BARE_CREDENTIAL:
-                values |= {password, unquote(password)}
-        forms = {form for value in values for form in (value, quote(_encode(value), safe=""), json.dumps(value)[1:-1])}
-        self._secrets = sorted((_encode(form) for form in forms if form), key=len, reverse=True)
+        self.values = sorted(_values(environments, names, urls))
+        #: Every form holds its mark, so text without any mark is passed over after a few searches.
+        self._marks: set[bytes] = set()
+        forms = set()
+        for value in map(_encode, self.values):
+            encoded = {*escapes.base64_forms(value)}
+            forms |= {*encoded, *map(_encode, escapes.escaped_forms(value.decode()))}
+            self._marks |= {*encoded, max(re.findall(rb"\w+", value), key=len, default=b"")}
+        self._forms = sorted(forms, key=lambda form: (-len(form), form))
 
-    def data(self, data: bytes) -> bytes:
-        for secret in self._secrets:
-            data = data.replace(secret, MASK)
-        return _CREDENTIALS.sub(b"://" + MASK + b"@", data) if b"@" in data else data
+    @classmethod
+    def of_values(cls, values: Iterable[str]) -> Self:
+        """The same as the redactor that has these `values`."""
+        variables = {str(index): value for index, value in enumerate(values)}
+        return cls([variables], variables)
+
+    def data(self, data: bytes, *, keep_length: bool = False) -> bytes:
+        def mask(secret: bytes) -> bytes:
+            return b"*" * len(secret) if keep_length else MASK
+
+        if any(mark in data for mark in self._marks):
+            for form in self._forms:
+                data = data.replace(form, mask(form))
+        if b"@" in data:
+            data = _CREDENTIALS.sub(lambda found: b"://" + mask(found[1]) + b"@", data)
+        return data
 
     def text(self, text: str) -> str:
         return self.data(_encode(text)).decode(errors="replace")
@@ -48,63 +80,83 @@ class Redactor:
             return self.text(value)
         if isinstance(value, dict):
             return {self.text(str(key)): self.value(item) for key, item in value.items()}
-        return [self.value(item) for item in value] if isinstance(value, list | tuple) else value
+        if isinstance(value, list | tuple):
+            return [self.value(item) for item in value]
+        return value
 
     def undecided(self, data: bytes) -> int:
         """Where the tail begins that the next chunk could turn into a secret."""
-        url = _UNFINISHED_URL.search(data, max(0, len(data) - 1030))
+        url = _UNFINISHED_URL.search(data, max(0, len(data) - _LONGEST_UNFINISHED_URL))
         cut = url.start() if url else len(data)
-        for secret in self._secrets:
-            start = max(0, len(data) - len(secret) + 1)
-            while (start := data.find(secret[:1], start, cut)) >= 0:
-                if secret.startswith(data[start:]):
-                    cut = start
-                    break
-                start += 1
-        while straddling := [
-            start
-            for secret in self._secrets
-            if (start := data.find(secret, max(0, cut - len(secret) + 1), cut + len(secret) - 1)) >= 0
-        ]:
-            cut = min(straddling)
+        for form in self._forms:
+            start = data.find(form[:1], max(0, len(data) - len(form) + 1), cut)
+            while start >= 0 and not form.startswith(data[start:]):
+                start = data.find(form[:1], start + 1, cut)
+            if start >= 0:
+                cut = start
+        while (earlier := self._start_of_secret_across(data, cut)) is not None:
+            cut = earlier
         return cut
 
+    def _start_of_secret_across(self, data: bytes, cut: int) -> int | None:
+        starts = (data.find(form, max(0, cut - len(form) + 1), cut + len(form) - 1) for form in self._forms)
+        return min((start for start in starts if start >= 0), default=None)
+
     def scrub(self, path: Path) -> None:
-        """Rewrite a text artifact, if it holds a secret."""
-        if path.suffix not in _TEXT_SUFFIXES or path.is_symlink():
+        """Rewrite a text file, if it holds a secret. Its content says whether it is text, not its name."""
+        if path.is_symlink():
             return
         with path.open("rb") as source:
-            overlap = b""
-            while (chunk := source.read(1 << 20)) and b"\0" not in chunk:
-                if self.data(overlap + chunk) != overlap + chunk:
-                    break
-                overlap = chunk[-(1 << 16) :]
-            else:
+            head = source.read(_SNIFFED_BYTES)
+            if _is_binary(head) or not self._finds_secret(source):
                 return
-            source.seek(0)
-            clean, stream = path.with_name(f".{path.name}.clean"), Stream(self)
-            with clean.open("wb") as target:
-                while chunk := source.read(1 << 20):
-                    target.write(stream.feed(chunk))
-                target.write(stream.flush())
-        clean.replace(path)
+            # In doubt, keep the offsets that a format such as tar relies on.
+            stream = Stream(self, keep_length=b"\0" in head or bool(_NOT_TEXT.search(head)))
+            clean = path.with_name(f".{os.getpid()}.clean")
+            try:
+                with clean.open("wb") as target:
+                    target.writelines(map(stream.feed, _chunks(source)))
+                    target.write(stream.flush())
+                clean.chmod(path.stat().st_mode)
+                clean.replace(path)
+            finally:
+                clean.unlink(missing_ok=True)
+
+    def _finds_secret(self, source: BinaryIO) -> bool:
+        overlap = b""
+        for chunk in _chunks(source):
+            if self.data(overlap + chunk) != overlap + chunk:
+                return True
+            overlap = chunk[-(1 << 16) :]
+        return False
+
+
+def _is_binary(head: bytes) -> bool:
+    """A log stays text when a few odd bytes were printed to it. A zip file has checksums, whatever it holds."""
+    return head.startswith(b"PK\x03\x04") or (b"\0" in head and len(_NOT_TEXT.findall(head)) > len(head) / 100)
+
+
+def _chunks(source: BinaryIO) -> Iterator[bytes]:
+    source.seek(0)
+    while chunk := source.read(_CHUNK_BYTES):
+        yield chunk
 
 
 class Stream:
     """Redacts output that arrives in chunks, which may split a secret anywhere."""
 
-    def __init__(self, redactor: Redactor) -> None:
-        self._redactor = redactor
+    def __init__(self, redactor: Redactor, *, keep_length: bool = False) -> None:
+        self._redactor, self._keep_length = redactor, keep_length
         self._held = b""
 
     def feed(self, chunk: bytes) -> bytes:
         data = self._held + chunk
         cut = self._redactor.undecided(data)
-        if len(data) - cut > 1 << 20:  # a secret that overlaps itself, repeated without end
+        if len(data) - cut > _CHUNK_BYTES:  # a secret that overlaps itself, repeated without end
             cut = len(data)
         self._held = data[cut:]
-        return self._redactor.data(data[:cut])
+        return self._redactor.data(data[:cut], keep_length=self._keep_length)
 
     def flush(self) -> bytes:
         held, self._held = self._held, b""
-        return self._redactor.data(held)
+        return self._redactor.data(held, keep_length=self._keep_length)

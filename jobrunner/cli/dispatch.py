@@ -27,6 +27,7 @@ COMMANDS = {
     "logs": "print a submitted job's log",
     "fetch": "bring a submitted job's results home",
     "cancel": "stop a submitted job",
+    "cache": "show the cache's size, or prune it",
     "init": "write a job file to start from",
     "schema": "print the JSON Schema of job files or of results",
 }

@@ -13,6 +13,7 @@ Status = Literal["ok", "failed", "crashed", "timeout", "interrupted", "blocked",
 TestOutcome = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed", "flaky"]
 CheckState = Literal["passed", "failed", "known", "unjudged"]
 FailureKind = Literal["wrong", "crashed", "hung"]
+EnvironmentChange = Literal["altered", "added packages", "added files"]
 Severity = Literal["wrong", "crash", "contract"]
 #: Worst first.
 SEVERITIES: tuple[Severity, ...] = ("wrong", "crash", "contract")
@@ -135,6 +136,27 @@ class Usage(Model):
     peak_gpu_bytes: int | None = Field(default=None, description="Above what was in use when the stage started.")
 
 
+class Inputs(Model):
+    """What a stage depended on. Its record is stale once one of these has changed."""
+
+    place: str = Field(description="A digest of the machine's name and the job's folder.")
+    stages: dict[str, str] = _omitted({})
+    files: dict[str, str] = _omitted({})
+    listings: dict[str, str] = _omitted({})
+
+    def on_top_of(self, earlier: "Inputs | None") -> "Inputs":
+        """With those of `earlier`, which prevail: a file may have been edited in between.
+
+        Times that were taken in another place mean nothing here.
+        """
+        if earlier is None:
+            return self
+        if earlier.place != self.place:
+            return self.model_copy(update={"stages": earlier.stages | self.stages})
+        merged = {part: getattr(self, part) | getattr(earlier, part) for part in ("stages", "files", "listings")}
+        return self.model_copy(update=merged)
+
+
 class Attempt(Model):
     """An attempt that a later one replaced. `record` is the path of its whole record."""
 
@@ -143,6 +165,7 @@ class Attempt(Model):
     reason: str | None = None
     secs: float | None = None
     record: str
+    stale_because: str | None = _omitted(None)
 
 
 class Record(Model):
@@ -173,6 +196,9 @@ class Record(Model):
     compile_cache: Literal["cold", "warm"] | None = _omitted(None)
     settings: dict[str, Any] = _omitted({})
     fingerprint: str | None = _omitted(None)
+    inputs: Inputs | None = _omitted(None)
+    environment_change: EnvironmentChange | None = _omitted(None)
+    ended_early: bool = _omitted(False)
     rerun: str | None = _omitted(None)
     history: list[Attempt] = _omitted([])
 

@@ -96,7 +96,7 @@ class Store:
             (self.attempt_folder(stage, attempt) / "artifacts").mkdir(parents=True)
         return attempt
 
-    def archive(self, stage: str, record: Record) -> list[Attempt]:
+    def archive(self, stage: str, record: Record, stale_because: str | None = None) -> list[Attempt]:
         """Keep a record that is about to be replaced, and return the history of its successor."""
         if record.started is None:
             return record.history
@@ -105,7 +105,12 @@ class Store:
             path.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, record.model_dump_json(indent=1).encode())
         kept = Attempt(
-            attempt=record.attempt, status=record.status, reason=record.reason, secs=record.secs, record=self.name(path)
+            attempt=record.attempt,
+            status=record.status,
+            reason=record.reason,
+            secs=record.secs,
+            record=self.name(path),
+            stale_because=stale_because,
         )
         return [*record.history, kept]
 

@@ -4,7 +4,6 @@ import json
 import math
 import statistics
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -17,57 +16,7 @@ from ..records.results import FAILING_TESTS, Chart, Check, FailureKind, Fault, M
 _DETAIL_CHARS = 4000
 _SHORT_DETAIL_CHARS = 300
 _KINDS_GRAVEST_FIRST: tuple[FailureKind, ...] = ("crashed", "hung", "wrong")
-_NOT_FINITE = ("nan", "inf", "-inf", "infinity", "-infinity")
-
-
-class Lines:
-    """Splits chunks into lines. Only lines with `prefix` are kept, so other output costs no memory."""
-
-    def __init__(self, take: Callable[[bytes], None], prefix: bytes = b"") -> None:
-        self._take, self._prefix, self._rest, self._overlong = take, prefix, b"", False
-
-    def feed(self, chunk: bytes) -> None:
-        if self._overlong:
-            _, newline, chunk = chunk.partition(b"\n")
-            self._overlong = not newline
-        *lines, self._rest = (self._rest + chunk).split(b"\n")
-        if self._prefix and self._prefix not in self._rest:
-            self._rest = self._rest[-len(self._prefix) :]
-        if len(self._rest) > limits.REPORT_LINE_BYTES:
-            lines, self._rest, self._overlong = [*lines, self._rest], b"", True
-        for line in lines:
-            # Anywhere in the line: loggers and progress bars put their own text first.
-            if (start := line.find(self._prefix)) >= 0 and (body := line[start + len(self._prefix) :]).strip():
-                self._take(body)
-
-    def flush(self) -> None:
-        self.feed(b"\n")
-
-
-class Tail:
-    """Follows a file that a stage appends to, and may replace or truncate."""
-
-    def __init__(self, path: Path, take: Callable[[bytes], None]) -> None:
-        self.path, self.lines = path, Lines(take)
-        self._offset, self._last = 0, b""
-
-    def read(self, most: float = math.inf) -> bool:
-        """Returns whether there was anything new."""
-        try:
-            file = self.path.open("rb")
-        except OSError:
-            return False
-        with file:
-            file.seek(self._offset - len(self._last))
-            if file.read(len(self._last)) != self._last:  # rewritten with > instead of >>
-                self.lines.flush()
-                self._offset, self._last = file.seek(0), b""
-            start = self._offset
-            while self._offset - start < most and (chunk := file.read(1 << 16)):
-                self._offset += len(chunk)
-                self._last = (self._last + chunk)[-(1 << 16) :]
-                self.lines.feed(chunk)
-        return self._offset > start
+_NOT_FINITE = ("nan", "inf", "-nan", "-inf", "+inf", "infinity", "-infinity")
 
 
 class Evidence:
@@ -75,6 +24,8 @@ class Evidence:
         """`journal` gets each event that is kept, redacted, so that it outlives the runner."""
         self.checks: dict[str, Check] = {}
         self.metrics: dict[str, Metric] = {}
+        #: For each figure that was ever not a finite number, how it first showed.
+        self.not_finite: dict[str, str] = {}
         self.charts: dict[str, Chart] = {}
         self.tests: dict[str, str] = {}
         self.failing_tests: dict[str, Check] = {}
@@ -104,8 +55,7 @@ class Evidence:
                 middle = statistics.median(samples) if all(map(math.isfinite, samples)) else math.nan
                 self._add("metric", {"name": name, "value": middle, "samples": samples})
             else:
-                self.metrics.pop(self._redactor.text(name), None)  # a null must not leave an earlier value standing
-                self._add("info", {"name": name, "value": value})
+                self._add("not_a_metric", {"name": name, "value": value})
             if _is_number(value) and (len(self.progress) < 8 or name in self.progress):
                 self.progress[self._redactor.text(name)] = self._redactor.value(value)
 
@@ -130,6 +80,9 @@ class Evidence:
         fields = {key: self._redactor.value(value) for key, value in fields.items()}
         if event == "progress":
             self.progress = fields["figures"]
+            for name, value in self.progress.items():
+                if isinstance(value, float) and math.isnan(value):
+                    self._note_not_finite(name, value)
             return
         line = json.dumps({**fields, "event": event}).encode() + b"\n"
         if event not in ("test", "end"):
@@ -161,9 +114,22 @@ class Evidence:
 
     def _on_metric(self, name: str, tolerance: Any = None, **fields: Any) -> None:
         _room(self.metrics, name, limits.METRICS, "metrics")
-        self.metrics[str(name)] = Metric(
-            tolerance=None if tolerance is None else quantities.tolerance(tolerance), **fields
-        )
+        if tolerance is not None:
+            tolerance = quantities.tolerance(tolerance)
+        metric = self.metrics[str(name)] = Metric(tolerance=tolerance, **fields)
+        for value in (metric.value, *metric.samples):
+            if not math.isfinite(value):
+                self._note_not_finite(str(name), value)
+
+    def _on_not_a_metric(self, name: str, value: Any) -> None:
+        """A null, which is how some programs write NaN, must not leave an earlier value standing."""
+        if self.metrics.pop(name, None) and value is None:
+            self.not_finite.setdefault(name, "null")
+        self.info[name] = value
+
+    def _note_not_finite(self, name: str, value: float) -> None:
+        if len(self.not_finite) < limits.METRICS:
+            self.not_finite.setdefault(name, "NaN" if math.isnan(value) else "infinite")
 
     def _on_curve(self, chart: str, line: str, points: Any, **labels: Any) -> None:
         earlier = self.charts[str(chart)].lines if str(chart) in self.charts else {}
@@ -211,5 +177,8 @@ def _float(value: Any) -> float:
 
 
 def _depth(value: Any) -> int:
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
-    return 0 if items is None else 1 + max(map(_depth, items), default=0)
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list):
+        return 0
+    return 1 + max(map(_depth, value), default=0)

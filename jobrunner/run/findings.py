@@ -1,5 +1,6 @@
 """What a stage reported, under the job's `known` and `metrics` rules. Pure."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,12 +10,12 @@ from ..base import limits, patterns
 from ..base.causes import first_line
 from ..job.spec import Stage
 from ..records.bounds import out_of_bounds
-from ..records.results import FAILING_TESTS, Check, Fault, Metric, Tests
+from ..records.results import FAILING_TESTS, Check, Fault, Metric, Record, Tests
 from . import faults, known
 from .evidence import Evidence
 from .known import Failure
 
-_LISTED_SURPRISES = 5
+_LISTED_NOTES = 5
 
 
 @dataclass
@@ -39,6 +40,7 @@ def weigh(stage: Stage, evidence: Evidence) -> Findings:
         findings.problems.append(evidence.refusal)
     _apply_known(stage, evidence, findings)
     _apply_metric_rules(stage, evidence, findings)
+    findings.notes += _not_finite_on_the_way(evidence, findings.metrics)
     return findings
 
 
@@ -67,6 +69,8 @@ def _apply_known(stage: Stage, evidence: Evidence, findings: Findings) -> None:
         # A pattern for tests must not excuse a file that could not be collected, or a gate at the session's end.
         in_full = is_suite and not (is_test and "::" in name)
         entries = known.entries_for(name, stage.known, in_full=in_full)
+        if is_suite and not is_test:
+            entries = stage.known.get(name, [])
         own = [Failure(name, is_test, case, known.excuse(case, entries)) for case in check.failing_cases()]
         failures.extend(own)
         return check.model_copy(update={"known": known.reason(own)})
@@ -113,10 +117,34 @@ def _unannounced_crashes(failures: Sequence[Failure]) -> list[str]:
                 f"{failure.name} is known ({failure.excuse.reason}), and it {outcome}: {message or 'no message'}; "
                 f"if that is expected, give its entry `outcome: {outcome}`",
             )
-    listed = list(notes.values())[:_LISTED_SURPRISES]
-    if len(notes) > len(listed):
-        listed.append(f"{len(notes) - len(listed)} more known failures crashed or hung")
-    return listed
+    return _first_few(list(notes.values()), "known failures crashed or hung")
+
+
+def changes_of_kind(before: Record, after: Record) -> list[str]:
+    """Notes on the known failures that fail in another way than in the attempt before."""
+    earlier, notes = before.failures, []
+    for name, check in after.failures.items():
+        was = earlier[name].kind if name in earlier else None
+        if check.known and was and was != check.kind:
+            notes.append(f"the known failure {name} has gone from {was} to {check.kind}: {first_line(check.detail)}")
+    return _first_few(notes, "known failures changed their kind")
+
+
+def _not_finite_on_the_way(evidence: Evidence, metrics: dict[str, Metric]) -> list[str]:
+    """Bounds apply to a metric's last value only, and an undeclared metric has none."""
+    notes = []
+    for name, how in evidence.not_finite.items():
+        if name in metrics and math.isfinite(metrics[name].value):
+            notes.append(f"{name} was {how} on the way, not a finite number; only its last value is judged")
+        elif name in metrics and how == "NaN":
+            notes.append(f"{name} became NaN")
+    return _first_few(notes, "metrics were not finite")
+
+
+def _first_few(notes: list[str], what: str) -> list[str]:
+    if len(notes) <= _LISTED_NOTES:
+        return notes
+    return [*notes[:_LISTED_NOTES], f"{len(notes) - _LISTED_NOTES} more {what}"]
 
 
 def _now_passing(stage: Stage, evidence: Evidence, failing: set[str]) -> list[str]:

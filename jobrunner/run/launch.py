@@ -11,12 +11,12 @@ from typing import Any
 from ..base import digests, machine
 from ..job.loader import Audit, Step
 from ..job.spec import BUILTINS
-from ..records.results import Record
 from ..sdk import events
 
 _HOOK = str(Path(__file__).parents[1] / "sdk/hook")
 # What an outer jobrunner set for the stage that runs this one.
 _INHERITED = ("JOBRUNNER_UPSTREAM", "JOBRUNNER_PREVIOUS", "JOBRUNNER_ENVIRONMENT", "JOBRUNNER_SOURCE")
+_THREAD_VARIABLES = {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}
 
 
 @dataclass(frozen=True)
@@ -37,21 +37,20 @@ class Channels:
     def stacks(self) -> Path:
         return self.folder / "stacks.txt"
 
+    @property
+    def imports(self) -> Path:
+        return self.folder / "imports.txt"
+
+    def create(self) -> None:
+        self.folder.mkdir(parents=True)
+        for path in (self.stacks, self.metrics, self.imports):
+            path.touch()
+
 
 def host_key() -> str:
     """Changes when an environment made on top of this interpreter's packages would no longer fit them."""
     facts = machine.describe()
     return digests.of_value([sys.prefix, *(facts.get(name) for name in ("python", "torch", "triton"))])
-
-
-def environment_of(install: Record) -> dict[str, Any] | None:
-    """What an install stage left on this machine, if it is still there."""
-    found = install.info.get("environment")
-    if isinstance(found, dict) and found.get("host") == host_key():
-        folder = Path(found["folder"])
-        if all((folder / part).exists() for part in ("installed.json", "venv/bin/python", "source")):
-            return found
-    return None
 
 
 def compile_caches() -> dict[str, str]:
@@ -66,23 +65,20 @@ def compile_caches() -> dict[str, str]:
 def variables(
     audit: Audit, step: Step, channels: Channels, out: Path, environment: dict[str, Any] | None, previous: Path | None
 ) -> dict[str, str]:
+    chosen = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+    chosen |= audit.job.env | step.stage.env
     env = {
-        "PYTHONUNBUFFERED": "1",  # or a killed stage loses its last lines, and a busy one looks stalled
-        "PYTHONFAULTHANDLER": "1",
-        "TRITON_CACHE_AUTOTUNING": "1",
-        **compile_caches(),
-        **{name: value for name, value in os.environ.items() if name not in _INHERITED},
-        **audit.job.env,
-        **step.stage.env,
+        **_defaults(chosen),
+        **chosen,
         "JOBRUNNER_OUT": str(out),
         "JOBRUNNER_CACHE": str(machine.cache_folder()),
         "JOBRUNNER_METRICS": str(channels.metrics),
         "JOBRUNNER_STACKS": str(channels.stacks),
+        "JOBRUNNER_IMPORTS": str(channels.imports),
         "JOBRUNNER_SCRATCH": str(channels.folder),
         events.VARIABLE: str(channels.events),
     }
-    if machine.torch_lacks_bytecode() and "PYTHONPYCACHEPREFIX" not in env:
-        env["PYTHONPYCACHEPREFIX"] = str(machine.cache_folder() / "bytecode")
+    if "PYTHONPYCACHEPREFIX" in env and "PYTHONPYCACHEPREFIX" not in chosen:
         env.pop("PYTHONDONTWRITEBYTECODE", None)  # still none is written beside any source
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [_HOOK, env.get("PYTHONPATH")]))
     # Bare `python` is the one that has the audit's torch, whether or not its venv is activated.
@@ -97,10 +93,41 @@ def variables(
         env["JOBRUNNER_UPSTREAM"] = audit.upstream.location
     env["PATH"] = os.pathsep.join([*programs, env.get("PATH", os.defpath)])
     if step.uses == "install" and audit.upstream:
-        env["JOBRUNNER_SOURCE"] = json.dumps({"upstream": asdict(audit.upstream), "host": host_key()})
+        build_flags = digests.of_value(audit.job.env | step.stage.env)
+        source = {"upstream": asdict(audit.upstream), "host": host_key(), "env": build_flags}
+        env["JOBRUNNER_SOURCE"] = json.dumps(source)
+    if step.uses in BUILTINS:
+        env["JOBRUNNER_KNOWN"] = json.dumps(list(step.stage.known))
     if previous:
         env["JOBRUNNER_PREVIOUS"] = str(previous)
     return env
+
+
+def _defaults(chosen: dict[str, str]) -> dict[str, str]:
+    """Our own settings. Each yields to the user's, and none may decide whether an upstream works."""
+    defaults = {
+        "PYTHONUNBUFFERED": "1",  # or a killed stage loses its last lines, and a busy one looks stalled
+        "PYTHONFAULTHANDLER": "1",
+    }
+    # Triton fails where it cannot write, and would have worked in its own default folder.
+    if _is_writable(machine.cache_folder() / "compile"):
+        defaults |= compile_caches()
+    if machine.torch_lacks_bytecode() and _is_writable(machine.cache_folder() / "bytecode"):
+        defaults["PYTHONPYCACHEPREFIX"] = str(machine.cache_folder() / "bytecode")
+    # torch starts a thread for each core that it sees, whatever share of them the container may use.
+    if not chosen.keys() & _THREAD_VARIABLES and machine.cores() < _visible_cores():
+        defaults["OMP_NUM_THREADS"] = str(machine.cores())
+    return defaults
+
+
+def _is_writable(folder: Path) -> bool:
+    """True also of a folder that could be made."""
+    existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    return existing.is_dir() and os.access(existing, os.W_OK)
+
+
+def _visible_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def command(step: Step, channels: Channels, environment: dict[str, Any] | None) -> list[str]:

@@ -30,11 +30,10 @@ class Selection:
         for option, given in (("--only", self.only), ("--skip", self.skip)):
             for name in given:
                 if name not in names:
-                    listed = f"choose from: {', '.join(names)}"
-                    hint = suggest(name, names)
-                    raise UserError(
-                        f"{option}: there is no stage '{name}'; {hint}{'' if hint == listed else f' ({listed})'}"
-                    )
+                    hint, listed = suggest(name, names), f"choose from: {', '.join(names)}"
+                    if hint != listed:
+                        hint += f" ({listed})"
+                    raise UserError(f"{option}: there is no stage '{name}'; {hint}")
         if not self.asked(steps):
             raise UserError("--skip leaves no stage to run")
 
@@ -43,30 +42,48 @@ class Selection:
 
 
 def to_run(
-    steps: Sequence[Step], selection: Selection, records: Mapping[str, Record], usable: Callable[[str], bool]
+    steps: Sequence[Step],
+    selection: Selection,
+    records: Mapping[str, Record],
+    usable: Callable[[str], bool],
+    relies_on: Callable[[Step], list[str]] = lambda _: [],
 ) -> list[Step]:
-    """`usable` says whether what an `ok` stage left on this machine is still there."""
+    """`usable` says whether what an `ok` stage left on this machine is still there.
 
-    def done(name: str) -> bool:
+    `relies_on` names the stages whose work a stage may use although it does not `need` them.
+    """
+
+    def is_done(name: str) -> bool:
         return records[name].status == "ok" and not records[name].stale
 
-    chosen = {name for name in selection.asked(steps) if not (selection.resume and done(name))}
-    for step in reversed(steps):
-        if step.name in chosen:
-            chosen.update(
-                need for need in step.needs if need not in selection.skip and not (done(need) and usable(need))
-            )
+    asked = set(selection.asked(steps))
+    chosen = {name for name in asked if not (selection.resume and is_done(name))}
+    # An install of the same things leaves what follows it current.
+    unchanging = {step.name for step in steps if step.uses == "install" and is_done(step.name)}
+    size = None
+    while size != len(chosen):
+        size = len(chosen)
+        for step in reversed(steps):
+            if step.name in chosen:
+                wanted = {*step.needs, *relies_on(step)}
+                unmet = {name for name in wanted if not (is_done(name) and usable(name))}
+                chosen |= unmet.difference(selection.skip)
+        for step in steps:
+            will_go_stale = any(need in chosen and need not in unchanging for need in step.needs)
+            if will_go_stale and step.name in asked:
+                chosen.add(step.name)
     return [step for step in steps if step.name in chosen]
 
 
 def job_status(records: Mapping[str, Record]) -> Literal["ok", "failed", "interrupted"]:
-    statuses = {record.status for record in records.values()}
-    if statuses & {"failed", "crashed", "timeout", "blocked"}:
+    if any(record.fails_the_job for record in records.values()):
         return "failed"
-    return "ok" if statuses <= {"ok", "skipped"} else "interrupted"
+    return "ok" if all(record.is_acceptable for record in records.values()) else "interrupted"
 
 
 def exit_code(judged: Sequence[Step], records: Mapping[str, Record], fail_on: str) -> int:
     if any(step.stage.required and records[step.name].status != "ok" for step in judged):
         return 3
-    return int(fail_on == "any" and any(records[step.name].status not in ("ok", "skipped") for step in judged))
+    if fail_on == "any" and not all(records[step.name].is_acceptable for step in judged):
+        return 1
+    return 0

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,11 +61,24 @@ class Supervisor:
             )
         self._living.add(self._process.pid)
 
-    def start(self, argv: list[str], cwd: Path, env: dict[str, str], stdout: Sink, stderr: Sink) -> None:
+    def start(
+        self,
+        argv: list[str],
+        cwd: Path,
+        env: dict[str, str],
+        stdout: Sink,
+        stderr: Sink,
+        *,
+        artifacts: Path | None = None,
+        secrets: Sequence[str] = (),
+    ) -> None:
+        """If the runner dies, the supervisor takes the `secrets` out of the folder `artifacts`."""
+        request = {"argv": argv, "cwd": str(cwd), "env": env}
+        cleanup = {"artifacts": artifacts and str(artifacts), "secrets": [*map(str, secrets)]}
         (out, out_end), (err, err_end) = os.pipe(), os.pipe()
         self._sinks = {out: stdout, err: stderr}
         with suppress(ConnectionError):  # poll reports a supervisor that has died
-            supervisor.send(self._channel, {"argv": argv, "cwd": str(cwd), "env": env}, (out_end, err_end))
+            supervisor.send(self._channel, request | cleanup, (out_end, err_end))
         os.close(out_end)
         os.close(err_end)
 

@@ -116,14 +116,27 @@ def main() -> None:
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
+    last: dict = {}
     try:
         while True:
             request, fds = receive(channel)
             if fds:  # otherwise a request to stop, which crossed the stage's own end
+                last = request
                 send(channel, _supervise(channel, wakeups, request, fds))
     except (EOFError, ConnectionError):
-        if os.path.exists(scratch):
-            import shutil
-
-            shutil.rmtree(scratch, ignore_errors=True)
+        if os.path.exists(scratch):  # a runner that ends in order has removed it
+            _clean_up_for_killed_runner(scratch, last)
     os._exit(0)  # the runner is waiting, and nothing needs flushing
+
+
+def _clean_up_for_killed_runner(scratch: str, last_request: dict) -> None:
+    # Imported here, to keep them out of every run's start.
+    import shutil
+    from pathlib import Path
+
+    from ..base.redact import Redactor
+    from . import artifacts
+
+    shutil.rmtree(scratch, ignore_errors=True)
+    if last_request.get("artifacts"):
+        artifacts.clean(Path(last_request["artifacts"]), Redactor.of_values(last_request["secrets"]))

@@ -26,6 +26,12 @@ def fatal_signal(stage: Stage, code: int | None) -> int | None:
     return None
 
 
+def ended_early(ended: Exit, evidence: Evidence) -> bool:
+    """Whether the stage may have had more to report, or some of its reports were lost."""
+    gave_up = evidence.end is not None and evidence.end[0] != "finished"
+    return ended.code != 0 or gave_up or evidence.refusal is not None
+
+
 def decide(
     stage: Stage, ended: Exit, evidence: Evidence, findings: Findings, stderr: str, oom_killed: bool
 ) -> tuple[Status, str | None]:

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from jobrunner.base.redact import Redactor
 from jobrunner.job import yamlfile
 from jobrunner.job.spec import Stage
+from jobrunner.records.results import Record
 from jobrunner.run.evidence import Evidence
-from jobrunner.run.findings import weigh
+from jobrunner.run.findings import changes_of_kind, weigh
 
 
 def weighed(*events, known="{}", uses="mine.py"):
@@ -113,6 +114,7 @@ def test_a_pattern_for_tests_excuses_nothing_else_in_a_suite():
     events = [outcome_of("a.py::t"), outcome_of("b.py", "error"), check("session")]
     findings = weighed(*events, known="'*': old", uses="pytest")
     assert [each.checks for each in findings.faults if not each.known] == [["session"], ["b.py"]]
+    assert weighed(*events, known="{'*': old, b.py: old, '*session': old}", uses="pytest").problems
     assert weighed(*events, known="{'*': old, b.py: old, session: old}", uses="pytest").problems == []
 
 
@@ -158,3 +160,23 @@ def test_a_run_stores_faults_reproducers_and_sketches(ws):
     assert (record["reason"], record["sketches"]) == ("1 fault: a is off", {"norm": "abc"})
     assert (ws.folder / "out" / record["faults"][0]["reproducer"]).is_file()
     assert record["settings"]["known"] == known
+
+
+@pytest.mark.parametrize("middle", ["NaN", '"-inf"', "null", "[1, NaN]"])
+def test_a_metric_that_was_not_finite_on_the_way_gets_a_note(middle):
+    evidence = Evidence(Redactor([]))
+    for value in ("10.8", middle, "2.4"):
+        evidence.take_metrics(f'{{"loss": {value}, "step": 1}}'.encode(), "a script")
+    findings = weigh(Stage.model_validate({"name": "a", "metrics": {"loss": {"max": 8}}}), evidence)
+    assert findings.problems == []
+    assert [note.partition(" ")[0] for note in findings.notes] == ["loss"]
+
+
+def test_a_known_failure_that_changes_kind_between_attempts_is_told():
+    def record(**data):
+        return Record(checks=weighed(check("a", **data), known="a: old").checks)
+
+    assert changes_of_kind(record(outcome="crashed"), record()) == [
+        "the known failure a has gone from crashed to wrong: off"
+    ]
+    assert changes_of_kind(record(), record()) == []

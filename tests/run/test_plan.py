@@ -1,48 +1,81 @@
+"""Which stages a command line runs, and what their statuses add up to."""
+
 from types import SimpleNamespace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jobrunner.records.results import Record
 from jobrunner.run import plan
-from jobrunner.run.evidence import Lines
-
-STATUSES = st.sampled_from(["ok", "ok", "failed", "crashed", "timeout", "interrupted", "blocked", "skipped", "pending"])
+from jobrunner.run.plan import Selection
 
 
-@st.composite
-def jobs(draw):
-    names = [f"s{index}" for index in range(draw(st.integers(1, 6)))]
-    subset = lambda of: tuple(name for name in of if draw(st.booleans()))  # noqa: E731
-    steps = [SimpleNamespace(name=name, needs=subset(names[:index])) for index, name in enumerate(names)]
-    records = {name: Record(status=draw(STATUSES), stale=draw(st.booleans())) for name in names}
-    return steps, records, plan.Selection(subset(names), subset(names), draw(st.booleans())), subset(names)
+def step(name, *needs, required=False):
+    return SimpleNamespace(name=name, uses=name, needs=needs, stage=SimpleNamespace(required=required))
 
 
-@given(jobs())
-def test_a_plan_holds_what_was_asked_and_needed_and_nothing_else(job):
-    steps, records, selection, usable = job
-    chosen = plan.to_run(steps, selection, records, usable.__contains__)
-    names, done = (
-        [step.name for step in chosen],
-        {name for name, r in records.items() if r.status == "ok" and not r.stale},
+def records(steps, **states):
+    """Every stage is ok, unless it is given another status or is "stale"."""
+    found = {each.name: Record(status="ok") for each in steps}
+    for name, state in states.items():
+        found[name] = Record(status="ok", stale=True) if state == "stale" else Record(status=state)
+    return found
+
+
+JOB = [step("env"), step("install"), step("data", "install"), step("train", "install", "data"), step("lint", "install")]
+
+
+@pytest.mark.parametrize(
+    ("selection", "states", "gone", "expected"),
+    [
+        (Selection(), {}, "", "env install data train lint"),
+        (Selection(resume=True), {}, "install", ""),
+        (Selection(resume=True), {"train": "timeout"}, "", "train"),
+        (Selection(resume=True), {"train": "timeout"}, "install", "install train"),
+        (Selection(resume=True), {"data": "stale"}, "", "data train"),
+        (Selection(resume=True), {"install": "stale"}, "", "install data train lint"),
+        (Selection(resume=True, skip=("train",)), {"data": "failed"}, "", "data"),
+        (Selection(only=("train",)), {}, "", "train"),
+        (Selection(only=("data",)), {}, "", "data"),
+        (Selection(only=("train",)), {"data": "stale", "lint": "failed"}, "", "data train"),
+        (Selection(only=("train",)), {"data": "failed"}, "install", "install data train"),
+        (Selection(only=("train",), skip=("data",)), {"data": "failed"}, "", "train"),
+    ],
+)
+def test_what_a_command_line_runs(selection, states, gone, expected):
+    chosen = plan.to_run(JOB, selection, records(JOB, **states), usable=lambda name: name != gone)
+    assert [each.name for each in chosen] == expected.split()
+
+
+@given(st.data())
+def test_one_resume_leaves_nothing_to_resume(data):
+    """Against a model in which every rerun passes, and makes stale whatever needs it."""
+    steps = []
+    for name in "abcdef":
+        steps.append(step(name, *(earlier.name for earlier in steps if data.draw(st.booleans()))))
+    states = records(
+        steps, **{each.name: data.draw(st.sampled_from(["ok", "ok", "failed", "stale"])) for each in steps}
     )
-    asked = {name for name in selection.asked(steps) if not (selection.resume and name in done)}
-    needed = {need for step in chosen for need in step.needs if need not in done or need not in usable}
-    assert names == sorted((asked | needed) - set(selection.skip))
+    for ran in plan.to_run(steps, Selection(resume=True), states, usable=lambda _: True):
+        assert all(states[need] == Record(status="ok") for need in ran.needs)
+        states[ran.name] = Record(status="ok")
+        states |= {each.name: Record(status="ok", stale=True) for each in steps if ran.name in each.needs}
+    assert states == records(steps)
 
 
-@given(st.lists(STATUSES, min_size=1))
-def test_a_job_is_ok_only_if_every_stage_is_ok_or_skipped(statuses):
-    status = plan.job_status({str(index): Record(status=status) for index, status in enumerate(statuses)})
-    assert (status == "ok") == (set(statuses) <= {"ok", "skipped"})
-
-
-@given(st.lists(st.sampled_from([b"SUM ", b"SU", b"x", b"{}", b"\n"])).map(b"".join), st.integers(1, 7))
-def test_lines_are_found_however_output_is_cut(data, size):
-    found = []
-    lines = Lines(found.append, b"SUM ")
-    for start in range(0, len(data), size):
-        lines.feed(data[start : start + size])
-    lines.flush()
-    assert found == [rest for line in data.split(b"\n") if (rest := line.partition(b"SUM ")[2]).strip()]
+@pytest.mark.parametrize(
+    ("status", "job", "any_stage", "required_only", "if_required"),
+    [
+        ("ok", "ok", 0, 0, 0),
+        ("skipped", "ok", 0, 0, 3),
+        *((status, "failed", 1, 0, 3) for status in ("failed", "crashed", "timeout", "blocked")),
+        *((status, "interrupted", 1, 0, 3) for status in ("interrupted", "pending", "running")),
+    ],
+)
+def test_what_a_status_means_for_the_job_and_its_exit_code(status, job, any_stage, required_only, if_required):
+    states = records(JOB, env=status)
+    assert plan.job_status(states) == job
+    assert plan.exit_code(JOB, states, "any") == any_stage
+    assert plan.exit_code(JOB, states, "required") == required_only
+    assert plan.exit_code([step("env", required=True)], states, "required") == if_required

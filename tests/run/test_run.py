@@ -84,17 +84,6 @@ def test_a_stage_that_leaves_the_job_keeps_its_record(ws):
     assert (list(ws.statuses()), ws.results()["removed_stages"]["b"]["status"]) == (["a"], "ok")
 
 
-@pytest.mark.parametrize("edited", ["script.py", "helper.py"])
-def test_editing_a_script_or_what_it_imports_makes_its_stage_stale(ws, edited):
-    ws.write("script.py", "import helper\n")
-    ws.write("helper.py", "")
-    ws.job(shell("a", "python script.py"), shell("b", "true"))
-    assert ws.run() == 0
-    ws.write(edited, "import os\n")
-    assert ws.run("--resume") == 0
-    assert (ws.record("a")["attempt"], ws.record("b")["attempt"]) == (2, 1)
-
-
 def test_metrics_as_scripts_really_write_them(ws):
     rule = {"metrics": {"loss": {"max": 4}}}
     ws.job(

@@ -1,10 +1,19 @@
+import base64
+import html
+import json
+import shlex
+import subprocess
 from itertools import pairwise
+from urllib.parse import quote_plus
+from xml.etree import ElementTree
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jobrunner.base.redact import Redactor, Stream
-from support.workspace import shell
+from jobrunner.run import artifacts
+from support.workspace import eventually, shell
 
 SECRETS = {"HF_TOKEN": "hf_first1234", "GITHUB_TOKEN": "ghp_second5678", "MINE": 'third"90/12', "LITERAL": "fourth3456"}
 PASSWORD = "fifth7890"
@@ -49,3 +58,61 @@ def test_a_stream_hides_secrets_wherever_it_is_cut_and_changes_nothing_else(data
     stream, edges = Stream(redactor), [0, *sorted(cuts), len(data) + 40]
     chunks = [stream.feed(data[start:end]) for start, end in pairwise(edges)]
     assert b"".join(chunks) + stream.flush() == redactor.data(data)
+
+
+AWKWARD = "made&up<pass> 'wörd\"/$4\\2"
+
+
+@pytest.mark.parametrize(
+    "escape",
+    [
+        html.escape,
+        shlex.quote,
+        quote_plus,
+        repr,
+        json.dumps,
+        lambda text: json.dumps(json.dumps(text)),
+        lambda text: repr(text.encode()),
+        lambda text: ElementTree.tostring(ElementTree.Element("failure", message=repr(text)), encoding="unicode"),
+        lambda text: subprocess.check_output(["bash", "-c", 'KEY="$0"; declare -p KEY', text], text=True),
+    ],
+)
+def test_escaped_forms_are_hidden(escape):
+    hidden = Redactor([{"KEY": AWKWARD}], ["KEY"]).text(escape(f"before {AWKWARD} after"))
+    assert "pass" not in hidden and "before" in hidden and "after" in hidden
+
+
+@pytest.mark.parametrize("user", ["me", "you", "them"])
+def test_a_token_in_a_basic_authorization_header_is_hidden(user):
+    header = base64.b64encode(f"{user}:{SECRETS['HF_TOKEN']}".encode())
+    assert b"***" in Redactor([SECRETS]).data(header)
+
+
+def test_artifacts_are_scrubbed_by_their_content_and_binary_ones_stay_whole(tmp_path):
+    token = SECRETS["HF_TOKEN"].encode()
+    contents = {
+        "slurm.out": b"\x1b[1m" + b"x" * ((1 << 20) - 9) + token,
+        "environ": b"A=1\0HF_TOKEN=" + token + b"\0",
+        "garbled.log": b"\0\x01" + b"a line\n" * 100 + token,
+        "weights.bin": b"PK\x03\x04\0\0" + token,
+        "run.sh": token,
+        f"by-{token.decode()}/note": token,
+    }
+    for name, content in contents.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "run.sh").chmod(0o555)
+    cleaned = artifacts.clean(tmp_path, Redactor([SECRETS]))
+    assert len(cleaned) == len(contents) and tmp_path / "by-***/note" in cleaned
+    assert [path.name for path in cleaned if token in path.read_bytes()] == ["weights.bin"]
+    assert (tmp_path / "environ").stat().st_size == len(contents["environ"])
+    assert (tmp_path / "run.sh").stat().st_mode & 0o777 == 0o555
+
+
+def test_a_killed_runner_leaves_no_secret_in_an_artifact(ws):
+    ws.job(shell("a", 'env > "$JOBRUNNER_OUT/env"; echo $$ > pid; sleep 300'), secrets="KEY", env={"KEY": AWKWARD})
+    runner = ws.spawn()
+    ws.pid("pid")
+    runner.kill()
+    runner.wait()
+    assert eventually(lambda: "\nKEY=***\n" in "\n" + (ws.folder / "out/stages/a/1/artifacts/env").read_text())

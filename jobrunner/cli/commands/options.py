@@ -9,8 +9,10 @@ from ...run.plan import Selection
 from ...run.target import Target, results_folder
 
 
-def add_job_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("job", metavar="JOB", help="a YAML file, or the name of a shipped job")
+def add_job_options(parser: argparse.ArgumentParser, *, job: bool = True) -> None:
+    """`job=False` is for a command that writes the job itself."""
+    if job:
+        parser.add_argument("job", metavar="JOB", help="a YAML file, or the name of a shipped job")
     parser.add_argument("--upstream", metavar="SPEC", help="audit this instead of the job's upstream")
     parser.add_argument(
         "--set",
@@ -21,8 +23,8 @@ def add_job_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_run_options(parser: argparse.ArgumentParser) -> None:
-    add_job_options(parser)
+def add_run_options(parser: argparse.ArgumentParser, *, job: bool = True) -> None:
+    add_job_options(parser, job=job)
     parser.add_argument(
         "--rev", metavar="PIN", action="append", default=[], help="another commit or version; repeat to compare"
     )

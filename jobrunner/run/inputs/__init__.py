@@ -1,0 +1,1 @@
+"""The files that a stage ran or read: observing them, and telling later whether they have changed."""

@@ -1,0 +1,77 @@
+"""A claim holds only on whole evidence, and any part of the evidence can refute it."""
+
+import pytest
+
+from jobrunner.job.spec import Claim
+from jobrunner.records.results import Check, Metric, Record
+from jobrunner.run import claims
+
+PASSED, FAILED = Check(ok=True), Check(ok=False)
+SOUND = {"forward/norm/fp32": PASSED, "forward/norm/bf16": PASSED}
+
+
+def unjudged(why):
+    return Check(ok=True, data={"unjudged": why})
+
+
+def judged(record, **claim):
+    return claims.judge(Claim(claim="it is right", stage="a", **claim), {"a": record})
+
+
+@pytest.mark.parametrize(
+    ("more", "patterns", "verdict"),
+    [
+        ({}, "forward/*", "holds"),
+        ({"forward/norm/fp16": FAILED}, "forward/*", "fails"),
+        ({"forward/norm/fp16": Check(ok=False, known="lossy")}, "forward/*", "fails"),
+        ({"backward/norm/fp16": FAILED}, "forward/*", "holds"),
+        ({}, ["forward/*", "backward/*"], "untested"),
+        ({"forward/norm/fp16": unjudged("refused")}, "forward/*", "holds"),
+        ({"forward/norm/fp16": unjudged("refused")}, "*/fp16", "untested"),
+        ({"forward/norm/fp16": unjudged("not run")}, "forward/*", "untested"),
+        ({"forward/norm/fp16": unjudged(True)}, "forward/*", "untested"),
+        ({"forward/norm/fp16": Check(ok=True, data={"not_run": 3})}, "forward/*", "untested"),
+        ({"forward/norm/fp16": unjudged("not run"), "forward/norm/fp8": FAILED}, "forward/*", "fails"),
+        ({"loads/rope": FAILED}, "forward/*", "untested"),
+        ({"loads/rope": FAILED}, "forward/norm/*", "holds"),
+    ],
+)
+def test_a_claim_on_checks(more, patterns, verdict):
+    assert judged(Record(status="failed", checks=SOUND | more), checks=patterns).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    "state", [{"status": "timeout"}, {"status": "failed", "ended_early": True}, {"status": "ok", "stale": True}]
+)
+def test_a_stage_that_did_not_finish_or_is_stale_confirms_nothing(state):
+    record = Record(checks=SOUND, metrics={"loss": Metric(value=1)}, **state)
+    assert judged(record, checks="forward/*").verdict == "untested"
+    assert judged(record, metric="loss", max=2).verdict == "untested"
+    assert judged(record, metric="loss", max=0.5).verdict == ("untested" if record.stale else "fails")
+
+
+def test_a_run_takes_claims_on_checks_to_each_verdict(ws):
+    ws.write(
+        "mine.py",
+        """
+        from jobrunner.api import Failed
+        def run(params, ctx):
+            ctx.check("exact/small", True)
+            if params:
+                raise Failed("no data")
+            ctx.check("exact/large", True)
+            ctx.check("fast", False, "2.1 ms")
+        """,
+    )
+    listed = [("whole", "exact/*"), ("whole", "fast"), ("part", "exact/*")]
+    ws.job(
+        {"name": "whole", "uses": "mine.py"},
+        {"name": "part", "uses": "mine.py", "with": {"stop": True}},
+        claims=[{"claim": "so", "stage": stage, "checks": checks} for stage, checks in listed],
+    )
+    assert ws.run() == 1
+    assert [(claim["verdict"], claim["measured"]) for claim in ws.results()["claims"]] == [
+        ("holds", "2 of 2 checks hold"),
+        ("fails", "2.1 ms"),
+        ("untested", "1 of 1 checks hold"),
+    ]

@@ -1,0 +1,53 @@
+"""The variables that a stage starts with."""
+
+import subprocess
+import sys
+
+import pytest
+
+from jobrunner.base import machine
+from jobrunner.job import loader
+from jobrunner.run import launch
+from support.workspace import shell
+
+
+@pytest.fixture
+def variables(ws, monkeypatch):
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "TRITON_CACHE_DIR", "TRITON_CACHE_AUTOTUNING"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("JOBRUNNER_CACHE", str(ws.folder / "cache"))
+    channels = launch.Channels(ws.folder / "channels")
+    channels.create()
+
+    def of_stage(**env):
+        ws.job(shell("a", "true", env=env))
+        audit = loader.load(str(ws.folder / "job.yaml"))
+        return launch.variables(audit, audit.steps[0], channels, ws.folder, None, None)
+
+    return of_stage
+
+
+@pytest.mark.parametrize(
+    ("quota", "chosen", "threads"),
+    [(4, {}, "4"), (64, {}, None), (4, {"OMP_NUM_THREADS": "9"}, "9"), (4, {"MKL_NUM_THREADS": "9"}, None)],
+)
+def test_threads_keep_to_a_containers_quota_unless_the_user_chose(variables, monkeypatch, quota, chosen, threads):
+    monkeypatch.setattr(launch.os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr(machine, "cores", lambda: quota)
+    monkeypatch.setattr(machine, "describe", dict)
+    assert variables(**chosen).get("OMP_NUM_THREADS") == threads
+
+
+def test_triton_gets_a_cache_folder_only_if_it_can_be_written_and_no_other_setting(ws, variables, monkeypatch):
+    assert [name for name in variables() if name.startswith("TRITON_CACHE")] == ["TRITON_CACHE_DIR"]
+    monkeypatch.setenv("JOBRUNNER_CACHE", str(ws.write("a-file", "") / "cache"))
+    assert "TRITON_CACHE_DIR" not in variables()
+
+
+def test_our_hook_leaves_the_users_sitecustomize_in_place_and_outlives_its_files(ws, variables):
+    ws.write("own/sitecustomize.py", "ANSWER = 42")
+    ws.write("own/late.py", "")
+    script = "import os, sitecustomize as s; os.remove(os.environ['JOBRUNNER_IMPORTS']); import late; print(s.ANSWER)"
+    env = variables(PYTHONPATH=str(ws.folder / "own"))
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("42\n", "")
