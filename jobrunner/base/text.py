@@ -46,10 +46,10 @@ def size(byte_count: float) -> str:
 
 
 def share(ratio: float) -> str:
-    """To two digits: `61 %`, `0.0032 %`, or `780 times` for a large one."""
+    """To two digits: `61%`, `0.0032%`, or `780 times` for a large one."""
     if ratio >= 10:
         return f"{number(float(f'{ratio:.2g}'))} times"
-    return f"{number(float(f'{100 * ratio:.2g}'))} %"
+    return f"{number(float(f'{100 * ratio:.2g}'))}%"
 
 
 def number(value: float, digits: int = 5) -> str:

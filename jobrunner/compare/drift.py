@@ -116,4 +116,4 @@ def _size(changed: Sequence[_Tensor]) -> tuple[float, str]:
 
 
 def _place(tensor: _Tensor) -> str:
-    return f"{tensor.name} at {tensor.case}"
+    return f"{tensor.name} ({tensor.case})"

@@ -11,6 +11,7 @@ from ..compare.outcomes import FAILING
 from . import faults
 from .verdicts import apart_from_faults, is_gone
 
+NUMBERS = "Numbers"
 _CHANGE_COLUMNS = ("Stage", "What", "Change", "Detail")
 _FAULT_COLUMNS = ("Stage", "Severity", "Fault", "Fails")
 _LISTED_ELSEWHERE = "--format json lists them all"
@@ -104,7 +105,7 @@ def _numbers(drifts: Sequence[Drift], most: int) -> Section:
     for (stage, state, detail), members in alike.items():
         subjects = members[0].subject if len(members) == 1 else count(len(members), "subject")
         rows.append([stage, subjects or "all", state, "; ".join(filter(None, (_cases(members), detail)))])
-    return Section("changed", "Numbers", _CHANGE_COLUMNS, _cut(rows, most))
+    return Section("changed", NUMBERS, _CHANGE_COLUMNS, _cut(rows, most))
 
 
 def _cases(drifts: Sequence[Drift]) -> str:

@@ -38,7 +38,7 @@ def test_the_size_is_that_of_the_users_own_case_and_a_far_larger_one_is_named():
 
     found = drift(side(0, 0), side(0.61, 40))
     assert found.size == pytest.approx(0.61, rel=0.2)
-    assert found.detail.startswith("in output at as given; roughly") and "a large decay" in found.detail
+    assert found.detail.startswith("in output (as given); roughly") and "a large decay" in found.detail
 
 
 def test_without_a_close_sketch_the_changed_cases_are_pooled():

@@ -99,6 +99,7 @@ def test_the_banner_says_what_decided_and_leads_to_the_faults(visit):
     page.click("#fault-1 summary:has-text('Reproducer')")
     assert page.inner_text("#fault-1 .reproducer") == "import torch  # resumes once"
     assert '"resume/*": {reason:' in page.text_content("#fault-1 .accept")
+    assert page.inner_text("#faults > .command") == "jobrunner run demo --only equivalence"
     assert "gadget.ops.GeGLU" in page.inner_text(".covered") and "could not be replayed" in page.inner_text(".coverage")
 
 

@@ -74,7 +74,7 @@ def _folds(comparisons: Sequence[Comparison], anchor: str) -> list[Element]:
                 tag("span.muted", verdicts.verdict(each)),
             ],
             _changes(each, "h4"),
-            is_open=anchor == "step" and verdicts.word(each) != "ok",
+            is_open=anchor == "step" and each.regressed,
             anchor=f"{anchor}-{index}",
         )
         for index, each in enumerate(comparisons)
@@ -85,7 +85,8 @@ def _changes(comparison: Comparison, heading: str) -> Iterator[Node]:
     for effect, title, columns, rows, is_minor in changes.sections(comparison, most=200, alike=8):
         if not any(row[-1] for row in rows):
             columns, rows = columns[:-1], [row[:-1] for row in rows]
-        listed = table(f"changes.effect-{effect.replace(' ', '-')}", columns, rows)
+        colour = "warn" if title == changes.NUMBERS and comparison.drifted else f"effect-{effect.replace(' ', '-')}"
+        listed = table(f"changes.{colour}", columns, rows)
         yield tag(heading, title)
         if is_minor and len(rows) > _UNFOLDED_ROWS:
             yield fold(f"Show {count(len(rows), 'row')}", listed)

@@ -25,6 +25,8 @@ def render(results: Results, folder: Path | None = None) -> str:
     new, known = split(ranked(results))
     cards = [faults.card(each, folder) for each in new[:_OPEN_FAULTS]]
     cards += [faults.folded(each, folder) for each in new[_OPEN_FAULTS:]]
+    faulty = {each.stage: each.record for each in new}
+    reruns = [evidence.rerun(record) for record in faulty.values() if not facts.has_trouble_besides_faults(record)]
     troubles = [evidence.trouble(name, record) for name, record in stages if facts.has_trouble_besides_faults(record)]
     notes = [tag("li", tag("span.name", name), note) for name, record in stages for note in record.notes]
     return page(
@@ -37,7 +39,7 @@ def render(results: Results, folder: Path | None = None) -> str:
             _banner(results, new),
             pairs(facts.provenance(results), "facts"),
         ),
-        section("Faults, the worst first" if len(new) > 1 else "Fault", cards, "faults"),
+        section("Faults, the worst first" if len(new) > 1 else "Fault", [*cards, *reruns], "faults"),
         section("Stages that went wrong", troubles),
         section("Known faults", [faults.folded(each, folder) for each in known], "known"),
         section("Claims against measurements", [_claims(results)], "claims"),

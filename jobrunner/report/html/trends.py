@@ -14,8 +14,11 @@ from ...records.results import Chart, Metric, Record
 from . import figures
 
 _MOST_FIGURES = 12
+# A smaller move would be drawn as a flat line. These are shares of a metric's value, of its tolerance, and of a
+# chart's height.
 _VISIBLE_MOVE = 0.001
-_VISIBLE_CURVE_MOVE = 0.005
+_VISIBLE_BESIDE_TOLERANCE = 0.2
+_VISIBLE_IN_A_CURVE = 0.02
 _Points = list[tuple[float, float]]
 
 
@@ -40,7 +43,7 @@ def draw(series: Series) -> list[Element]:
     regressed, others = [], list(_curves(runs))
     for stage, name in sorted(_metric_names(runs), key=lambda key: (key not in judged, not _is_headline(key[1]))):
         found = [run.results.stages.get(stage, Record()).metrics.get(name) for run in runs]
-        if _has_moved(found, is_judged=(stage, name) in judged):
+        if _has_moved(found, effect=judged.get((stage, name))):
             moved = _of_metric(stage, name, found, [run.label for run in runs])
             (regressed if judged.get((stage, name)) == "regression" else others).append(moved)
 
@@ -72,20 +75,20 @@ def _metric_names(runs: Sequence[Run]) -> list[tuple[str, str]]:
     return list(dict.fromkeys(names))
 
 
-def _has_moved(found: Sequence[Metric | None], *, is_judged: bool) -> bool:
-    """`is_judged`: some comparison lists its change. A timing's other moves are noise."""
+def _has_moved(found: Sequence[Metric | None], *, effect: str | None) -> bool:
+    """`effect` is the gravest that some comparison gives its change."""
     present = [metric for metric in found if metric]
-    if len({metric.unit for metric in present} - {None}) > 1:
-        return False
-    if is_judged:
-        return len({repr(metric.value) for metric in present}) > 1
     first = present[0]
-    return not is_timing(first) and any(_differ(first.value, metric.value, _VISIBLE_MOVE) for metric in present)
-
-
-def _differ(first: float, second: float, share: float) -> bool:
-    both_nan = math.isnan(first) and math.isnan(second)
-    return not both_nan and not math.isclose(first, second, rel_tol=share)
+    if len({metric.unit for metric in present} - {None}) > 1 or len({repr(metric.value) for metric in present}) == 1:
+        return False
+    if effect in ("regression", "fixed", "better"):
+        return True
+    if effect is None and is_timing(first):
+        return False  # its move is noise
+    if not math.isfinite(first.value):
+        return True
+    least = _VISIBLE_BESIDE_TOLERANCE * metrics.allowed_move(first, present[-1])
+    return not all(math.isclose(first.value, each.value, rel_tol=_VISIBLE_MOVE, abs_tol=least) for each in present)
 
 
 def _of_metric(stage: str, name: str, found: Sequence[Metric | None], labels: Sequence[str]) -> _Moved:
@@ -117,14 +120,23 @@ def _curves(runs: Sequence[Run]) -> Iterator[_Moved]:
                     versions.setdefault((stage, title, line), {})[run.label] = points
     for (stage, title, line), by_run in versions.items():
         first, *later = by_run.values()
-        if not line.startswith(figures.TOLERANCE) and any(_curves_differ(first, points) for points in later):
-            chart = charts[stage, title]
+        chart = charts[stage, title]
+        if not line.startswith(figures.TOLERANCE) and any(_curves_differ(first, points, chart) for points in later):
             limits = {name: points for name, points in chart.lines.items() if name.startswith(figures.TOLERANCE)}
             overlaid = chart.model_copy(update={"lines": by_run | limits})
             yield _Moved(stage, f"{title}: {line}" if line else title, overlaid, stage)
 
 
-def _curves_differ(first: _Points, second: _Points) -> bool:
-    heights = dict(first)
-    shared = [(heights[x], y) for x, y in second if x in heights]
-    return len(first) != len(second) or any(_differ(old, new, _VISIBLE_CURVE_MOVE) for old, new in shared)
+def _curves_differ(first: _Points, second: _Points, chart: Chart) -> bool:
+    before, after = _heights(first, chart), _heights(second, chart)
+    if before.keys() != after.keys():
+        return True
+    every = [*before.values(), *after.values()]
+    least = _VISIBLE_IN_A_CURVE * (max(every, default=0) - min(every, default=0))
+    return any(abs(after[x] - before[x]) > least for x in before)
+
+
+def _heights(points: _Points, chart: Chart) -> dict[float, float]:
+    """Of the points that can be drawn, by x."""
+    finite = {x: y for x, y in points if math.isfinite(x) and math.isfinite(y)}
+    return {x: math.log(y) for x, y in finite.items() if y > 0} if "y" in chart.log else finite

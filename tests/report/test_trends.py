@@ -1,0 +1,53 @@
+"""Which figures a comparison draws."""
+
+import math
+
+import pytest
+from fixtures.records import record, results, series
+
+from jobrunner.records.results import Chart, Metric
+from jobrunner.report.html import figures, trends
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    def titles(*runs):
+        found = []
+        monkeypatch.setattr(figures, "of_chart", lambda title, *_, **__: found.append(title) or [])
+        trends.draw(series(*runs))
+        return found
+
+    return titles
+
+
+@pytest.mark.parametrize(
+    "after, rule, is_drawn",
+    [
+        (1.0, {}, False),
+        (1.0001, {}, False),
+        (1.01, {}, True),
+        (math.nan, {}, True),
+        (1.01, {"better": "lower", "tolerance": "25%"}, False),
+        (1.2, {"better": "lower", "tolerance": "25%"}, True),
+        (1.0001, {"better": "lower"}, True),
+        (2.0, {"unit": "ms"}, False),
+    ],
+)
+def test_only_a_metric_that_visibly_moved_is_drawn(drawn, after, rule, is_drawn):
+    runs = (record(metrics={"m": Metric(value=value, **rule)}) for value in (1.0, after))
+    assert drawn(*runs) == (["m"] if is_drawn else [])
+
+
+@pytest.mark.parametrize("last, is_drawn", [(7.01, False), (7.3, True), (math.nan, True)])
+def test_only_a_curve_that_visibly_moved_is_drawn(drawn, last, is_drawn):
+    runs = (record(charts={"Loss": Chart(lines={"flash": [(0, 11), (9, y)]})}) for y in (7.0, last))
+    assert drawn(*runs) == (["Loss: flash"] if is_drawn else [])
+
+
+def test_a_stage_with_many_metrics_does_not_crowd_out_loss_and_memory(drawn):
+    def run(value):
+        errors = {f"error{index}": value for index in range(40)}
+        memory = {**errors, "flash.peak_bytes": value}
+        return results(a=record(metrics=errors), mem=record(metrics=memory), gpt=record(metrics={"val_loss": value}))
+
+    assert {"flash.peak_bytes", "val_loss"} <= set(drawn(run(1.0), run(2.0))[:3])
