@@ -7,9 +7,9 @@ from pathlib import Path
 from jobrunner.api import Context
 from jobrunner.base import machine, patterns
 
-from ..shared import devices, triton_sharing
+from ..shared import checkout, devices, triton_sharing
 from ..shared.isolate import preload
-from . import Params, checkout
+from . import Params
 from .ledger import Ledger
 from .pool import Pool
 from .worker import Session
