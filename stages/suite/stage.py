@@ -11,7 +11,7 @@ from ..shared import checkout, devices, triton_sharing
 from ..shared.isolate import preload
 from . import Params
 from .ledger import Ledger
-from .pool import Pool
+from .parallel import Pool
 from .worker import Session
 
 # Fewer than this for each worker, and starting it costs more than it saves.
