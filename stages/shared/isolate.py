@@ -58,6 +58,10 @@ class Link:
     def receive(self) -> Any:
         return self._connection.recv()
 
+    def fileno(self) -> int:
+        """For a program that the child starts, to speak in its place through `Link(Connection(number))`."""
+        return self._connection.fileno()
+
     def leave(self, value: Any) -> NoReturn:
         """End the child as if the work had returned this, without unwinding it."""
         _exit(self._connection, Ending("returned", value))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from jobrunner.api import Context
-from jobrunner.sdk.params import Settings, Texts
+from jobrunner.sdk.params import Duration, Settings, Texts
 
 
 @dataclass(frozen=True)
@@ -14,11 +14,16 @@ class Params(Settings):
     k: str | None = None
     args: Texts = field(default_factory=list)
     workers: int | None = field(default=None, metadata={"ge": 1, "le": 256})
+    workers_despite_hooks: bool = False
     alone: Texts = field(default_factory=list)
-    test_timeout: float | None = field(default=None, metadata={"gt": 0})
+    test_timeout: Duration | None = None
 
 
 def run(params: Params, ctx: Context) -> None:
+    from . import hash_seed
+
+    hash_seed.restart_with_fixed_seed()
+
     from .stage import run_suite
 
     run_suite(params, ctx)

@@ -1,93 +1,123 @@
-"""Each test's outcome, saved as it happens."""
+"""Each test's outcome, saved as it happens, and read back by --resume."""
 
 import json
 import sys
-from collections import Counter
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from xml.etree import ElementTree
 
 from jobrunner.api import Context
-from jobrunner.base.text import inert
+from jobrunner.base import junit
 from jobrunner.sdk.events import emit
 
-FILE_NAME = "outcomes.jsonl"
+from .messages import Collection, Outcome
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """A failure `under_load` does not count until the test has run again alone."""
-
-    name: str
-    outcome: str
-    message: str = ""
-    secs: float = 0.0
-    under_load: bool = False
-
-    @property
-    def failed(self) -> bool:
-        return self.outcome in ("failed", "error")
+_OUTCOMES = "outcomes.jsonl"
+_COLLECTION = "collection.json"
+# Tests that took less than this in all are run again by --resume, which keeps pytest's own order.
+_WORTH_CARRYING_SECS = 2.0
+_UNCONFIRMED = "It has not been run in pytest's own order."
+_JUNIT_RESULTS: dict[str, junit.Result] = {
+    "failed": "failure",
+    "error": "error",
+    "skipped": "skipped",
+    "xfailed": "skipped",
+}
 
 
 class Ledger:
     def __init__(self, ctx: Context) -> None:
-        self.ctx = ctx
         self.outcomes: dict[str, Outcome] = {}
-        self.total = 0
+        self._ctx = ctx
+        self._total = 0
         self._failing: set[str] = set()
-        if ctx.previous and (ctx.previous / FILE_NAME).exists():
-            for line in (ctx.previous / FILE_NAME).read_bytes().splitlines():
-                with suppress(ValueError):  # the last line may be cut
-                    self._save(Outcome(**json.loads(line)))
-            ctx.note(f"{len(self.outcomes):,} outcomes are carried over from the attempt before")
+
+    def expect(self, collection: Collection) -> None:
+        self._total = len(collection.names) + len(collection.uncollected)
+        summary = {"digest": collection.digest, "tests": len(collection.names)}
+        (self._ctx.out / _COLLECTION).write_text(json.dumps(summary))
 
     def record(self, outcome: Outcome) -> None:
+        """An outcome that nothing has confirmed."""
         earlier = self.outcomes.get(outcome.name)
-        if earlier and earlier.under_load and not outcome.failed:
-            # Only a pass clears a failure; a skip shows nothing.
-            cleared = outcome.outcome in ("passed", "xpassed")
-            outcome = replace(earlier, outcome="flaky" if cleared else earlier.outcome, under_load=False)
-        if outcome.failed and not outcome.under_load:
+        if not (earlier and earlier.failed and earlier.confirmed):
+            self._save(outcome)
+
+    def confirm(self, outcome: Outcome) -> None:
+        """An outcome in pytest's own order. It replaces any other, but a confirmed failure stands."""
+        earlier = self.outcomes.get(outcome.name)
+        if earlier and earlier.failed and earlier.confirmed:
+            return
+        if earlier and earlier.failed and outcome.outcome == "passed":
+            outcome = replace(earlier, outcome="flaky")
+        if outcome.failed:
             print(f"\n{outcome.outcome.upper()} {outcome.name}\n{outcome.message}", file=sys.stderr)
-        self._save(outcome)
-        self.ctx.progress(tests=f"{len(self.outcomes)}/{self.total}", failed=len(self._failing))
+        self._save(replace(outcome, confirmed=True))
+
+    def forgive(self, name: str) -> None:
+        self._save(replace(self.outcomes[name], outcome="xfailed"))
 
     def _save(self, outcome: Outcome) -> None:
         self.outcomes[outcome.name] = outcome
-        (self._failing.add if outcome.failed else self._failing.discard)(outcome.name)
-        with (self.ctx.out / FILE_NAME).open("a") as file:
-            file.write(json.dumps(asdict(outcome)) + "\n")
-        message = f"under load, and not yet rerun alone: {outcome.message}" if outcome.under_load else outcome.message
-        emit("test", name=outcome.name, outcome=outcome.outcome, message=message)
+        with (self._ctx.out / _OUTCOMES).open("a") as file:
+            file.write(json.dumps(vars(outcome)) + "\n")
+        if outcome.failed:
+            self._failing.add(outcome.name)
+            message = outcome.message if outcome.confirmed else f"{outcome.message}\n\n{_UNCONFIRMED}"
+            emit("test", name=outcome.name, outcome=outcome.outcome, message=message, kind=outcome.kind)
+        else:
+            self._failing.discard(outcome.name)
+            emit("test", name=outcome.name, outcome=outcome.outcome)
+        self._ctx.progress(tests=f"{len(self.outcomes)}/{self._total}", failed=len(self._failing))
 
-    def counts(self) -> Counter[str]:
-        return Counter(outcome.outcome for outcome in self.outcomes.values())
+    def unconfirmed_failures(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes.values() if outcome.failed and not outcome.confirmed]
 
-    def write_junit(self, path: Path) -> None:
-        counts = self.counts()
-        totals = {
-            "tests": len(self.outcomes),
-            "failures": counts["failed"],
-            "errors": counts["error"],
-            "skipped": counts["skipped"] + counts["xfailed"],
-        }
-        suites = ElementTree.Element("testsuites")
-        suite = ElementTree.SubElement(suites, "testsuite", {key: str(n) for key, n in totals.items()}, name="pytest")
-        tags = {
-            "failed": "failure",
-            "error": "error",
-            "skipped": "skipped",
-            "xfailed": "skipped",
-            "flaky": "flakyFailure",
-        }
-        for outcome in self.outcomes.values():
-            file, _, name = inert(outcome.name).partition("::")
-            module = file.removesuffix(".py").replace("/", ".")
-            case = ElementTree.SubElement(
-                suite, "testcase", classname=module, name=name or file, time=str(outcome.secs)
-            )
-            if tag := tags.get(outcome.outcome):
-                text = inert(outcome.message)
-                ElementTree.SubElement(case, tag, message=text.partition("\n")[0]).text = text
-        ElementTree.ElementTree(suites).write(path, encoding="utf-8", xml_declaration=True)
+    def secs(self) -> float:
+        return sum(outcome.secs for outcome in self.outcomes.values())
+
+    def write_junit(self, path: Path, started: float) -> None:
+        flaky = [f"flaky: {outcome.name}" for outcome in self.outcomes.values() if outcome.outcome == "flaky"]
+        cases = [_junit_case(outcome) for outcome in self.outcomes.values()]
+        suite = junit.Suite("pytest", cases, started=started, stdout="\n".join(flaky))
+        path.write_text(junit.document([suite]), encoding="utf-8")
+
+
+def _junit_case(outcome: Outcome) -> junit.Case:
+    file, _, name = outcome.name.partition("::")
+    return junit.Case(
+        classname=file.removesuffix(".py").replace("/", "."),
+        name=name or file,
+        result=_JUNIT_RESULTS.get(outcome.outcome, "passed"),
+        message=outcome.headline,
+        body=outcome.message,
+        kind=outcome.kind or "",
+        secs=outcome.secs,
+    )
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    """What an earlier attempt got through, of the collection with this `digest`."""
+
+    digest: str
+    outcomes: dict[str, Outcome]
+
+
+def read_unfinished(folder: Path) -> Unfinished | None:
+    """None if it is better to start again."""
+    try:
+        summary = json.loads((folder / _COLLECTION).read_bytes())
+        lines = (folder / _OUTCOMES).read_bytes().splitlines()
+    except (OSError, ValueError):
+        return None
+    outcomes = {}
+    for line in lines:
+        with suppress(ValueError):  # the last line may be cut
+            outcome = Outcome(**json.loads(line))
+            outcomes[outcome.name] = outcome
+    tests = [outcome for outcome in outcomes.values() if "::" in outcome.name]
+    # With no test left, it stopped in a rerun or at the session's end, and going on would skip just that.
+    if len(tests) >= summary["tests"] or sum(outcome.secs for outcome in tests) < _WORTH_CARRYING_SECS:
+        return None
+    return Unfinished(summary["digest"], outcomes)

@@ -1,98 +1,125 @@
-"""Worker processes, replaced when a test takes one down."""
+"""Sharing tests among forked workers."""
 
-from collections import deque
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
 
-from jobrunner.api import Failed
+from ..shared.isolate import Ending
+from ..shared.pool import Order, Pool, Worker
+from . import schedule
+from .messages import Collection, Outcome
+from .rounds import Listener, Round
+from .session import Setup
+from .worker import Turn, work
 
-from ..shared.isolate import Child, Ending, wait_for_any
-from . import schedule, worker
-from .ledger import Ledger, Outcome
-
-
-@dataclass
-class _Worker:
-    child: Child
-    assigned: dict[str, None] = field(default_factory=dict)
-    running: str | None = None
-    has_started_a_test: bool = False
+UNSTABLE = "its tests or their ids differ from one process to the next"
 
 
-class Pool:
-    def __init__(self, session: worker.Session, ledger: Ledger, test_timeout: float | None) -> None:
-        self.session, self.ledger, self.test_timeout = session, ledger, test_timeout
-        self.strays: set[str] = set()
-        self.troubles: list[str] = []
-        self._workers: list[_Worker] = []
-        self._queue: deque[list[str]] = deque()
-        self._collected: tuple[list[str], list[Outcome]] | None = None
-        self._unread: list[Any] = []
-        self._shared = False
+@dataclass(frozen=True)
+class Assignment:
+    """With one worker, the tests run in the order given."""
 
-    def collect(self) -> tuple[list[str], list[Outcome]]:
-        """The tests, and the files that could not be collected. The worker stays, for `run`."""
-        first = self._add_worker()
-        while self._collected is None:
-            wait_for_any([first.child])
-            for message in first.child.messages():
-                if message[0] == "collected":
-                    self._collected = message[1:]
-                else:
-                    self._unread.append(message)
-            if (ending := first.child.ending) and self._collected is None:
-                why = ending.reason or ending.value or "pytest exited"
-                hint = "; a plug-in that it needs goes in the install's `requirements`" if "usage" in why else ""
-                raise Failed(f"no test was collected: {why}; see stderr{hint}")
-        return self._collected
+    names: list[str]
+    workers: int
 
-    def run(self, names: list[str], workers: int) -> None:
-        """Returns once every one of these tests has an outcome and every worker is gone."""
-        self._shared = workers > 1
-        self._queue = deque(schedule.batches(names, workers))
-        while self._unread:
-            self._handle(self._workers[0], self._unread.pop(0))
-        while self._queue or self._workers:
-            while len(self._workers) < min(workers, len(self._queue)):
-                self._add_worker()
-            wait_for_any(each.child for each in self._workers)
-            for each in list(self._workers):
-                for message in each.child.messages():
-                    self._handle(each, message)
-                if each.child.ending:
-                    self._retire(each, each.child.ending)
 
-    def _add_worker(self) -> _Worker:
-        self._workers.append(_Worker(Child(lambda link: worker.work(link, self.session))))
-        return self._workers[-1]
+def share(
+    setup: Setup, assign: Callable[[Collection], Assignment], on_outcome: Callable[[Outcome], None], collectors: int
+) -> Round:
+    """`assign` is called once that many `collectors` have found the same tests. Any trouble ends the round."""
+    return _Dispatcher(setup, assign, on_outcome, collectors, stops_at_trouble=True).run()
 
-    def _handle(self, each: _Worker, message: tuple[Any, ...]) -> None:
-        match message:
-            case ("next",):
-                batch = self._queue.popleft() if self._queue else []
-                each.assigned |= dict.fromkeys(batch)
-                each.child.send((batch, self._shared))
-            case ("started", name):
-                each.running, each.has_started_a_test, each.child.patience = name, True, self.test_timeout
-            case ("finished", outcome, strays):
-                self.strays.update(strays)
-                self._record(each, outcome)
 
-    def _record(self, each: _Worker, outcome: Outcome) -> None:
-        del each.assigned[outcome.name]
-        each.running = None
-        self.ledger.record(replace(outcome, under_load=self._shared and outcome.failed))
+def run_in_one_worker(
+    setup: Setup, expected: Collection, names: list[str], on_outcome: Callable[[Outcome], None]
+) -> Round:
+    def assign(collection: Collection) -> Assignment:
+        return Assignment(names if collection.digest == expected.digest else [], 1)
 
-    def _retire(self, each: _Worker, ending: Ending) -> None:
-        self._workers.remove(each)
-        why = ending.reason or ending.value
-        if each.running:
-            self._record(
-                each, Outcome(each.running, "failed", f"its process ended: {why or 'pytest.exit'}\n\n{ending.trace}")
-            )
-        elif why and not each.has_started_a_test and (each.assigned or self._queue):
-            raise Failed(f"a worker ended before its first test: {why}; see stderr")
-        elif ending.value != worker.CUDA_BROKEN and why:
-            self.troubles.append(why)
-        if each.assigned:
-            self._queue.appendleft(list(each.assigned))
+    current = _Dispatcher(setup, assign, on_outcome, 1, stops_at_trouble=False).run()
+    if current.collection and current.collection.digest != expected.digest:
+        current.add_trouble(UNSTABLE)
+    return current
+
+
+class _Dispatcher:
+    """The pool's owner for one round."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        assign: Callable[[Collection], Assignment],
+        on_outcome: Callable[[Outcome], None],
+        collectors: int,
+        *,
+        stops_at_trouble: bool,
+    ) -> None:
+        self._round = Round(on_outcome)
+        self._assign = assign
+        self._stops_at_trouble = stops_at_trouble
+        self._pool = Pool(partial(work, setup), self, collectors, setup.test_timeout)
+        self._listeners: dict[Worker[Turn], Listener] = {}
+        self._batches: deque[list[str]] = deque()
+        self._reserved: defaultdict[Worker[Turn], deque[str]] = defaultdict(deque)
+        self._is_assigned = False
+        self._cannot_go_on = False
+
+    def run(self) -> Round:
+        self._pool.run()
+        return self._round
+
+    def next_task(self, worker: Worker[Turn]) -> Turn | Literal[Order.RETIRE] | None:
+        if self._cannot_go_on or (self._stops_at_trouble and self._round.troubles):
+            return Order.RETIRE
+        if worker.is_fresh:
+            return self._first_turn(worker)
+        if not self._is_assigned:
+            return None
+        reserved = self._reserved[worker]
+        while len(reserved) < 2 and self._batches:
+            reserved.extend(self._batches.popleft())
+        if not reserved:
+            return Order.RETIRE
+        name = reserved.popleft()
+        return Turn(name, reserved[0] if reserved else None, is_under_load=self._pool.size > 1)
+
+    def _first_turn(self, worker: Worker[Turn]) -> Turn | None:
+        if self._is_assigned and len(self._batches) <= self._still_collecting():
+            return None
+        self._listeners[worker] = Listener(self._round)
+        return Turn()
+
+    def _still_collecting(self) -> int:
+        return sum(listener.collection is None for listener in self._listeners.values())
+
+    def on_message(self, worker: Worker[Turn], message: Any) -> None:
+        self._listeners[worker].hear(message)
+        if not isinstance(message, Collection):
+            return
+        assert self._round.collection
+        if message.digest != self._round.collection.digest:
+            self._give_up(UNSTABLE)
+        elif not self._is_assigned and not self._cannot_go_on and not self._still_collecting():
+            assignment = self._assign(self._round.collection)
+            self._batches.extend(schedule.batches(assignment.names, assignment.workers))
+            self._pool.size = assignment.workers
+            self._is_assigned = True
+
+    def on_done(self, worker: Worker[Turn], task: Turn) -> None:
+        """The outcome has come as a message."""
+
+    def on_end(self, worker: Worker[Turn], ending: Ending) -> None:
+        listener = self._listeners.pop(worker)
+        if listener.tests_run or worker.task:  # a session with no test to run has nothing to judge
+            listener.end(ending)
+        if worker.task and not listener.was_broken_off:
+            self._give_up("a worker ended outside any test")
+        reserved = self._reserved.pop(worker, None)
+        if reserved:
+            self._batches.appendleft(list(reserved))
+
+    def _give_up(self, why: str) -> None:
+        self._round.add_trouble(why)
+        self._cannot_go_on = True

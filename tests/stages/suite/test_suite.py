@@ -1,15 +1,12 @@
-"""The pytest stage."""
+"""The pytest stage, on suites in the job's folder."""
 
 import signal
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from jobrunner.records.results import Record
-from jobrunner.stages.suite import schedule
-from support.workspace import eventually, shell
+from support.workspace import eventually
 
 EVERY_KIND = """
     import os, pathlib, signal, time, pytest
@@ -22,9 +19,6 @@ EVERY_KIND = """
     @pytest.mark.parametrize("n", range(20))
     def test_passes(n): pass
     def test_fails(): assert 1 == 2, "\\x1b[31m<b>"
-    def test_segfaults(): os.kill(os.getpid(), signal.SIGSEGV)
-    def test_hangs(): time.sleep(300)
-    def test_exits(): pytest.exit("enough", returncode=0)
     def test_teardown(bad_teardown): pass
     def test_skips(): pytest.skip()
     @pytest.mark.xfail
@@ -32,51 +26,163 @@ EVERY_KIND = """
     def test_flaky():
         marker = pathlib.Path("tried")
         assert marker.exists() or marker.touch()
-    def test_times_the_machine():
-        siblings = pathlib.Path(f"/proc/{os.getppid()}/task/{os.getppid()}/children")
-        assert not siblings.exists() or siblings.read_text().split() == [str(os.getpid())]
+    def test_segfaults(): os.kill(os.getpid(), signal.SIGSEGV)
+    def test_exits(): pytest.exit("enough", returncode=0)
+"""
+# Every test seems to take a minute, so the stage saves what it can. Each run of a test is logged.
+SLOW = """
+    import os, pytest
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(item, call):
+        report = yield
+        if call.when == "call":
+            report.duration = 60.0
+            with open("ran", "a") as log:
+                print(item.name, os.getpid(), file=log)
+        return report
 """
 
 
-def outcomes(ws):
-    return {
-        name.partition("::")[2] or name: outcome
-        for name, outcome in Record(**ws.record("pytest")).tests.outcomes().items()
-    }
+@pytest.fixture
+def ws(ws):
+    ws.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = (
+        "1"  # the machine's plug-ins take longer to load than these suites to run
+    )
+    return ws
 
 
-def test_in_parallel_each_test_gets_its_own_outcome(ws):
+def outcomes(ws, stage="pytest"):
+    found = Record(**ws.record(stage)).tests.outcomes()
+    return {name.partition("::")[2] or name: outcome for name, outcome in found.items()}
+
+
+def runs(ws):
+    """The processes in which each test ran."""
+    found = {}
+    for line in (ws.folder / "ran").read_text().splitlines():
+        name, pid = line.split()
+        found.setdefault(name, []).append(pid)
+    return found
+
+
+def test_each_test_gets_its_own_outcome(ws):
     ws.write("test_all.py", EVERY_KIND)
     ws.write("test_broken.py", "import not_a_real_module")
-    ws.job({"name": "pytest", "with": {"workers": 3, "alone": "*times_the*", "test_timeout": 2}})
+    ws.job({"name": "pytest", "with": {"workers": 2, "args": ["-x"]}})
     assert ws.run() == 1
     assert outcomes(ws) == {
         **{f"test_passes[{n}]": "passed" for n in range(20)},
-        **dict.fromkeys(["test_fails", "test_segfaults", "test_hangs", "test_exits"], "failed"),
+        **dict.fromkeys(["test_fails", "test_segfaults", "test_exits"], "failed"),
         **dict.fromkeys(["test_teardown", "test_broken.py"], "error"),
         "test_skips": "skipped",
         "test_xfails": "xfailed",
         "test_flaky": "flaky",
-        "test_times_the_machine": "passed",
     }
-    failures = ws.record("pytest")["tests"]["failures"]
-    assert "SIGSEGV" in failures["test_all.py::test_segfaults"]["detail"]
-    assert "in test_hangs" in failures["test_all.py::test_hangs"]["detail"]
+    record = ws.record("pytest")
+    segfault = record["tests"]["failures"]["test_all.py::test_segfaults"]
+    assert ("SIGSEGV" in segfault["detail"], segfault["kind"]) == (True, "crashed")
+    assert [fault["severity"] for fault in record["faults"]] == ["wrong", *["crash"] * 4]
     suite = ElementTree.parse(ws.artifact("pytest", "junit.xml")).find("testsuite")
-    assert (len(suite), suite.get("failures"), suite.get("errors")) == (30, "4", "2")
+    assert (len(suite.findall("testcase")), suite.get("failures"), suite.get("errors")) == (28, "3", "2")
+
+    accepted = {pattern: entry for fault in record["faults"] for pattern, entry in fault["accept"].items()}
+    ws.job({"name": "pytest", "known": accepted})
+    assert ws.run() == 0
 
 
-def test_selection_and_known_failures(ws):
+def test_a_hang_costs_one_test(ws):
+    ws.write("test_a.py", "import time\ndef test_hangs(): time.sleep(300)")
+    ws.job({"name": "pytest", "with": {"test_timeout": "1s"}})
+    assert ws.run() == 1
+    failure = ws.record("pytest")["tests"]["failures"]["test_a.py::test_hangs"]
+    assert ("in test_hangs" in failure["detail"], failure["kind"]) == (True, "hung")
+
+
+def test_a_slow_suite_is_rerun_only_up_to_its_last_failure(ws):
+    ws.write("conftest.py", SLOW)
+    ws.write(
+        "test_a.py",
+        """
+        import pytest
+        STATE = []
+        def test_sets(): STATE.append(1)
+        @pytest.mark.parametrize("n", range(40))
+        def test_needs_it(n): assert STATE
+        """,
+    )
+    ws.write("test_b.py", "def test_later(): pass\ndef test_timed(): pass\ndef test_old(): assert False")
+    ws.job({"name": "pytest", "with": {"workers": 2, "alone": "*_timed"}, "known": {"*::test_old": "it always was"}})
+    assert ws.run() == 0
+    ran = runs(ws)
+    assert "flaky" in outcomes(ws).values()
+    assert (len(ran["test_sets"]), len(ran["test_later"]), len(ran["test_timed"])) == (2, 1, 1)
+    assert [name for name, pids in ran.items() if ran["test_timed"][0] in pids] == ["test_old", "test_timed"]
+
+
+def test_by_default_a_slow_suite_begins_in_order_and_no_passing_test_runs_twice(ws):
+    ws.write("conftest.py", SLOW)
+    ws.write("test_a.py", "import pytest\n@pytest.mark.parametrize('n', range(60))\ndef test_a(n): pass")
+    ws.job({"name": "pytest"})
+    assert ws.run() == 0
+    assert [len(pids) for pids in runs(ws).values()] == [1] * 60
+    info = ws.record("pytest")["info"]
+    assert info["in_own_order"] == (1 if info["workers"] > 1 else 60)
+
+
+def test_ids_that_repeat_or_change_lose_no_test(ws):
+    ws.write("conftest.py", f"{SLOW}\n    def pytest_collection_modifyitems(items): items.append(items[0])")
+    ws.write(
+        "test_a.py",
+        """
+        import os, pytest
+        CALLS = []
+        def test_twice():
+            CALLS.append(1)
+            assert len(CALLS) == 1
+        @pytest.mark.parametrize("case", [(os.getpid(),)])
+        def test_numbered(case): pass
+        """,
+    )
+    ws.job({"name": "pytest", "with": {"workers": 2}})
+    assert ws.run() == 1
+    assert outcomes(ws) == {"test_twice": "passed", "test_numbered[case0]": "passed", "test_twice #2": "failed"}
+    assert "differ from one process to the next" in ws.output
+
+
+def test_selection(ws):
     ws.write(
         "a/test_a.py",
-        "import pytest\ndef test_old(): 1/0\ndef test_other(): 1/0\n@pytest.mark.slow\ndef test_slow(): 1/0\n",
+        "import pytest\ndef test_a(): pass\ndef test_other(): 1/0\n@pytest.mark.slow\ndef test_slow(): 1/0\n",
     )
     ws.write("a/test_ignored.py", "1/0")
     ws.write("b/test_b.py", "1/0")
     settings = {"paths": "a", "ignore": "a/test_ignored.py", "markers": "not slow", "k": "not other"}
-    ws.job({"name": "pytest", "with": settings, "known": {"*::test_old": "it always was"}})
+    ws.job({"name": "pytest", "with": settings})
     assert ws.run() == 0
-    assert ws.record("pytest")["tests"]["failures"]["a/test_a.py::test_old"]["known"] == "it always was"
+    assert outcomes(ws) == {"test_a": "passed"}
+
+
+def test_a_pattern_for_tests_excuses_nothing_else(ws):
+    ws.write(
+        "conftest.py",
+        """
+        import pytest
+        @pytest.fixture(scope="session", autouse=True)
+        def no_leak():
+            yield
+            raise OSError("a leak")
+        def pytest_sessionfinish(session): session.exitstatus = 1
+        """,
+    )
+    ws.write("test_a.py", "def test_old(): assert False")
+    ws.write("test_b.py", "1/0")
+    ws.job({"name": "pytest", "known": {"*": "all of it is old"}})
+    assert ws.run() == 1
+    record = ws.record("pytest")
+    failures = record["checks"] | record["tests"]["failures"]
+    unexcused = {name for name, check in failures.items() if not check["ok"] and not check.get("known")}
+    assert unexcused == {"session", "teardown/no_leak", "test_b.py"}
 
 
 @pytest.mark.parametrize(
@@ -89,29 +195,26 @@ def test_selection_and_known_failures(ws):
             "no test was collected",
         ),
         ({"pytest.ini": "[pytest]\naddopts = --from-a-missing-plugin"}, "a plug-in that it needs"),
-        (
-            {
-                "test_a.py": "def test_a(): pass",
-                "conftest.py": "def pytest_sessionfinish(session): session.exitstatus = 1",
-            },
-            "exit code 1",
-        ),
+        ({"test_a.py": "def test_a(): pass", "pytest.ini": "[pytest]\naddopts = --collect-only"}, "never ran"),
     ],
 )
-def test_a_suite_that_shows_nothing_or_fails_as_a_whole_is_not_ok(ws, files, words):
+def test_a_suite_that_shows_nothing_is_not_ok(ws, files, words):
     for name, text in files.items():
         ws.write(name, text)
     ws.job({"name": "pytest"})
     assert ws.run() == 1
-    assert words in ws.record("pytest")["reason"]
+    assert words in ws.output
 
 
-def test_an_interrupted_suite_keeps_its_outcomes_and_goes_on(ws):
+@pytest.mark.parametrize("has_same_tests", [True, False])
+def test_an_interrupted_suite_goes_on_only_with_the_same_tests(ws, has_same_tests):
+    ws.write("conftest.py", SLOW)
     ws.write(
         "test_a.py",
-        """
-        import os, time
-        def test_first(): print(file=open("ran", "a"))
+        f"""
+        import os, time, pytest
+        @pytest.mark.parametrize("case", [({has_same_tests} or os.getpid(),)])
+        def test_first(case): pass
         def test_second():
             if not os.path.exists("pid"):
                 print(os.getpid(), file=open("pid", "w"), flush=True)
@@ -121,34 +224,12 @@ def test_an_interrupted_suite_keeps_its_outcomes_and_goes_on(ws):
     ws.job({"name": "pytest", "timeout": 100})
     runner = ws.spawn()
     ws.pid("pid")
-    assert eventually(lambda: list(ws.folder.glob("out/stages/pytest/1/artifacts/outcomes.jsonl")))
+    assert eventually(lambda: any(b"test_first" in file.read_bytes() for file in ws.folder.glob("out/**/*.jsonl")))
     runner.send_signal(signal.SIGTERM)
     runner.wait(60)
-    assert outcomes(ws) == {"test_first": "passed"}
     assert ws.run("--resume", "--set", "pytest.timeout=200") == 0
-    assert (ws.record("pytest")["tests"]["counts"], (ws.folder / "ran").read_text()) == ({"passed": 2}, "\n")
-
-
-def test_the_suite_sees_the_installed_code_not_the_source_tree(ws):
-    """The wheel leaves the sub-package out, which tests run in the source tree would never notice."""
-    upstream = ws.library(tests="def test_packaged(): import gadget.forgotten\n")
-    ws.write("lib/gadget/forgotten/__init__.py", "")
-    ws.write("lib/conftest.py", "")
-    ws.write("lib/vendored/gadget.py", "")
-    ws.write(
-        "lib/extra/test_stray.py", "import sys\nsys.path.insert(0, 'vendored')\nimport gadget\ndef test_a(): pass\n"
-    )
-    ws.write("lib/gadget/test_inside.py", "from . import VALUE\ndef test_inside(): assert VALUE == 1\n")
-    stages = [{"name": name, "uses": "pytest", "with": {"paths": name}} for name in ("tests", "extra", "gadget")]
-    ws.job(
-        {"name": "install"},
-        *stages,
-        shell("untouched", 'test -e "$JOBRUNNER_UPSTREAM/gadget/forgotten/__init__.py"'),
-        upstream=upstream,
-    )
-    assert ws.run() == 1
-    assert ws.statuses() == {"install": "ok", "tests": "failed", "extra": "failed", "gadget": "ok", "untouched": "ok"}
-    assert ws.failing("extra") == {"tested_installed_code"}
+    assert ws.record("pytest")["tests"]["counts"] == {"passed": 2}
+    assert len(runs(ws)["test_first[case0]"]) == (1 if has_same_tests else 2)
 
 
 @pytest.mark.gpu
@@ -164,9 +245,3 @@ def test_a_test_that_breaks_the_cuda_context_costs_only_itself(ws):
     ws.job({"name": "pytest"})
     assert ws.run() == 1
     assert outcomes(ws) == {"test_poisons": "failed", "test_next": "passed"}
-
-
-@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 99)), unique=True), st.integers(1, 5))
-def test_every_test_is_scheduled_once(tests, workers):
-    names = [f"file{file}::test{test}" for file, test in tests]
-    assert sorted(name for batch in schedule.batches(names, workers) for name in batch) == sorted(names)

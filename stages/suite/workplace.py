@@ -1,0 +1,49 @@
+"""Where a suite runs: its folder, and the machine's room for workers."""
+
+import json
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from jobrunner.api import Context
+from jobrunner.base import machine
+
+from ..shared import checkout, devices, triton_sharing
+from ..shared.isolate import preload
+
+
+class Workplace:
+    """After an install stage, tests run in a copy of the source tree. Without one, they run where they are."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._installed = json.loads(os.environ.get("JOBRUNNER_ENVIRONMENT", "{}"))
+        self._source = ctx.upstream or Path.cwd()
+        self._scratch = Path(os.environ["JOBRUNNER_SCRATCH"]).resolve()
+        self._requirements: list[str] = self._installed.get("requires", [])
+        self._uses_torch = any(re.match(r"(torch|triton)\b", need) for need in self._requirements)
+        self.root = self._scratch / "source" if self._installed else self._source
+        self.is_on_gpu = self._uses_torch and "gpu" in machine.describe()
+
+    def fresh_checkout(self) -> checkout.Checkout | None:
+        """Without the files that tests have left in an earlier one, and at the same path, which ids may contain."""
+        if not self._installed:
+            return None
+        if self.root.exists():
+            self.root.rename(tempfile.mkdtemp(dir=self._scratch))
+        return checkout.prepare(self._source, self.root, self._installed["modules"])
+
+    def unasked_plugins(self) -> list[str]:
+        return checkout.unasked_plugins(self._requirements) if self._installed else []
+
+    def most_workers(self) -> int:
+        return devices.workers(self._uses_torch)
+
+    def prepare_to_fork(self) -> None:
+        """Imports here what every worker would. Without a GPU, a conftest may want to set Triton up its own way."""
+        if self._uses_torch:
+            preload("torch")
+        if self.is_on_gpu:
+            devices.ask_through_nvml()
+            preload("torch._dynamo")  # every optimizer's constructor imports it
+            triton_sharing.preload()
