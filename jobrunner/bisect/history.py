@@ -34,7 +34,9 @@ def between(good: Upstream, bad: Upstream) -> History:
     if good.kind != bad.kind:
         raise UserError("--good and --bad must be two commits or two releases")
     try:
-        return _releases(good.location, good.pin, bad.pin) if good.kind == "index" else _commits(good, bad)
+        if good.kind == "index":
+            return _releases(good.location, good.pin, bad.pin)
+        return _commits(good, bad)
     except Failed as error:
         raise UserError(f"cannot list the revisions of {good.location}: {error}") from None
 
@@ -64,7 +66,8 @@ def _commits(good: Upstream, bad: Upstream) -> History:
 
 def _from_github(repository: str, good: str, bad: str, token: str | None) -> Iterator[Commit]:
     url = f"{os.environ.get('GITHUB_API_URL', 'https://api.github.com')}/repos/{repository}/compare/{good}...{bad}"
-    headers, listed = {"Authorization": f"Bearer {token}"} if token else {}, 0
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    listed = 0
     for page in count(1):
         try:
             reply = web.get(f"{url}?per_page=100&page={page}", lambda response: response.json(), headers)

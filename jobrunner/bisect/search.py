@@ -23,6 +23,7 @@ def suspects(parents: Mapping[str, Sequence[str]], bad: str, judge: Callable[[st
     left, judged = holds[bad], {bad}
     while untried := [revision for revision in order if bit[revision] & left and revision not in judged]:
         amount = left.bit_count()
+        # The revision that holds nearest to half of the suspects.
         _, middle = min((abs(2 * (holds[revision] & left).bit_count() - amount), revision) for revision in untried)
         judged.add(middle)
         verdict = judge(middle, amount)

@@ -77,7 +77,7 @@ def tally(results: Results) -> str:
 
 
 def claims_tally(results: Results) -> str:
-    verdicts = Counter(claim.verdict for claim in results.claims)
+    verdicts: Counter[str] = Counter(claim.verdict for claim in results.claims)
     plurals = {"holds": "hold", "fails": "fail", "untested": "untested"}
     return ", ".join(
         f"{verdicts[verdict]} {verdict if verdicts[verdict] == 1 else plural}"

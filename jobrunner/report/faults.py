@@ -93,6 +93,15 @@ def _flow(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def reproducer_data(each: Ranked) -> list[str]:
+    """The files that the reproducer reads, which have its name with another ending."""
+    script = each.fault.reproducer
+    if not script:
+        return []
+    stem = script.rpartition(".")[0]
+    return [file for file in each.record.artifacts if file != script and file.rpartition(".")[0] == stem]
+
+
 def reproducer_text(fault: Fault, folder: Path | None) -> str | None:
     """None unless the file is in the results folder: results from elsewhere must not put other files into a report."""
     if folder is None or not fault.reproducer:

@@ -86,6 +86,9 @@ class _Writer:
         if script := faults.reproducer_text(fault, self.folder):
             yield f"{heading} Reproducer"
             yield "It exits 1 while the fault remains, 0 once it is fixed, and 2 if it could not judge."
+            if data := [Path(file).name for file in faults.reproducer_data(each)]:
+                name = Path(fault.reproducer or "").name
+                yield f"Save it as {escaped(name)}, beside {escaped(', '.join(data))}, which holds its inputs."
             yield fenced(self.public(script), "python")
         elif fault.reproducer:
             name = escaped(Path(fault.reproducer).name)

@@ -61,6 +61,13 @@ def test_one_commit_in_30_takes_at_most_7_runs_and_then_none(ws):
     assert ran(ws) == runs * 2, "runs of another definition are no answer"
 
 
+def test_a_run_of_a_script_that_was_edited_since_is_no_answer(ws):
+    pins = repository(ws, ["right", "wrong"], PROBE | {"run": "bash probe.sh"})
+    for script in (PROBE["run"], PROBE["run"] + " # edited"):
+        ws.write("probe.sh", script)
+        assert bisect(ws, *pins) == 0 and "2 runs, 0 reused" in ws.output
+
+
 def test_a_skipped_neighbour_leaves_a_range(ws):
     pins = repository(ws, ["right", "right", "unbuildable", "wrong", "wrong"])
     assert bisect(ws, pins[0], pins[-1], "--only", "probe") == 1

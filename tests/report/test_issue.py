@@ -49,6 +49,12 @@ def test_the_pasted_reproducer_runs_beside_the_users_files(issue, tmp_path):
     assert subprocess.run([sys.executable, "-P", "-c", script], cwd=tmp_path).returncode == 7
 
 
+def test_the_issue_names_the_data_that_the_reproducer_reads(issue):
+    made = audit()
+    made.stages["equivalence"].artifacts += [REPRODUCER.replace(".py", ".pt"), REPRODUCER.replace(".py", "_2.pt")]
+    assert "Save it as resume.py, beside resume.pt, which" in issue(made=made)[1]
+
+
 def test_a_fault_that_is_not_there_is_refused(issue):
     code, said = issue("--fault", "4")
     assert code == 2 and "the run has 3 faults" in said

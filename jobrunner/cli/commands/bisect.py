@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from ...base.errors import UserError
 from ...base.text import count
 from ...bisect import history, search, symptoms
-from ...job import fingerprint
 from ...records import reading
 from ...records.results import Results
 from ...report import facts, terminal
+from ...run import staleness
 from ...run.runner import redactor_for
 from ...run.target import Target, run_target
 from ...sources.upstream import Upstream
@@ -64,14 +64,13 @@ class _Runs:
         return outcome.results
 
     def _answers(self, earlier: Results, target: Target) -> bool:
-        """A blocked stage has no fingerprint, so a revision that did not install is tried again."""
-        current = fingerprint.fingerprints(target.audit, None)
-        return all(
-            (record := earlier.stages.get(name))
-            and record.fingerprint == current[name]
-            and record.status not in ("interrupted", "running")
-            for name in options.selection(self.args).asked(target.audit.steps)
-        )
+        """A blocked stage is no answer, so a revision that did not install is tried again."""
+        stale = staleness.stale_stages(target.audit, earlier)
+        for name in options.selection(self.args).asked(target.audit.steps):
+            record = earlier.stages.get(name)
+            if record is None or record.started is None or record.is_unfinished or name in stale:
+                return False
+        return True
 
 
 def _pinned(runs: _Runs, option: str, pin: str) -> Upstream:

@@ -38,5 +38,7 @@ def listing(checks: Mapping[str, Check]) -> Node:
 
 
 def _table(checks: Mapping[str, Check]) -> Element:
-    rows = [[badge(check_word(check)), tag("span.name", name), check.detail] for name, check in checks.items()]
+    rows: list[list[Node]] = [
+        [badge(check_word(check)), tag("span.name", name), check.detail] for name, check in checks.items()
+    ]
     return table("checks", ("State", "Name", "Detail"), rows)

@@ -61,7 +61,9 @@ def _banner(series: Series, is_comparable: bool) -> Element:
 
 
 def _runs(runs: Sequence[Run]) -> Element:
-    rows = [[tag("span.name", label), badge(status), *rest] for label, status, *rest in map(verdicts.run_row, runs)]
+    rows: list[list[Node]] = [
+        [tag("span.name", label), badge(status), *rest] for label, status, *rest in map(verdicts.run_row, runs)
+    ]
     return table("runs.labelled", verdicts.RUN_COLUMNS, rows)
 
 

@@ -46,7 +46,9 @@ def covered(name: str, record: Record) -> Element | None:
         names = tag("p.unreached", ", ".join(found.unreached))
         parts += [tag("h4", f"Never reached ({len(found.unreached):,})"), names]
     if found.gaps:
-        rows = [[subjects, tag("ul", (tag("li", phrase) for phrase in phrases))] for subjects, phrases in found.gaps]
+        rows: list[list[Node]] = [
+            [subjects, tag("ul", (tag("li", phrase) for phrase in phrases))] for subjects, phrases in found.gaps
+        ]
         parts.append(_unless_long(table("gaps", ("Subjects", "Not covered"), rows), len(rows)))
     return tag("article.covered", parts)
 

@@ -40,7 +40,8 @@ def draw(series: Series) -> list[Element]:
         for change in comparison.having(effect)
         if change.kind == "metric"
     }
-    regressed, others = [], list(_curves(runs))
+    regressed: list[_Moved] = []
+    others = list(_curves(runs))
     for stage, name in sorted(_metric_names(runs), key=lambda key: (key not in judged, not _is_headline(key[1]))):
         found = [run.results.stages.get(stage, Record()).metrics.get(name) for run in runs]
         if _has_moved(found, effect=judged.get((stage, name))):
