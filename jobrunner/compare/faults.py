@@ -62,6 +62,8 @@ def fates(
     """`states` are those of the checks and tests in the base and in the new run, both under the new run's names."""
     earlier = [_Trace(fault, base, renamed) for fault in grouping.faults(base)]
     later = [_Trace(fault, new, {}) for fault in grouping.faults(new)]
+    if not earlier and not later:
+        return []
     before, after = states
     regressed = {change.name for change in changes if change.effect == "regression" and change.kind != "metric"}
 

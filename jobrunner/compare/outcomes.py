@@ -19,6 +19,8 @@ class Judged(NamedTuple):
     explained: Mapping[str, Check]
 
     def renamed(self, names: Mapping[str, str]) -> "Judged":
+        if not names:
+            return self
         return Judged(
             {names.get(name, name): state for name, state in self.states.items()},
             {names.get(name, name): kinds for name, kinds in self.kinds.items()},

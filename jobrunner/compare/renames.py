@@ -9,7 +9,7 @@ from .model import Rename
 
 _LEAST_LIKENESS = 0.5
 _WORD = re.compile(r"[^\W_]+")
-_MOST_PAIRS = 10_000  # of one file's gone and new tests; beyond it, likeness takes too long to be worth it
+_MOST_PAIRS = 100_000  # of a gone and a new test that are weighed word by word, which takes about a second
 
 
 class _Id(NamedTuple):
@@ -45,9 +45,11 @@ def find(stage: str, before: Mapping[str, str], after: Mapping[str, str]) -> lis
         take(_only_matches(_grouped(gone, key), _grouped(added, key)), is_guess=False)
     take(_same_parameters(gone, added), is_guess=True)
     added_by_file = _grouped(added, lambda test: test.file)
-    for file, olds in _grouped(gone, lambda test: test.file).items():
-        news = added_by_file.get(file, [])
-        if len(olds) * len(news) <= _MOST_PAIRS:
+    files = [(olds, added_by_file.get(file, [])) for file, olds in _grouped(gone, lambda test: test.file).items()]
+    pairs_left = _MOST_PAIRS
+    for olds, news in sorted(files, key=lambda file: len(file[0]) * len(file[1])):
+        pairs_left -= len(olds) * len(news)
+        if news and pairs_left >= 0:
             take(_alike({name: gone[name] for name in olds}, {name: added[name] for name in news}), is_guess=True)
     return found
 
