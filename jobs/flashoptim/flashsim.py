@@ -78,9 +78,10 @@ class _Simulated(torch.optim.Optimizer):
         quantize: bool = True,
         companding: bool = True,
         master_weight_bits: int | None = None,
+        maximize: bool = False,
         **hyperparameters: Any,
     ) -> None:
-        super().__init__(params, {"lr": lr, "weight_decay": weight_decay, **hyperparameters})
+        super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "maximize": maximize, **hyperparameters})
         self.quantize, self.companding, self.master_weight_bits = quantize, companding, master_weight_bits
 
     def direction(self, grad: Tensor, state: dict[str, Any], group: dict[str, Any]) -> Tensor:
@@ -95,8 +96,9 @@ class _Simulated(torch.optim.Optimizer):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weights in group["params"]:
-                if (grad := weights.grad) is None:
+                if weights.grad is None:
                     continue
+                grad = -weights.grad if group["maximize"] else weights.grad
                 if self.decoupled:
                     weights.mul_(1 - group["lr"] * group["weight_decay"])
                 else:
@@ -126,13 +128,24 @@ class Adam(AdamW):
 
 
 class SGDW(_Simulated):
-    def __init__(self, params: Iterable[Any], momentum: float = 0.0, **options: Any) -> None:
-        super().__init__(params, momentum=momentum, **options)
+    """Dampening and Nesterov momentum are as in torch.optim.SGD, whose first step is not dampened."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        momentum: float = 0.0,
+        dampening: float = 0.0,
+        nesterov: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(params, momentum=momentum, dampening=dampening, nesterov=nesterov, **options)
 
     def direction(self, grad: Tensor, state: dict[str, Any], group: dict[str, Any]) -> Tensor:
-        momentum = group["momentum"] * state.get("momentum_buffer", 0) + grad
+        momentum = grad
+        if "momentum_buffer" in state:
+            momentum = group["momentum"] * state["momentum_buffer"] + (1 - group["dampening"]) * grad
         state["momentum_buffer"] = self.stored(momentum)
-        return momentum
+        return grad + group["momentum"] * momentum if group["nesterov"] else momentum
 
 
 class SGD(SGDW):

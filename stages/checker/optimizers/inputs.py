@@ -1,0 +1,36 @@
+"""A scenario's weights and gradients. reproducer.py writes the same formulas into its scripts."""
+
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from .cases import Scenario, Shape
+from .subject import Subject
+
+
+@lru_cache(maxsize=512)
+def _noise(seed: int, shape: Shape) -> Tensor:
+    # In float64, so that after rounding the values are the same under any torch and on any CPU.
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
+
+
+def weights(subject: Subject, scenario: Scenario, index: int) -> Tensor:
+    """Already rounded to the candidate's dtype, so that every side starts from the same numbers."""
+    values = _noise(subject.first_seed + index, scenario.shapes[index])
+    if scenario.even_weights:
+        values = values.sign() + values.frac()
+    return (values * scenario.weight_scale).to(subject.dtype)
+
+
+def gradient(subject: Subject, scenario: Scenario, index: int, step: int) -> Tensor:
+    shape, seed = scenario.shapes[index], subject.first_seed + index
+    values = _noise(seed + 100 * (step + 1), shape)
+    if scenario.steady:
+        values = _noise(seed + 50, shape).sign() * (1 + values.tanh() / 2)
+    if scenario.sparse:
+        values = values * (_noise(seed + 100 * (step + 1) + 50, shape) > 0.5)
+        values[: len(values) // 2] = 0
+    if step in scenario.zero_steps:
+        values = torch.zeros_like(values)
+    return (values * scenario.gradient_scale).to(subject.dtype)

@@ -1,0 +1,100 @@
+"""One variant of an optimizer with its callables loaded, and the ways in which it and its references are built."""
+
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from torch.nn import Parameter
+
+from ...shared.any_optimizer import AnyOptimizer, construct
+from .audit import Audit
+
+#: `truth` is the reference in float64, and `rounded` the reference at the candidate's dtype.
+Side = Literal["candidate", "truth", "rounded", "simulator"]
+#: In a parameter's state, the weights at their full precision.
+MASTER = "master"
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What a run did, on the CPU."""
+
+    #: How far each parameter has moved, in float64.
+    updates: list[Tensor]
+    #: The largest decay rate among its options, such as Adam's second beta.
+    slowest_rate: float
+    #: The tensors that it holds for the last parameter, by name.
+    state_keys: list[str]
+    changed_gradients: int = 0
+    kept_gradients: bool = False
+
+
+def first_seed(seed: int) -> int:
+    return zlib.crc32(str(seed).encode())
+
+
+def parameter_names(shapes: Sequence[Sequence[int]]) -> list[str]:
+    """For a factory that sorts parameters by name. The first is an embedding, which Muon leaves to Adam."""
+    names = [f"layers.{index}.{'mlp.weight' if len(shape) > 1 else 'norm.bias'}" for index, shape in enumerate(shapes)]
+    return ["embed_tokens.weight", *names[1:]]
+
+
+class Subject:
+    def __init__(self, audit: Audit, callables: Mapping[str, Callable[..., Any]]) -> None:
+        self.audit, self.callables = audit, callables
+        self.dtype: torch.dtype = getattr(torch, audit.dtype)
+        self.first_seed = first_seed(audit.seed)
+        #: Whose error a correct candidate may have too: the method's, or else that of plain rounding.
+        self.baseline: Side = "simulator" if audit.has("simulator") else "rounded"
+        #: Whose options and habits the plan is made from.
+        self.model: Side = "truth" if audit.has("reference") else "candidate"
+        self.observations: dict[tuple[Side, str], Observation] = {}
+        self.is_repeatable: bool | None = None
+
+    def factory(self, side: Side) -> Callable[..., Any]:
+        return self.callables["reference" if side in ("truth", "rounded") else side]
+
+    def given_options(self, side: Side) -> dict[str, Any]:
+        own = {"candidate": self.audit.candidate_options, "simulator": self.audit.simulator_options}
+        return {**self.audit.options, **own.get(side, {})}
+
+    def place(self, side: Side, values: Tensor) -> Tensor:
+        """A copy as that side takes it. Only the candidate runs on the device."""
+        dtype = {"truth": torch.float64, "simulator": torch.float32}.get(side, self.dtype)
+        return values.to(self.audit.device if side == "candidate" else "cpu", dtype, copy=True)
+
+    def build(
+        self,
+        side: Side,
+        params: list[Parameter],
+        options: Mapping[str, Any],
+        own_group: Mapping[str, Any] | None = None,
+    ) -> AnyOptimizer:
+        groups: list[Any] = list(params)
+        if own_group:
+            groups = [{"params": params[:-1]}, {"params": params[-1:], **own_group}]
+        names = dict(zip(params, parameter_names([param.shape for param in params]), strict=True))
+        return construct(self.factory(side), groups, names, {**self.given_options(side), **options})
+
+    def read_state(self, side: Side, optimizer: AnyOptimizer, param: Parameter) -> dict[str, Any]:
+        """A copy on the CPU, under the reference's keys, with the weights under MASTER."""
+        if side == "candidate" and self.audit.has("state"):
+            state = self.callables["state"](optimizer, param)
+        else:
+            state = optimizer.state.get(param, {})
+        return {
+            key: value.detach().to("cpu", copy=True) if isinstance(value, Tensor) else value
+            for key, value in {MASTER: param, **state}.items()
+        }
+
+    def read_weights(self, side: Side, optimizer: AnyOptimizer, param: Parameter) -> Tensor:
+        """In float64, as exactly as that side shows them."""
+        weights = param.detach()
+        if side == "candidate" and self.audit.has("state"):
+            weights = self.callables["state"](optimizer, param).get(MASTER, weights).detach()
+        elif side == "simulator" and not self.audit.has("state"):
+            weights = weights.to(self.dtype)  # the candidate's can be seen no more finely than this
+        return weights.to("cpu", torch.float64, copy=True)

@@ -1,0 +1,129 @@
+"""Each planted fault fails its check, is one fault with a plain title, and has a script that tells when it is fixed."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from jobrunner.stages.checker import scripts
+from jobrunner.stages.checker.optimizers import behaviour_cases
+from jobrunner.stages.checker.optimizers.direct import check_optimizer
+from support import planted_optimizers as planted
+from support.optimizer_audits import FLASHSIM, audit, exit_code, failing
+
+# The fault, the check that must fail, words of the title, and further settings.
+FAULTS = [
+    ("does_nothing", "gradient_scale/1e+00", "% off", {}),
+    ("barely_too_far", "gradient_scale/1e+00", "0.05 % off at ordinary settings", {}),
+    ("eps_under_the_root", "option/eps", "when eps is 0.5", {}),
+    ("no_decay", "option/weight_decay", "when weight_decay is 0.5", {"options": {"lr": 1e-4, "weight_decay": 0.01}}),
+    ("no_decay", "option/weight_decay", "when weight_decay is 0.5", {"dtype": "bf16"}),
+    ("spares_vectors", "option/weight_decay", "when weight_decay is 0.5", {}),
+    ("fixed_beta2", "option/betas", "when betas is (0.9, ", {}),
+    ("ignores_amsgrad", "option/amsgrad", "when amsgrad is True", {}),
+    ("ignores_group_eps", "groups", "when parameter groups differ in eps", {}),
+    ("caches_options", "schedule", "changes during the run", {}),
+    ("drops_the_tail", "sizes", "in a parameter of shape", {"vary": {"weight_decay": []}}),
+    ("wrong_when_large", "sizes", "1 % off in a parameter of shape [256, 128]", {}),
+    ("one_step_count", "late_gradient", "when a first gradient comes late", {}),
+    ("ignores_strides", "transposed", "is transposed", {}),
+    ("ignores_strides", "transposed", "is transposed", {"reference": None}),
+    ("nan_at_zeros", "zero_gradient", "NaN or infinite when a gradient is all zeros", {}),
+    ("nan_at_zeros", "zero_gradient", "NaN or infinite when a gradient is all zeros", {"reference": None}),
+    ("skips_zero_elements", "sparse_gradient", "when most of a gradient is zero", {}),
+    ("biased_stochastic", "small_updates", "", {"dtype": "bf16"}),
+    ("decays_frozen", "frozen_weights", "a parameter without a gradient is updated", {"dtype": "bf16"}),
+    ("state_for_frozen", "frozen_state", "state is allocated for a frozen parameter", {}),
+    ("changes_the_gradient", "gradients_unchanged", "overwrites the caller's gradient", {}),
+    ("lossy_checkpoint", "resume", "a resumed run drifts", {}),
+    ("unsaved_period", "resume", "a resumed run drifts", {"reference": None}),
+    ("forgets_amsgrad", "resume", "a resumed run drifts", {}),
+    ("saving_disturbs", "resume", "saving a checkpoint changes", {}),
+    ("stale_after_load", "change_after_load", "changed after load_state_dict", {}),
+    ("cannot_save_early", "resume_before_first_step", "crashes when it is saved before the first step: KeyError", {}),
+    ("release_steps_twice", "release", "inside the backward pass", {"release": planted.release}),
+    ("release_keeps_gradients", "release", "inside the backward pass", {"release": planted.release}),
+    ("overflows", "huge", "beyond 2**31 elements", {"huge": True}),
+    (
+        "wrong_average",
+        "gradient_scale/1e+00",
+        "% off",
+        {"candidate": planted.WithModes, "reference": planted.WithModes},
+    ),
+    (
+        "fixed_beta2",
+        "option/betas",
+        "when betas is",
+        {"candidate": planted.by_name, "reference": planted.plain_by_name},
+    ),
+    ("lossy_checkpoint", "resume", "drifts", {"candidate": planted.by_name, "reference": planted.plain_by_name}),
+    ("stale_after_load", "change_after_load", "", {"candidate": planted.by_name, "reference": planted.plain_by_name}),
+]
+
+
+@pytest.mark.parametrize(("fault", "check", "words", "settings"), FAULTS, ids=[row[0] for row in FAULTS])
+def test_a_planted_fault_is_found_named_and_reproduced(fault, check, words, settings, monkeypatch):
+    monkeypatch.setattr(behaviour_cases, "BEYOND_INT32", (1 << 15) + 4096)
+    report = audit(fault, **settings)
+    assert check in failing(report)
+    assert len(report.faults) == 1, report
+    (found,) = report.faults
+    assert words in found.title
+    assert {name.rpartition("/")[0] for name in found.checks} == failing(report)
+
+    script = found.reproducer.script
+    assert len(script.splitlines()) <= scripts.MOST_LINES and "jobrunner" not in script.replace(planted.__file__, "")
+    assert exit_code(script) == 1
+    monkeypatch.setenv(planted.MENDED, "1")
+    if fault != "biased_stochastic":  # mended, it rounds plainly, and still loses small updates
+        assert exit_code(script) == 0
+
+
+def test_faults_are_ranked_by_what_they_do():
+    class Three(planted.AdamW):
+        def __init__(self, params, **options):
+            super().__init__(params, fault="changes_the_gradient", **options)
+
+        def state_dict(self):
+            assert self.state, "too early"
+            return {**super().state_dict(), "state": {}}
+
+    report = check_optimizer(Three)
+    assert [fault.severity for fault in report.faults] == ["wrong", "crash", "contract"]
+    assert all(fault.reproducer is None for fault in report.faults)  # no script can import a local class
+
+
+@pytest.mark.parametrize("change", [{"companding": False}, {"betas": (0.9, 0.99)}])
+def test_a_step_that_leaves_the_method_fails_against_the_simulator(change):
+    report = audit(candidate=FLASHSIM.AdamW, simulator=FLASHSIM.AdamW, candidate_options=change)
+    assert "steps" in failing(report)
+
+
+def test_a_fault_that_only_the_simulator_shows_has_a_script():
+    settings = {"simulator": FLASHSIM.AdamW, "candidate_options": {"companding": False}, "tolerance": 0.7}
+    report = audit(candidate=FLASHSIM.AdamW, **settings)
+    script = next(fault for fault in report.faults if "simulator" in fault.title).reproducer.script
+    assert len(script.splitlines()) <= scripts.MOST_LINES
+    assert (exit_code(script), exit_code(script.replace("'companding': False", "'companding': True"))) == (1, 0)
+
+
+def test_a_weakness_that_the_simulator_shares_is_still_reported():
+    report = audit(candidate=FLASHSIM.AdamW, simulator=FLASHSIM.AdamW)
+    assert [fault.key for fault in report.faults] == ["flashsim: small gradients", "flashsim: large gradients"]
+
+
+def test_losing_small_updates_is_a_fault_only_if_they_were_promised():
+    assert audit(dtype="bf16").checks["small_updates/AdamW"].data == {"unjudged": "vacuous"}
+    assert failing(audit(dtype="bf16", keeps_small_updates=True)) == {"small_updates"}
+
+    def ignores_its_option(params, kahan_sum=True, **options):
+        return torch.optim.AdamW(params, **options)
+
+    assert failing(audit(candidate=ignores_its_option, dtype="bf16")) == {"small_updates"}
+
+
+def test_a_script_that_cannot_import_its_optimizer_has_not_judged(tmp_path):
+    script = audit("no_decay").faults[0].reproducer.script.replace("import torch\n", "import no_such_library\n")
+    (tmp_path / "script.py").write_text(script)
+    assert subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True).returncode == 2
