@@ -28,13 +28,8 @@ class Judged(NamedTuple):
         )
 
 
-def check_word(check: Check) -> str:
-    """Its state as reports spell it, where a check is `ok` and a test has `passed`."""
-    return "ok" if check.state == "passed" else check.state
-
-
 def checks(record: Record) -> Judged:
-    states = {name: check_word(check) for name, check in record.checks.items()}
+    states = {name: grouping.check_word(check) for name, check in record.checks.items()}
     return Judged(states, _kinds(record.checks), record.checks)
 
 

@@ -1,4 +1,4 @@
-"""A record's faults and the kinds of its failures, also for results from before either was stored. Pure."""
+"""A record's checks by state, kind of failure and fault, also if it is from before those were stored. Pure."""
 
 from ..base.causes import first_line
 from ..base.names import family
@@ -7,6 +7,11 @@ from .results import SEVERITIES, Check, FailingCase, Fault, Record, Severity
 _ENDED = "its process ended: "  # how a suite's crash began its message before kinds were stored
 _CONTRACTS = ("frozen_state", "gradients_unchanged", "grad_output_unchanged", "inputs_unchanged", "output_type")
 _VERBS = {"wrong": "failed", "crashed": "crashed", "hung": "hung"}
+
+
+def check_word(check: Check) -> str:
+    """Its state as reports spell it, where a check is `ok` and a test has `passed`."""
+    return "ok" if check.state == "passed" else check.state
 
 
 def failing_cases(check: Check) -> list[FailingCase]:

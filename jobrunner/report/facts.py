@@ -5,7 +5,6 @@ from collections import Counter
 from typing import NamedTuple
 
 from ..base.text import count, duration, number, one_line, size, some
-from ..compare.outcomes import check_word
 from ..records import grouping
 from ..records.results import Record, Results
 
@@ -115,7 +114,7 @@ def _shown(record: Record) -> list[str]:
         parts.append(", ".join(f"{amount:,} {outcome}" for outcome, amount in sorted(record.tests.counts.items())))
     has_failures = not all(check.ok for check in record.checks.values())
     if record.checks and (has_failures or not parts):
-        states = Counter(map(check_word, record.checks.values()))
+        states = Counter(map(grouping.check_word, record.checks.values()))
         parts.append("checks: " + ", ".join(f"{amount:,} {state}" for state, amount in states.items()))
     return parts or [f"{name} {number(metric.value)}" for name, metric in list(record.metrics.items())[:_GIST_METRICS]]
 

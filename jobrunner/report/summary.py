@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..base.text import count, figures, one_line, quantity, some
-from ..compare.outcomes import check_word
 from ..records import grouping
 from ..records.results import Check, ClaimRecord, Record, Results
 from . import coverage, facts, faults, terminal
@@ -89,7 +88,11 @@ def _info_line(value: object) -> str:
 
 def _check_rows(checks: Mapping[str, Check], state: str) -> list[list[str]]:
     return [
-        [check_word(check), name, one_line(check.detail, 600) + (f" [known: {check.known}]" if check.known else "")]
+        [
+            grouping.check_word(check),
+            name,
+            one_line(check.detail, 600) + (f" [known: {check.known}]" if check.known else ""),
+        ]
         for name, check in sorted(checks.items())
         if check.state == state
     ]

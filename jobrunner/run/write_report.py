@@ -8,7 +8,7 @@ from pathlib import Path
 from ..base.text import one_line
 from ..records.results import Results
 from ..records.store import write_atomically
-from ..report import document, markdown, terminal
+from ..report import document, terminal
 from .runner import Observer
 
 FILE_NAME = "report.html"
@@ -27,4 +27,10 @@ class LeaveReport(Observer):
             terminal.say(f"Report:  {terminal.short(folder / FILE_NAME)}")
         except Exception as error:  # the results are saved, and no fault here may change the job's outcome
             terminal.say(one_line(f"{FILE_NAME} was not written: {type(error).__name__}: {error}"), sys.stderr)
-        document.add_to_step_summary(lambda: markdown.of_run(results))
+        document.add_to_step_summary(lambda: _as_markdown(results))
+
+
+def _as_markdown(results: Results) -> str:
+    from ..report import markdown  # only under GitHub Actions, so not at every run's start
+
+    return markdown.of_run(results)

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from ...base.markup import Node, tag
 from ...base.names import family
-from ...compare.outcomes import check_word
+from ...records.grouping import check_word
 from ...records.results import Check
 from .parts import badge, fold, table
 
