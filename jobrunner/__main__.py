@@ -1,3 +1,5 @@
+"""`python -m jobrunner`."""
+
 import sys
 
 from .cli import main

@@ -20,6 +20,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     import difflib
 
     choices = list(choices)
-    if close := difflib.get_close_matches(word, choices, 1) or difflib.get_close_matches(word.lower(), choices, 1):
+    close = difflib.get_close_matches(word, choices, 1) or difflib.get_close_matches(word.lower(), choices, 1)
+    if close:
         return f"did you mean '{close[0]}'?"
     return f"choose from: {', '.join(choices)}" if choices else "there is nothing to choose from"

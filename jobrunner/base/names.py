@@ -17,4 +17,6 @@ def family(name: str) -> str:
     if "::" in name:
         return name.partition("::")[0]
     parts = name.split("/")
-    return "/".join(parts[: 2 if len(parts) > 3 else 1]) if len(parts) > 1 else name.partition(".")[0]
+    if len(parts) > 3:  # aspect/subject/axis/dtype
+        return "/".join(parts[:2])
+    return parts[0] if len(parts) > 1 else name.partition(".")[0]

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NoReturn
 
 from .. import __version__
@@ -38,19 +39,25 @@ class _Parser(argparse.ArgumentParser):
         raise UserError(f"{self.prog}: {message} (see `{self.prog} --help`)")
 
 
+def _import_command(name: str) -> ModuleType:
+    """What is imported lives to the end. Sparing it the garbage collector saves a tenth of a short run."""
+    gc.disable()
+    module = importlib.import_module(f"jobrunner.cli.commands.{name}")
+    gc.freeze()
+    gc.enable()
+    return module
+
+
 def _dispatch(argv: Sequence[str]) -> int:
     # No abbreviations: one that works today would break when an option is added.
     parser = _Parser(prog="jobrunner", description="Audit a published library from one YAML file.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"jobrunner {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", title="commands")
-    for name in argv[:1] if argv and argv[0] in COMMANDS else COMMANDS:
-        purpose = COMMANDS[name]
-        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        if name in argv[:1]:
-            gc.disable()  # what is imported lives to the end: scanning it, now and at exit, is a tenth of a short run
-            module = importlib.import_module(f"jobrunner.cli.commands.{name}")
-            gc.freeze()
-            gc.enable()
+    asked = argv[0] if argv and argv[0] in COMMANDS else None
+    for name in [asked] if asked else COMMANDS:
+        command = commands.add_parser(name, help=COMMANDS[name], description=COMMANDS[name], allow_abbrev=False)
+        if asked:
+            module = _import_command(name)
             module.configure(command)
             command.set_defaults(main=module.main)
     args = parser.parse_args(argv)

@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 
 from ..base.redact import Redactor
 from ..base.text import count, size
-from ..job import fingerprint, loader
+from ..job import loader, scripts
 from ..job.loader import Audit, Step
 from ..records import reading
 from ..records.results import Results
@@ -81,8 +81,8 @@ class Bundle:
         return replace(audit, path=folder / audit.path.name, steps=steps)
 
     def _add_step(self, step: Step, given: Path, folder: Path) -> Step:
-        scripts = fingerprint.scripts_in(step.stage.run or "", given)
-        for path in {*map(_real, scripts), *fingerprint.with_local_imports(step.mentions.code | scripts)}:
+        named = scripts.of_step(step, given)
+        for path in {*map(_real, named), *scripts.with_local_imports(step.mentions.code | named)}:
             self._add(path)
         sent = {path: _real(path) for path in step.mentions.code}
         for path in step.mentions.files:

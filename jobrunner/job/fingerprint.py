@@ -8,7 +8,6 @@ from typing import Any
 
 from ..base import digests
 from .loader import Audit, Step
-from .scripts import scripts_in, with_local_imports  # noqa: F401
 from .spec import BUILTINS
 
 _BOUNDS = ("timeout", "stall_timeout", "retries", "required")

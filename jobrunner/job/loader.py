@@ -2,10 +2,10 @@
 
 import dataclasses
 import importlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -47,6 +47,14 @@ class Audit:
         return self.path.parent
 
 
+class _Body(NamedTuple):
+    """What a stage runs, as far as it could be read."""
+
+    uses: str | None
+    params: dict[str, Any]
+    mentions: Mentions
+
+
 def shipped_jobs() -> dict[str, Path]:
     folder = Path(importlib.import_module("jobrunner.jobs").__path__[0])
     return {path.parent.name: path for path in sorted(folder.glob("*/job.yaml"))}
@@ -81,24 +89,26 @@ def load(
     except ValidationError as error:
         problems.add_invalid([], Job, error)
     # These read the raw data, so that they are reported together with the model's own errors.
-    stages = {
-        i: raw for i, raw in enumerate(raw_stages if isinstance(raw_stages, list) else []) if isinstance(raw, dict)
-    }
+    stages = yamlfile.mappings_in(raw_stages)
     _check_names(stages, document.get("claims"), problems)
     bodies = {index: _body(index, raw, path.parent, problems) for index, raw in stages.items()}
-    installs = [index for index, (uses, _, _) in bodies.items() if uses == "install"]
+    installs = [index for index, body in bodies.items() if body.uses == "install"]
     if installs and not (upstream_spec or document.get("upstream")):
         problems.add(["stages", installs[0]], "an install stage needs the job's `upstream`, or --upstream")
     pinned = _upstream(document, path.parent, upstream_spec, rev, problems)
     problems.raise_any()
+    return Audit(job, path, pinned, _steps(job, bodies.values()))
 
+
+def _steps(job: Job, bodies: Iterable[_Body]) -> tuple[Step, ...]:
     steps, install = [], None
-    for stage, (uses, params, mentions) in zip(job.stages, bodies.values(), strict=True):
-        needs = tuple(dict.fromkeys([*([install] if install else []), *stage.needs]))
+    for stage, (uses, params, mentions) in zip(job.stages, bodies, strict=True):
+        listed = [install, *stage.needs] if install else stage.needs
+        needs = tuple(dict.fromkeys(listed))
         steps.append(Step(stage, uses, params, needs, None if uses == "install" else install, mentions))
         if uses == "install":
             install = stage.name
-    return Audit(job, path, pinned, tuple(steps))
+    return tuple(steps)
 
 
 def _read(path: Path, shown: str) -> tuple[yamlfile.Mapping, list[yamlfile.YamlError]]:
@@ -111,7 +121,8 @@ def _read(path: Path, shown: str) -> tuple[yamlfile.Mapping, list[yamlfile.YamlE
     except OSError as error:
         raise UserError(f"{shown}: {error.strerror}") from None
     except yamlfile.YamlError as error:
-        raise UserError(f"{shown}{f':{error.line}' if error.line else ''}: {error}") from None
+        where = f"{shown}:{error.line}" if error.line else shown
+        raise UserError(f"{where}: {error}") from None
     if not isinstance(document, yamlfile.Mapping):
         found = "the file is empty" if document is None else "this is not a job"
         raise UserError(f"{shown}:1: {found}; a job has `name:` and `stages:` (`jobrunner init` writes one)")
@@ -126,7 +137,8 @@ def _without_empty_keys(document: dict[str, Any]) -> dict[str, Any]:
             return mapping
         return {key: value for key, value in mapping.items() if value is not None or key not in optional}
 
-    job = {key: value for key, value in filled(document, ("env", "secrets", "claims")).items() if key[:2] != "x-"}
+    job = filled(document, ("env", "secrets", "claims"))
+    job = {key: value for key, value in job.items() if not key.startswith("x-")}
     if isinstance(job.get("stages"), list):
         job["stages"] = [filled(stage, ("with", "env", "needs", "metrics", "known")) for stage in job["stages"]]
     return job
@@ -136,23 +148,29 @@ def _check_names(stages: dict[int, dict[str, Any]], claims: Any, problems: Probl
     names = dict.fromkeys(str(raw.get("name")) for raw in stages.values())
     earlier: set[str] = set()
     for index, raw in stages.items():
-        needs = raw.get("needs")
-        for need in map(str, needs if isinstance(needs, list) else [needs] if isinstance(needs, str) else []):
+        for need in _raw_needs(raw):
             if need not in earlier:
                 why = "stages run in the order listed, so it must come first" if need in names else suggest(need, names)
                 problems.add(["stages", index, "needs"], f"'{need}' is not an earlier stage; {why}")
-        if isinstance(name := raw.get("name"), str):
+        name = raw.get("name")
+        if isinstance(name, str):
             if name in earlier:
                 problems.add(["stages", index, "name"], f"a second stage is named '{name}'")
             earlier.add(name)
-    for index, claim in enumerate(claims if isinstance(claims, list) else []):
-        if isinstance(claim, dict) and isinstance(stage := claim.get("stage"), str) and stage not in names:
+    for index, claim in yamlfile.mappings_in(claims).items():
+        stage = claim.get("stage")
+        if isinstance(stage, str) and stage not in names:
             problems.add(["claims", index, "stage"], f"there is no stage '{stage}'; {suggest(stage, names)}")
 
 
-def _body(
-    index: int, raw: dict[str, Any], folder: Path, problems: Problems
-) -> tuple[str | None, dict[str, Any], Mentions]:
+def _raw_needs(stage: dict[str, Any]) -> list[str]:
+    needs = stage.get("needs")
+    if isinstance(needs, list):
+        return [str(need) for need in needs]
+    return [needs] if isinstance(needs, str) else []
+
+
+def _body(index: int, raw: dict[str, Any], folder: Path, problems: Problems) -> _Body:
     place: list[str | int] = ["stages", index]
     mentions, given = Mentions(folder), raw.get("with") or {}
     if "run" in raw:
@@ -161,27 +179,27 @@ def _body(
         for key in ("uses", "with"):
             if raw.get(key):
                 problems.add([*place, key], f"a stage has either `run` or `{key}`, not both")
-        return None, {}, mentions
+        return _Body(None, {}, mentions)
     uses = raw.get("uses") or raw.get("name")
     if not isinstance(uses, str) or not isinstance(given, dict):
-        return None, {}, mentions
+        return _Body(None, {}, mentions)
     if uses.endswith(".py"):
         file = Path(uses).absolute() if getattr(uses, "from_command_line", False) else Path(uses)
         if not (folder / file).is_file():
             problems.add([*place, "uses"], f"there is no file {folder / file}")
         mentions.code.add(folder / file)
-        return str(file), yamlfile.guessed(given), mentions
+        return _Body(str(file), yamlfile.guessed(given), mentions)
     if uses not in BUILTINS:
         hint = "" if raw.get("uses") else ", and this one has no `run` or `uses`"
         problems.add([*place, "uses"], f"'{uses}' is not a built-in stage{hint}; {suggest(uses, BUILTINS)}")
-        return None, {}, mentions
+        return _Body(None, {}, mentions)
     model = params_model(uses)
     try:
         params = TypeAdapter(model).validate_python(given, context=mentions)
     except ValidationError as error:
         problems.add_invalid([*place, "with"], model, error)
-        return str(uses), {}, mentions
-    return str(uses), _as_json(params), mentions
+        return _Body(str(uses), {}, mentions)
+    return _Body(str(uses), _as_json(params), mentions)
 
 
 def _as_json(value: Any) -> Any:
@@ -199,24 +217,27 @@ def params_model(builtin: str) -> Any:
 def _upstream(
     document: dict[str, Any], folder: Path, spec: str | None, rev: str | None, problems: Problems
 ) -> Upstream | None:
-    in_file, package = document.get("upstream"), document.get("package")
-    try:
-        if spec is not None:
+    """`spec` and `rev` are the values of --upstream and --rev."""
+    in_file = document.get("upstream")
+    pinned, package = None, None
+    if spec is not None:
+        try:
             pinned = upstream.parse(spec, Path.cwd())
-        elif isinstance(in_file, str):
-            pinned = upstream.parse(in_file, Path.cwd() if getattr(in_file, "from_command_line", False) else folder)
-        else:
-            if rev is not None:
-                problems.at("--rev", "the job has no upstream to pin")
-            return None
-    except ValueError as error:
-        if spec is None:
-            problems.add(["upstream"], str(error))
-        else:
+        except ValueError as error:
             problems.at("--upstream", str(error))
-        return None
+    elif isinstance(in_file, str):
+        package = str(document["package"]) if document.get("package") else None
+        start = Path.cwd() if getattr(in_file, "from_command_line", False) else folder
+        try:
+            pinned = upstream.parse(in_file, start)
+        except ValueError as error:
+            problems.add(["upstream"], str(error))
+    elif rev is not None:
+        problems.at("--rev", "the job has no upstream to pin")
+    if pinned is None or rev is None:
+        return pinned
     try:
-        return pinned if rev is None else pinned.at(rev, str(package) if package and spec is None else None)
+        return pinned.at(rev, package)
     except ValueError as error:
         problems.at("--rev", str(error))
         return None

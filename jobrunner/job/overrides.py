@@ -29,12 +29,8 @@ def apply(document: Mapping, assignment: str) -> Mapping:
 
 
 def _path(document: Mapping, key: str) -> list[Any]:
-    stages = document.get("stages")
-    names = {
-        str(stage.get("name")): index
-        for index, stage in enumerate(stages if isinstance(stages, list) else [])
-        if isinstance(stage, dict)
-    }
+    """The keys and positions that lead from the document to the value that KEY names."""
+    names = {str(stage.get("name")): index for index, stage in yamlfile.mappings_in(document.get("stages")).items()}
     first = key.split(".")[0]
     # Stage names may hold dots, and `env` is both a stage and a key of the job.
     for name in sorted(names, key=len, reverse=True):
@@ -61,7 +57,8 @@ def _replaced(node: Any, path: list[Any], value: Any, origin: str) -> Any:
         copy = Mapping(node or {})
         # Names of metrics and checks hold dots.
         for length in range(len(path), 1, -1):
-            if (dotted := ".".join(map(str, path[:length]))) in copy:
+            dotted = ".".join(map(str, path[:length]))
+            if dotted in copy:
                 key, rest = dotted, path[length:]
                 break
     else:
@@ -69,7 +66,8 @@ def _replaced(node: Any, path: list[Any], value: Any, origin: str) -> Any:
     copy.origins.update(getattr(node, "origins", {}))
     if not rest or key not in copy.origins:
         copy.origins[key] = origin
-    copy[key] = _replaced(copy[key] if isinstance(copy, list) else copy.get(key), rest, value, origin)
+    inner = copy[key] if isinstance(copy, list) else copy.get(key)
+    copy[key] = _replaced(inner, rest, value, origin)
     return copy
 
 

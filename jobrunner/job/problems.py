@@ -29,6 +29,7 @@ class Problems:
         self.found: list[tuple[int | str, str]] = []
 
     def at(self, origin: int | str, message: str) -> None:
+        """`origin` is a line of the file, or an option of the command line."""
         self.found.append((origin, message))
 
     def add(self, place: Place, message: str) -> None:
@@ -51,7 +52,8 @@ class Problems:
 
     def add_invalid(self, place: Place, model: Any, error: ValidationError) -> None:
         for detail in error.errors(include_url=False):
-            inner, kind, given = [key for key in detail["loc"] if key != "[key]"], detail["type"], detail["input"]
+            inner = [key for key in detail["loc"] if key != "[key]"]
+            kind, given = detail["type"], detail["input"]
             if kind in ("extra_forbidden", "unexpected_keyword_argument"):
                 message = f"unknown key; {suggest(str(inner[-1]), _keys(model, inner[:-1]))}"
             elif kind == "missing":
@@ -77,8 +79,10 @@ class Problems:
 
 
 def _describe(value: Any) -> str:
-    if isinstance(value, dict | list):
-        return "a mapping" if isinstance(value, dict) else f"a list of {len(value)}"
+    if isinstance(value, dict):
+        return "a mapping"
+    if isinstance(value, list):
+        return f"a list of {len(value)}"
     return "nothing" if value is None else repr(str(value)[:80])
 
 
@@ -92,7 +96,10 @@ def _fields(hint: Any) -> dict[str, Any]:
 
 
 def _keys(hint: Any, place: Place) -> list[str]:
+    """The keys that the model `hint` accepts at this place."""
     for key in place:
-        is_container = typing.get_origin(hint) in (list, dict)
-        hint = bare(typing.get_args(hint)[-1] if is_container else _fields(hint).get(str(key)))
+        if typing.get_origin(hint) in (list, dict):
+            hint = bare(typing.get_args(hint)[-1])
+        else:
+            hint = bare(_fields(hint).get(str(key)))
     return list(_fields(hint))

@@ -5,11 +5,20 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from .loader import Step
+
 _SCRIPT = re.compile(r"""["']([^"'\n]+\.(?:py|sh))["']|([^\s"'=;|&<>()]+\.(?:py|sh))\b""")
 _MODULE = re.compile(r"\s-m\s+([\w.]+)")
 
 
-def scripts_in(command: str, folder: Path) -> set[Path]:
+def of_step(step: Step, folder: Path) -> set[Path]:
+    """`folder` is the job's. A `scan` stage has its command among its parameters."""
+    if step.uses == "scan":
+        return _scripts_in(step.params.get("run") or "", folder / (step.params.get("directory") or "."))
+    return _scripts_in(step.stage.run or "", folder)
+
+
+def _scripts_in(command: str, folder: Path) -> set[Path]:
     names = {quoted or bare for quoted, bare in _SCRIPT.findall(command)}
     names |= {bare for quoted in names for _, bare in _SCRIPT.findall(quoted)}
     modules = {path for module in _MODULE.findall(command) for path in _module_files(folder, f"{module}.__main__")}

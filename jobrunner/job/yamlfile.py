@@ -62,6 +62,13 @@ def guessed(value: Any) -> Any:
     return value.guess() if isinstance(value, Text) else value
 
 
+def mappings_in(value: Any) -> dict[int, dict[str, Any]]:
+    """By position, the mappings in what should be a list of them. Anything else is for the job's model to refuse."""
+    if not isinstance(value, list):
+        return {}
+    return {index: item for index, item in enumerate(value) if isinstance(item, dict)}
+
+
 def scalar(typed: str, *, quoted: bool, from_command_line: bool, keep_null: bool) -> Text | None:
     if typed in _NULLS and not quoted and not keep_null:
         return None
@@ -74,6 +81,7 @@ class _Builder:
     def __init__(self, stream: Iterator[Any], from_command_line: bool) -> None:
         self.stream = stream
         self.from_command_line = from_command_line
+        #: Each anchor's value, with its size and depth once its own aliases are expanded.
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.expanded = 0
         self.deepest = 0
@@ -144,7 +152,8 @@ def parse(source: bytes | str, *, from_command_line: bool = False) -> tuple[Any,
     builder, document = _Builder(stream, from_command_line), None
     try:
         for event in stream:
-            if isinstance(event, events.NodeEvent) and (value := builder.node(event, 0)) is not None:
+            value = builder.node(event, 0) if isinstance(event, events.NodeEvent) else None
+            if value is not None:
                 if document is not None:
                     raise YamlError(event.start_mark.line + 1, "a second YAML document; a file holds one job")
                 document = value

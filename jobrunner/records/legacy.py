@@ -1,9 +1,9 @@
 """The results.json of the script that came before jobrunner, converted for reading."""
 
-from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
+from ..base.names import flattened
 from .results import Metric, Record, Results
 
 WRITER = "the older script"
@@ -30,12 +30,14 @@ def convert(data: dict[str, Any]) -> Results:
     env = data.get("env") if isinstance(data.get("env"), dict) else None
     machine = {name: str(env[name]) for name in _MACHINE if env and env.get(name)}
     stages = {name: _record(stage, data.get(name), machine) for name, stage in data["stages"].items()}
-    failed = any(record.status != "ok" for record in stages.values())
+    status: Literal["ok", "failed", "interrupted"] = "interrupted"
+    if data.get("finished"):
+        status = "ok" if all(record.status == "ok" for record in stages.values()) else "failed"
     return Results(
         schema_version=_VERSION,
         job="audit",
         description=f"Written by {WRITER}.",
-        status="interrupted" if not data.get("finished") else "failed" if failed else "ok",
+        status=status,
         sha=data.get("sha"),
         started=_moment(data.get("started")),
         finished=_moment(data.get("finished")),
@@ -44,7 +46,9 @@ def convert(data: dict[str, Any]) -> Results:
 
 
 def _record(stage: dict[str, Any], output: Any, machine: dict[str, str]) -> Record:
-    values = dict(_leaves(output if isinstance(output, dict) else {} if output is None else {"output": output}))
+    if not isinstance(output, dict):
+        output = {} if output is None else {"output": output}
+    values = dict(flattened(output))
     metrics = {name: Metric(value=float(str(v))) for name, v in values.items() if type(v) in (int, float)}
     return Record.model_validate(
         {
@@ -58,14 +62,6 @@ def _record(stage: dict[str, Any], output: Any, machine: dict[str, str]) -> Reco
             "machine": machine,
         }
     )
-
-
-def _leaves(output: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in output.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
 
 
 def _moment(value: Any) -> Any:

@@ -27,7 +27,8 @@ def read(given: Path) -> Results:
     # Asked first: a run that ends in between has its final status in the file.
     was_held = _is_held(path.parent)
     results = _validate(path, _load(path))
-    if results.status == "running" and not (path.name == FILE_NAME and (was_held or _is_held(path.parent))):
+    has_runner = path.name == FILE_NAME and (was_held or _is_held(path.parent))
+    if results.status == "running" and not has_runner:
         results.status = "interrupted"
         for record in results.stages.values():
             if record.status == "running":

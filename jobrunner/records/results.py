@@ -143,6 +143,8 @@ class Inputs(Model):
     stages: dict[str, str] = _omitted({})
     files: dict[str, str] = _omitted({})
     listings: dict[str, str] = _omitted({})
+    #: Those of the files that an earlier stage made. Clearing them away changes nothing.
+    intermediate: list[str] = _omitted([])
 
     def on_top_of(self, earlier: "Inputs | None") -> "Inputs":
         """With those of `earlier`, which prevail: a file may have been edited in between.

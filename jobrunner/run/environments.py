@@ -113,10 +113,10 @@ class Environments:
 
     def _of_install(self, name: str) -> Environment | None:
         if name not in self._built:
+            self._built[name] = None
             facts = self._records[name].info.get("environment")
-            is_here = isinstance(facts, dict) and facts.get("host") == launch.host_key()
-            is_intact = is_here and environments.is_intact(Path(facts["folder"]))
-            self._built[name] = Environment(facts) if is_intact else None
+            if facts and facts.get("host") == launch.host_key() and environments.is_intact(Path(facts["folder"])):
+                self._built[name] = Environment(facts)
         return self._built[name]
 
     def _altered_on_purpose(self, step: Step) -> Environment | None:

@@ -25,7 +25,8 @@ def gather(reported: Mapping[str, Fault], failures: Sequence[Failure], passed: s
 
     explained, unexplained = defaultdict(list), []
     for failure in failures:
-        keys = [failure.case.fault] if failure.case.fault in reported else keys_by_name.get(failure.name, [])
+        own_key = failure.case.fault or ""
+        keys = [own_key] if own_key in reported else keys_by_name.get(failure.name, [])
         for key in keys:
             explained[key].append(failure)
         if not keys:

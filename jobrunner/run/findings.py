@@ -108,7 +108,7 @@ def _tests(outcomes: dict[str, str], failing: dict[str, Check]) -> Tests:
 
 def _unannounced_crashes(failures: Sequence[Failure]) -> list[str]:
     """An entry that names no outcome excuses a crash too, which its author may never have seen."""
-    notes = {}
+    notes: dict[tuple[str, str, str], str] = {}
     for failure in failures:
         if failure.excuse and failure.excuse.outcome is None and failure.case.outcome != "wrong":
             outcome, message = failure.case.outcome, first_line(failure.case.message)

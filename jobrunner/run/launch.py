@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -115,11 +116,13 @@ def _defaults(chosen: dict[str, str]) -> dict[str, str]:
     if machine.torch_lacks_bytecode() and _is_writable(machine.cache_folder() / "bytecode"):
         defaults["PYTHONPYCACHEPREFIX"] = str(machine.cache_folder() / "bytecode")
     # torch starts a thread for each core that it sees, whatever share of them the container may use.
-    if not chosen.keys() & _THREAD_VARIABLES and machine.cores() < _visible_cores():
-        defaults["OMP_NUM_THREADS"] = str(machine.cores())
+    cores = machine.describe()["cores"]
+    if not chosen.keys() & _THREAD_VARIABLES and int(cores) < _visible_cores():
+        defaults["OMP_NUM_THREADS"] = cores
     return defaults
 
 
+@cache
 def _is_writable(folder: Path) -> bool:
     """True also of a folder that could be made."""
     existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))

@@ -58,7 +58,7 @@ def run(
         stack.enter_context(cache.in_use(launch.compile_caches().values()))
         job_folder, ignored = os.path.realpath(audit.folder), _never_inputs(audit, store, supervisor)
         watcher = stack.enter_context(closing(Watcher(job_folder, ignored)))
-        scope = Scope(job_folder, ignored, watcher)
+        scope = Scope(job_folder, ignored, watcher, audit.job.env)
         context = RunContext(audit, store, supervisor, redactor_for(audit), interruption, deadline, scope)
         loop = StageLoop(context, selection, command, observers)
         loop.start()

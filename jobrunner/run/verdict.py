@@ -5,7 +5,6 @@ import signal
 from ..base import causes
 from ..base.causes import first_line
 from ..job.spec import Stage
-from ..records.bounds import out_of_bounds  # noqa: F401
 from ..records.results import Status
 from .evidence import Evidence
 from .findings import Findings

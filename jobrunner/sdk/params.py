@@ -112,8 +112,9 @@ def rebuild(hint: Any, value: Any, typed: Any, where: str = "with") -> Any:
     if isinstance(hint, type) and dataclasses.is_dataclass(hint) and isinstance(value, dict):
         hints = typing.get_type_hints(hint)
         names = [field.name for field in dataclasses.fields(hint)]
-        for key in value.keys() - names:
-            raise TypeError(f"{where}: unknown key '{key}'; {suggest(key, names)}")
+        for key in value:
+            if key not in names:
+                raise TypeError(f"{where}: unknown key '{key}'; {suggest(key, names)}")
         return hint(**{key: rebuild(hints[key], value[key], typed[key], f"{where}.{key}") for key in value})
     if origin is list and isinstance(value, list):
         return [rebuild(inner[0], *pair, where) for pair in zip(value, typed, strict=True)]

@@ -45,7 +45,8 @@ def main() -> None:
         traceback.print_exc()
         emit("end", outcome="crashed", reason=f"{type(error).__name__}: {error}")
         code = 1
-    # Threads that an exception left must not keep a dead stage waiting; a built-in one only has torch to unload.
+    # Python's orderly exit would wait for the threads that an exception left behind.
+    # A built-in stage skips it too: all that is left for it to do is to unload torch.
     if code or request["module"]:
         sys.stdout.flush()
         sys.stderr.flush()

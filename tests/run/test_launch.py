@@ -33,8 +33,7 @@ def variables(ws, monkeypatch):
 )
 def test_threads_keep_to_a_containers_quota_unless_the_user_chose(variables, monkeypatch, quota, chosen, threads):
     monkeypatch.setattr(launch.os, "sched_getaffinity", lambda _: range(64))
-    monkeypatch.setattr(machine, "cores", lambda: quota)
-    monkeypatch.setattr(machine, "describe", dict)
+    monkeypatch.setattr(machine, "describe", lambda: {"cores": str(quota)})
     assert variables(**chosen).get("OMP_NUM_THREADS") == threads
 
 

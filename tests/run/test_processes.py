@@ -15,18 +15,20 @@ ESCAPERS = {
     "stopped": "setsid bash -c 'echo $$ > stopped; kill -STOP $$' &",
 }
 ESCAPE = " ".join(ESCAPERS.values()) + "".join(f" until test -s {name}; do sleep 0.02; done;" for name in ESCAPERS)
+OVERSTAY = "echo >> hours; sleep 300"
 
 
 def survivors(ws):
     return [name for name in ESCAPERS if is_running(ws.pid(name))]
 
 
-@pytest.mark.parametrize(("ending", "status"), [("true", "ok"), ("kill -KILL $$", "crashed"), ("sleep 300", "timeout")])
+@pytest.mark.parametrize(("ending", "status"), [("true", "ok"), ("kill -KILL $$", "crashed"), (OVERSTAY, "timeout")])
 def test_no_descendant_outlives_its_stage(ws, ending, status):
     gone = "; ".join(f"if kill -0 $(cat {name}); then exit 1; fi" for name in ESCAPERS)
     bystander = subprocess.Popen(["sleep", "300"])
+    ws.let_stages_move_the_clock()
     try:
-        ws.job(shell("a", f"{ESCAPE} {ending}", timeout=3), shell("after", gone))
+        ws.job(shell("a", f"{ESCAPE} {ending}", timeout="30m"), shell("after", gone))
         ws.run()
         assert ws.statuses() == {"a": status, "after": "ok"}
         assert bystander.poll() is None
@@ -76,20 +78,37 @@ def test_a_stall_saves_every_threads_stack_in_every_process(ws):
         """
         import multiprocessing, threading, time
 
-        def in_thread(): time.sleep(300)
-        def in_worker(): time.sleep(300)
+        def in_thread(ready): ready.set(); time.sleep(300)
+        def in_worker(ready): ready.set(); time.sleep(300)
+
+        def pass_hours(count):
+            with open("hours", "a") as hours:
+                hours.write(count * "\\n")
 
         def run(params, ctx):
-            multiprocessing.get_context("fork").Process(target=in_worker).start()
-            threading.Thread(target=in_thread).start()
-            for step in range(500, 508):
+            forking = multiprocessing.get_context("fork")
+            for start, target in ((forking.Process, in_worker), (threading.Thread, in_thread)):
+                ready = forking.Event()
+                start(target=target, args=[ready]).start()
+                ready.wait()
+            journal = ctx.out.with_name("reports.jsonl")
+            for step in range(505, 508):  # three hours in all, but never two without progress
+                pass_hours(1)
                 ctx.progress(step=step, allocated=123)
-                time.sleep(0.5)
+                ctx.info(f"seen {step}", True)
+                while not (journal.exists() and f"seen {step}" in journal.read_text()):
+                    time.sleep(0.02)
+                time.sleep(0.2)  # for the runner to look at the clock
+            pass_hours(2)
             time.sleep(300)
         """,
     )
-    ws.write("script.py", "import time\ndef in_script(): print('up'); time.sleep(300)\nin_script()")
-    ws.job({"name": "a", "uses": "stuck.py", "stall_timeout": 3}, shell("b", "python script.py | cat", stall_timeout=2))
+    ws.write("script.py", "import os, time\ndef in_script(): os.system('echo >> hours'); time.sleep(300)\nin_script()")
+    ws.let_stages_move_the_clock()
+    ws.job(
+        {"name": "a", "uses": "stuck.py", "stall_timeout": "90m"},
+        shell("b", "python script.py | cat", stall_timeout="30m"),
+    )
     assert ws.run() == 1
     assert ws.statuses() == {"a": "timeout", "b": "timeout"}
     assert "step 507, allocated 123" in ws.record("a")["reason"]
@@ -99,7 +118,8 @@ def test_a_stall_saves_every_threads_stack_in_every_process(ws):
 
 
 def test_the_deadline_stops_a_stage_and_blocks_the_rest(ws):
-    ws.job(shell("a", "sleep 300", retries=2), shell("b", "true"), timeout="2s")
+    ws.let_stages_move_the_clock()
+    ws.job(shell("a", OVERSTAY, retries=2), shell("b", "true"), timeout="30m")
     assert ws.run() == 1
     assert (ws.statuses(), ws.record("a")["attempt"]) == ({"a": "timeout", "b": "blocked"}, 1)
 

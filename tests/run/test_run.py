@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import select
 import shlex
 import subprocess
 import sys
@@ -121,12 +122,23 @@ def test_claims_give_claimed_measured_and_the_verdict(ws):
 
 
 def test_a_terminal_gets_live_progress_and_stage_output_stays_text(ws):
-    ws.job(shell("a", report('{"step": 7}') + r"; sleep 0.6; printf '\033]0;title\007[red]x\033[2J\n' >&2; false"))
+    ws.job(
+        shell(
+            "a",
+            report('{"step": 7}')
+            + r"; until test -e seen; do sleep 0.02; done; printf '\033]0;title\007[red]x\033[2J\n' >&2; false",
+        )
+    )
     ours, theirs = pty.openpty()
     ws.env["TERM"] = "xterm"
     runner = ws.spawn(stdout=theirs)
+    shown = b""
+    while b"step 7" not in shown and select.select([ours], [], [], 60)[0]:
+        shown += os.read(ours, 1 << 16)
+    ws.write("seen", "")
     assert runner.wait(60) == 1
-    shown = os.read(ours, 1 << 16)
+    while select.select([ours], [], [], 0.1)[0]:
+        shown += os.read(ours, 1 << 16)
     assert b"step 7" in shown and b"[red]x" in shown
     assert b"\x1b]0" not in shown and b"\x1b[2J" not in shown
 

@@ -217,6 +217,8 @@ def test_a_rerun_makes_what_needs_it_stale_and_resume_follows_it_through(ws):
         (1, False),
     ]
     assert ws.record("make")["history"][-1]["stale_because"] == "seed has changed"
+    (ws.folder / "value").unlink()
+    assert stale(ws.folder) == set()
 
 
 def test_a_script_that_is_edited_while_the_job_runs_leaves_stale_records(ws):

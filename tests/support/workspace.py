@@ -10,6 +10,13 @@ from pathlib import Path
 
 COMMAND = [sys.executable, "-P", "-m", "jobrunner"]
 _NOT_INHERITED = ("OUT_DIR", "HF_TOKEN", "GITHUB_TOKEN", "GITHUB_STEP_SUMMARY")
+_WITH_MOVABLE_CLOCK = """
+import os, sys, time
+real = time.monotonic
+time.monotonic = lambda: real() + 3600 * os.path.getsize({hours!r})
+from jobrunner.cli import main
+sys.exit(main())
+"""
 
 
 def eventually(condition, seconds=30):
@@ -41,6 +48,15 @@ class Workspace:
             "OMP_NUM_THREADS": "1",
         }
         self.output = ""
+        self.command = COMMAND
+
+    def let_stages_move_the_clock(self):
+        """Each empty line that a stage appends to the file `hours` is then an hour to the runner.
+
+        So a limit passes exactly when the stage is ready for it, however busy the machine is.
+        """
+        hours = self.write("hours", "")
+        self.command = [sys.executable, "-P", "-c", _WITH_MOVABLE_CLOCK.format(hours=str(hours))]
 
     def write(self, name, content):
         path = self.folder / name
@@ -54,7 +70,7 @@ class Workspace:
     def cli(self, *args, timeout=300, prefix=(), **options):
         """Returns the exit code; stdout and stderr together are in `output`."""
         done = subprocess.run(
-            [*prefix, *COMMAND, *map(str, args)],
+            [*prefix, *self.command, *map(str, args)],
             cwd=self.folder,
             env=self.env,
             stdout=subprocess.PIPE,
@@ -71,7 +87,7 @@ class Workspace:
 
     def spawn(self, *args, out="out", **options):
         options = {"stdout": subprocess.DEVNULL, **options}
-        command = [*COMMAND, "run", "job.yaml", "--out", out, *args]
+        command = [*self.command, "run", "job.yaml", "--out", out, *args]
         return subprocess.Popen(command, cwd=self.folder, env=self.env, **options)
 
     def results(self, out="out"):

@@ -1,3 +1,5 @@
+"""`jobrunner check`: validate a job without running any of it."""
+
 import argparse
 
 from ...base.text import count

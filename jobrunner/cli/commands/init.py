@@ -1,3 +1,5 @@
+"""`jobrunner init`: write a job file to start from."""
+
 import argparse
 import shlex
 from pathlib import Path

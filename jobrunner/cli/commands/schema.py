@@ -1,3 +1,5 @@
+"""`jobrunner schema`: print the JSON Schema of job files or of results."""
+
 import argparse
 import json
 from typing import Any

@@ -27,6 +27,8 @@ class Products:
             if earlier != name:
                 records[earlier] = self._without(records[earlier], products & outputs, outputs)
         self._read_by[name] = self._made & record.inputs.files.keys() if record.inputs else set()
+        if record.inputs:
+            record.inputs.intermediate = sorted(self._read_by[name])
         self._made |= outputs
         return bool(written) or not activity.is_complete
 

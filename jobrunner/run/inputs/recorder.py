@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...job.loader import Step
@@ -32,6 +32,7 @@ class Scope:
     #: Files and folders that are never an input: results, caches, the job file and jobrunner itself.
     ignored: tuple[str, ...]
     watcher: Watcher
+    job_env: Mapping[str, str] = field(default_factory=dict)
 
     def name(self, path: str) -> str:
         """Relative to the job's folder wherever the two could move together."""
@@ -47,8 +48,8 @@ class Recorder:
         """The stage's Python processes list their modules in the file `imports`."""
         self._scope, self._step, self._variables, self._imports = scope, step, variables, imports
         self._bytecode_prefix = os.path.realpath(variables.get("PYTHONPYCACHEPREFIX") or "/nonexistent")
-        spelled = [step.stage.run or "", *_texts(step.params), *step.stage.env.values()]
-        spelled += [variables.get("PYTHONPATH", "")]
+        spelled = [step.stage.run or "", *_texts(step.params), variables.get("PYTHONPATH", "")]
+        spelled += [*scope.job_env.values(), *step.stage.env.values()]
         self._named = paths.named_in("\n".join(spelled), [scope.job_folder], variables)
         for path in self._named:
             folder = path if os.path.isdir(path) else os.path.dirname(path)
@@ -84,7 +85,8 @@ class Recorder:
         scope = self._scope
         scope.watcher.poll()
         inputs = Inputs(place=signatures.place(scope.job_folder))
-        read, edited = self._declared(inputs), set()
+        read = self._declared(inputs)
+        edited: set[str] = set()
         if self._step.uses != "install":  # it answers for its own inputs, and reads other files when cached
             read |= self._observed(edited) | self._imported(inputs, edited)
             read |= self._spelled_out(read)

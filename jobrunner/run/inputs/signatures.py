@@ -77,9 +77,12 @@ class Checker:
                 question = (name, signature, has_moved)
                 if question not in self._answers:
                     self._answers[question] = is_same(*question)
-                if not self._answers[question]:
+                if not self._answers[question] and not self._was_cleared_away(name, inputs):
                     return name
         return None
+
+    def _was_cleared_away(self, name: str, inputs: Inputs) -> bool:
+        return name in inputs.intermediate and not os.path.lexists(os.path.join(self._folder, name))
 
     def _is_same_file(self, name: str, signature: str, has_moved: bool) -> bool:
         path, (digest, _, stamp) = os.path.normpath(os.path.join(self._folder, name)), signature.partition(" ")

@@ -124,8 +124,9 @@ class Watcher:
                 self._inotify.watch(path)
         except (FileNotFoundError, PermissionError):
             pass
-        except OSError:  # the user's allowance of watches is spent
+        except OSError:  # the user's allowance of watches is spent, and a stage may need some
             self._is_reliable = False
+            self.close()
 
     def _follow(self, link: str) -> None:
         target = self.links[link] = os.path.realpath(link)
