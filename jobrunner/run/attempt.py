@@ -61,7 +61,7 @@ class Attempt:
             self.channels.create()
             self.argv = launch.command(step, self.channels, environment)
         self.env = launch.variables(
-            context.audit, step, self.channels, self.folder / "artifacts", environment, previous
+            context.audit, step, self.channels, self.folder / "artifacts", environment, previous, context.redactor
         )
         self.recorder = Recorder(context.scope, step, self.env, self.channels.imports)
         #: Why the runner stopped the stage, if it did.
@@ -198,7 +198,10 @@ class Attempt:
                 AppendedFile(self.folder / "artifacts/stacks.txt").write(self.stacks.encode())
 
     def _redacted(self, inputs: Inputs) -> Inputs:
-        return Inputs(**self.context.redactor.value(inputs.model_dump()))
+        mask = self.context.redactor.text
+        inputs.files = {mask(name): signature for name, signature in inputs.files.items()}
+        inputs.listings = {mask(pattern): signature for pattern, signature in inputs.listings.items()}
+        return inputs
 
     def _save_inputs_so_far(self) -> None:
         """If the runner is killed, they tell whether the next attempt may continue this one's work."""

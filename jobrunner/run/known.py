@@ -6,6 +6,7 @@ from typing import Any
 
 from ..base import patterns
 from ..job.spec import Known
+from ..job.yamlfile import Text
 from ..records.results import FailingCase
 
 
@@ -61,11 +62,6 @@ def _allows(wanted: Any, actual: Any) -> bool:
 
 
 def _is_same(wanted: Any, actual: Any) -> bool:
-    if isinstance(wanted, bool) != isinstance(actual, bool):
-        return False  # to Python, True is 1
-    if isinstance(actual, str) and isinstance(wanted, int | float):
-        try:
-            return float(actual) == wanted  # a label such as "1e-05", typed without quotes
-        except ValueError:
-            return False
-    return bool(wanted == actual)
+    """Quotes make no difference: "1" is 1, and 1e-05 is the label "1e-05"."""
+    wanted, actual = (Text(value).guess() if isinstance(value, str) else value for value in (wanted, actual))
+    return bool(wanted == actual) and isinstance(wanted, bool) == isinstance(actual, bool)  # to Python, True is 1

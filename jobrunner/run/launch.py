@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 from dataclasses import asdict, dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base import digests, machine
+from ..base.redact import Redactor
 from ..job.loader import Audit, Step
 from ..job.spec import BUILTINS
 from ..sdk import events
@@ -17,6 +19,8 @@ from ..sdk import events
 _HOOK = str(Path(__file__).parents[1] / "sdk/hook")
 # What an outer jobrunner set for the stage that runs this one.
 _INHERITED = ("JOBRUNNER_UPSTREAM", "JOBRUNNER_PREVIOUS", "JOBRUNNER_ENVIRONMENT", "JOBRUNNER_SOURCE")
+# Only where a word ends: TOKENIZERS_PARALLELISM and MAX_TOKENS are settings.
+_NAME_OF_A_SECRET = re.compile(r"(TOKEN|SECRETS?|PASSWORD|PASSWD|CREDENTIALS?|KEY)(_|$)", re.IGNORECASE)
 _THREAD_VARIABLES = {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}
 
 
@@ -64,7 +68,13 @@ def compile_caches() -> dict[str, str]:
 
 
 def variables(
-    audit: Audit, step: Step, channels: Channels, out: Path, environment: dict[str, Any] | None, previous: Path | None
+    audit: Audit,
+    step: Step,
+    channels: Channels,
+    out: Path,
+    environment: dict[str, Any] | None,
+    previous: Path | None,
+    redactor: Redactor,
 ) -> dict[str, str]:
     chosen = {name: value for name, value in os.environ.items() if name not in _INHERITED}
     chosen |= audit.job.env | step.stage.env
@@ -99,9 +109,19 @@ def variables(
         env["JOBRUNNER_SOURCE"] = json.dumps(source)
     if step.uses in BUILTINS:
         env["JOBRUNNER_KNOWN"] = json.dumps(list(step.stage.known))
+        env["JOBRUNNER_JOB_ENV"] = json.dumps(_env_without_secrets(audit, step, redactor))
     if previous:
         env["JOBRUNNER_PREVIOUS"] = str(previous)
     return env
+
+
+def _env_without_secrets(audit: Audit, step: Step, redactor: Redactor) -> dict[str, str]:
+    """The part of the job's and the stage's `env` that a reproducer may carry to a public tracker."""
+    return {
+        name: value
+        for name, value in (audit.job.env | step.stage.env).items()
+        if name not in audit.job.secrets and not _NAME_OF_A_SECRET.search(name) and redactor.text(value) == value
+    }
 
 
 def _defaults(chosen: dict[str, str]) -> dict[str, str]:

@@ -48,6 +48,7 @@ def outcome_of(name, outcome="failed", **fields):
         ("{reason: r, where: {width: 2}}", False),
         ("{reason: r, where: {width: [1, 2], dtype: bf16}}", True),
         ("{reason: r, where: {width: true}}", False),
+        ("{reason: r, where: {width: '1', causal: 'true'}}", True),
         ("{reason: r, where: {causal: true, cap: null, eps: 1e-6, scale: 1e-05}}", True),
         ("{reason: r, where: {causal: 1}}", False),
         ("{reason: r, where: {rows: null}}", False),

@@ -1,5 +1,6 @@
 """The variables that a stage starts with."""
 
+import json
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ import pytest
 from jobrunner.base import machine
 from jobrunner.job import loader
 from jobrunner.run import launch
-from support.workspace import shell
+from jobrunner.run.runner import redactor_for
 
 
 @pytest.fixture
@@ -20,9 +21,9 @@ def variables(ws, monkeypatch):
     channels.create()
 
     def of_stage(**env):
-        ws.job(shell("a", "true", env=env))
+        ws.job({"name": "env", "env": env}, secrets="MINE")
         audit = loader.load(str(ws.folder / "job.yaml"))
-        return launch.variables(audit, audit.steps[0], channels, ws.folder, None, None)
+        return launch.variables(audit, audit.steps[0], channels, ws.folder, None, None, redactor_for(audit))
 
     return of_stage
 
@@ -41,6 +42,12 @@ def test_triton_gets_a_cache_folder_only_if_it_can_be_written_and_no_other_setti
     assert [name for name in variables() if name.startswith("TRITON_CACHE")] == ["TRITON_CACHE_DIR"]
     monkeypatch.setenv("JOBRUNNER_CACHE", str(ws.write("a-file", "") / "cache"))
     assert "TRITON_CACHE_DIR" not in variables()
+
+
+def test_a_reproducer_is_offered_the_jobs_settings_but_nothing_that_may_be_a_secret(variables):
+    settings = {"TRITON_INTERPRET": "1", "TOKENIZERS_PARALLELISM": "false"}
+    secrets = {"MINE": "hush-hush", "COPY": "a hush-hush", "INDEX": "http://me:pw@127.0.0.1/", "WANDB_API_KEY": "k"}
+    assert json.loads(variables(**settings, **secrets)["JOBRUNNER_JOB_ENV"]) == settings
 
 
 def test_our_hook_leaves_the_users_sitecustomize_in_place_and_outlives_its_files(ws, variables):

@@ -38,6 +38,7 @@ FILES = {
     "suite/test_a.py": "",
     "counter.txt": "0",
     "notes.md": "",
+    "odd/caf\udce9.txt": "",
 }
 
 
@@ -51,6 +52,7 @@ def stages(far):
         {"name": "module", "uses": "mine.py", "env": {"PYTHONPATH": "../../far/lib"}},
         shell("named", f"cat {far}/data.txt; python named.py"),
         shell("glob", "cat shards/*.bin"),
+        shell("latin1", "cat odd/*"),
         shell("link", "cat current/data.txt"),
         shell("tests", "python suite/test_a.py"),
         shell("big", "head -c 1 big.bin"),

@@ -179,7 +179,8 @@ class Recorder:
     def _spelled_out(self, read: set[str]) -> set[str]:
         """Files beyond the watched folders that the command or one of its scripts names."""
         found: set[str] = set()
-        named, scripts = set(self._named), [path for path in read if paths.is_handwritten(path)]
+        named = set(self._named)
+        scripts = [path for path in read if paths.is_handwritten(path) and os.path.isfile(path)]
         while named or scripts:
             if named:
                 path = named.pop()
@@ -243,6 +244,9 @@ class Recorder:
                 if len(files) > 1:
                     in_bulk.add(kind)
                     read = read.difference(files)
+        unspellable = {path for path in read if not path.isprintable()}  # such as a name that is not UTF-8
+        in_bulk.update(_by_kind(unspellable))
+        read = read - unspellable
         for folder, suffix in sorted(in_bulk):
             pattern = self._pattern(folder, suffix)
             inputs.listings[pattern] = signatures.of_listing(scope.job_folder, pattern, with_stamps=True)
