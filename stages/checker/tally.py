@@ -41,7 +41,9 @@ def summarise(results: list[Result]) -> Check:
         detail = f"cases: {totals}"
     else:
         detail = f"cases: {totals}; {example.case}: {example.detail}"
-    return Check(True, detail, {} if counts["passed"] else {"unjudged": example.outcome})
+    if not counts["passed"]:
+        return Check(True, detail, {"unjudged": example.outcome})
+    return Check(True, detail, {"not_run": counts["not run"]} if counts["not run"] else {})
 
 
 def _failed(failures: list[Result], totals: str) -> Check:

@@ -1,32 +1,67 @@
 """A job's own checks, for what is particular to one upstream, with the isolation that the general ones have."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from jobrunner.api import Context
 from jobrunner.sdk.refs import load
 
-from ..shared import triton_sharing
+from ..checker.investigation import Investigation, Rounds, Task
+from ..checker.results import Fault, Result
 from . import CustomCheck
-from .findings import Finding
-from .lanes import Lane, Task
 
 
-class _Counting(Context):
-    checks = 0
+class _Listening(Context):
+    def __init__(self) -> None:
+        super().__init__()
+        self.verdicts: dict[str, tuple[bool, str]] = {}
 
     def check(self, name: str, ok: Any, detail: str = "", **data: Any) -> bool:
-        self.checks += 1
-        return super().check(name, ok, detail, **data)
+        verdict = super().check(name, ok, detail, **data)
+        if not verdict or name not in self.verdicts:
+            self.verdicts[name] = (verdict, str(detail))
+        return verdict
 
 
-def _run(check: CustomCheck, device: str) -> Iterator[Finding]:
-    function, candidate, ctx = load(check.function), load(check.candidate), _Counting()
-    triton_sharing.share()
-    function(ctx, device, candidate, **check.options)
-    yield Finding("ran", "passed", "ran to its end") if ctx.checks else Finding("ran", "wrong", "it reported no check")
+class Custom(Investigation):
+    """Whatever fails in one function is one fault."""
 
+    def __init__(self, name: str, check: CustomCheck, device: str) -> None:
+        super().__init__(name)
+        self.check, self.device = check, device
 
-def lane(name: str, check: CustomCheck, device: str) -> Lane:
-    return Lane(name, [Task("", "ran", lambda _: name, partial(_run, check, device))], lambda: None, alone=check.alone)
+    def prepare(self) -> None:
+        self.function, self.candidate = load(self.check.function), load(self.check.candidate)
+
+    def perform(self, request: Any) -> Iterator[Any]:
+        yield Result(self.name, "running")
+        ctx = _Listening()
+        try:
+            self.function(ctx, self.device, self.candidate, **self.check.options)
+        finally:
+            yield {name: detail for name, (ok, detail) in ctx.verdicts.items() if not ok}
+        if ctx.verdicts:
+            yield Result(self.name, "passed", "ran to its end")
+        else:
+            yield Result(self.name, "wrong", "it reported no check")
+
+    def rounds(self) -> Rounds:
+        (reply,) = yield [Task(None, alone=self.check.alone)]
+        if not reply.messages:
+            self.findings.add(Result(self.name, "crashed", reply.cut or (reply.death.reason if reply.death else "")))
+        failed = next((message for message in reply.messages if isinstance(message, dict)), {})
+        endings = [result for result in self.findings.results if result.failed]
+        details = failed | {result.check: result.detail for result in endings}
+        if not details:
+            return
+        for result in endings:
+            result.fault = self.name
+        is_crash = not failed and endings[0].outcome != "wrong"
+        fault = Fault(
+            key=self.name,
+            title=f"{self.name}: {next(iter(details.values())) or 'a check failed'}",
+            severity="crash" if is_crash else "wrong",
+            checks=list(details),
+            traceback=endings[0].traceback if endings else "",
+        )
+        self.findings.faults.append(fault)

@@ -1,48 +1,37 @@
-from collections import Counter
-from functools import partial
+"""The `equivalence` stage from top to bottom."""
 
 from jobrunner.api import Context
 
+from ..checker.investigation import Investigation
+from ..checker.kernels.kernel import KernelInvestigation
 from ..shared import devices, triton_sharing
+from ..shared.investigating import investigate
 from ..shared.isolate import preload
-from . import Params, custom, lanes
-from .kernels import planning as kernels
-from .kernels import reproducer
-from .optimizers import planning as optimizers
-from .tally import Tally
+from ..shared.publishing import Publisher, job_env
+from . import Params, kernel_stage, optimizer_stage
+from .custom import Custom
 
 
 def compare(params: Params, ctx: Context) -> None:
     device = devices.choose(params.device)
     ctx.info("device", device)
     _import_once(params, device)
-    planned = [
-        *(
-            lane
-            for name, spec in params.optimizers.items()
-            for lane in optimizers.lanes(name, spec, device, params.seed)
-        ),
-        *(lane for name, spec in params.kernels.items() for lane in kernels.lanes(name, spec, device, params.seed)),
+    optimizers = optimizer_stage.investigations(params.optimizers, device, params.seed, job_env())
+    investigations: list[Investigation] = [
+        *(Custom(name, check, device) for name, check in params.checks.items()),
+        *optimizers,
+        *kernel_stage.investigations(params, device, job_env()),
     ]
-    planned[:0] = [custom.lane(name, check, device) for name, check in params.checks.items()]
-    tally = Tally(ctx, partial(reproducer.write, params.kernels, device, ctx.out))
+    publisher = Publisher(ctx, investigations)
 
-    def on_end(lane: lanes.Lane, given_up: str) -> None:
-        tally.flush(lane.tasks)
-        if given_up:
-            ctx.check(f"finished/{lane.name}", False, given_up)
+    def finish(investigation: Investigation) -> None:
+        publisher.finish(investigation)
+        if isinstance(investigation, KernelInvestigation):
+            kernel_stage.report_errors(ctx, investigation)
 
     workers = params.workers or devices.workers(device == "cuda")
-    lanes.run([lane for lane in planned if not lane.alone], workers, params.case_timeout, tally.add, on_end)
-    lanes.run([lane for lane in planned if lane.alone], 1, params.case_timeout, tally.add, on_end)
-    for name, kernel in params.kernels.items():
-        kernels.conclude(name, kernel, tally, ctx)
-    for name, optimizer in params.optimizers.items():
-        optimizers.conclude(name, optimizer, tally, ctx)
-    outcomes = Counter(finding.outcome for finding in tally.findings("") if not finding.data.get("shrunk"))
-    ctx.info("cases", dict(outcomes))
-    if outcomes["refused"]:
-        ctx.note(f"the candidate refused {outcomes['refused']} cases for their layout or dtype; the checks say which")
+    investigate(investigations, workers=workers, patience=params.case_timeout, budget=params.budget, on_finished=finish)
+    optimizer_stage.chart(ctx, optimizers)
 
 
 def _import_once(params: Params, device: str) -> None:

@@ -30,8 +30,8 @@ def preload() -> None:
 
 
 def share() -> None:
-    """For the rest of this process. Does nothing until something else has imported Triton."""
-    if "triton" in sys.modules:
+    """For the rest of this process. Does nothing outside a stage, or until something else has imported Triton."""
+    if "triton" in sys.modules and "JOBRUNNER_SCRATCH" in os.environ:
         _compile_each_kernel_once()
         _autotune_briefly()
 

@@ -1,0 +1,77 @@
+"""Checking a kernel, a module or an optimizer from plain Python, in a test or a notebook."""
+
+import pickle as _pickle
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial as _partial
+from typing import Any, Literal
+
+import torch as _torch
+
+from .stages.checker.investigation import run_here as _run_here
+from .stages.checker.kernels import direct as _direct
+from .stages.checker.kernels.kernel import KernelInvestigation as _KernelInvestigation
+from .stages.checker.optimizers.direct import check_optimizer
+from .stages.checker.report import Report
+from .stages.shared import apart as _apart
+
+__all__ = ["Report", "check", "check_optimizer"]
+
+
+def check(
+    candidate: Callable[..., Any],
+    reference: Callable[..., Any] | None = None,
+    *,
+    args: Sequence[Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    example: Callable[..., Any] | None = None,
+    sizes: Mapping[str, int | Sequence[int]] | None = None,
+    options: Mapping[str, Any] | None = None,
+    dtypes: Sequence[Any] | None = None,
+    backward: bool = True,
+    surrogate: bool = False,
+    in_place: str | Sequence[str] = (),
+    tolerance: float | Mapping[Any, float] | None = None,
+    huge: bool = False,
+    effort: Literal["quick", "normal", "thorough"] = "normal",
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    seed: int = 0,
+    isolate: Literal["fork", "spawn"] | None = None,
+) -> Report:
+    """Hold a function or module against its reference, or against itself if there is none.
+
+    Describe the arguments with one example call (`args` and `kwargs`), with `inputs`, or with an `example` function.
+    The other keywords mean what a job's `kernels:` keys do. The device is by default that of the example call, or else
+    the GPU if there is one. With `isolate`, cases run in other processes, so that a segfault or a hang is a finding.
+
+    Raises ValueError if the description cannot be followed.
+    """
+    subject = _direct.subject_of(
+        candidate,
+        reference,
+        args=args,
+        kwargs=kwargs,
+        inputs=inputs,
+        example=example,
+        sizes=sizes or {},
+        options=options or {},
+        dtypes=dtypes,
+        in_place=in_place,
+        tolerance=tolerance,
+        backward=backward,
+        surrogate=surrogate,
+        huge=huge,
+    )
+    _direct.check_choices(effort=effort, device=device, isolate=isolate)
+    chosen = _direct.choose_device(device, args, kwargs)
+    name = getattr(candidate, "__name__", type(candidate).__name__)
+    # For another process the subject travels as bytes, so that only a worker unpacks its CUDA tensors.
+    load = _partial(_pickle.loads, _direct.pickled(subject)) if isolate == "spawn" else lambda: subject
+    investigation = _KernelInvestigation(name, load, device=chosen, seed=seed, effort=effort, is_isolated=bool(isolate))
+    if isolate == "fork" and _torch.cuda.is_initialized():
+        raise ValueError('this process has used CUDA and cannot fork; pass isolate="spawn"')
+    if isolate:
+        return Report(name, _apart.findings_of(investigation, chosen, isolate))
+    with _direct.callers_state_kept(chosen):
+        _run_here(investigation)
+    return Report(name, investigation.findings)

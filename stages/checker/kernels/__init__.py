@@ -1,0 +1,1 @@
+"""A function or module against its reference, or against itself, over generated cases."""

@@ -1,0 +1,217 @@
+"""From many failing cases to their few causes.
+
+Each axis of a failing case is put back to its default, and stays so if the same failure remains. The axes that are
+left are what the fault needs. Then the sizes are made smaller. Any other failure that looks the same and has those
+axes belongs to the same fault.
+"""
+
+import re
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field, replace
+
+from ..investigation import Reply, Task
+from . import plan
+from .evidence import CaseResult
+from .inputs import GRAD_OUTPUT
+from .outline import Outline
+from .patterns import PATTERNS
+from .point import Case, Change, Point
+from .record import Entry
+
+Search = Generator[list[Task], list[Reply], "Cause"]
+#: Runs a case, unless the parent has no time left.
+Runner = Callable[[Case], Generator[list[Task], list[Reply], Entry | None]]
+_TRIES_FOR_AN_IDLE_SIZE = 2
+# A result that is rightly constant, or all padding, at sizes this small would turn the fault into another.
+_DEGENERATE = 1
+
+
+def error_kind(result: CaseResult) -> str:
+    """An error's message without the numbers and dtypes that vary from case to case."""
+    text = re.sub(r"(?i)\b(b?float|half|double|fp|bf)\d*\b", "", result.detail)
+    return " ".join(re.sub(r"0x\w+|\[[^]]*\]|\([^)]*\)|[\d.]+", "", text).split())[:80]
+
+
+def looks(result: CaseResult) -> tuple[str, ...]:
+    """What two failures must share to be the same."""
+    assert result.symptom
+    flaw = result.symptom.flaw
+    if flaw in ("raised", "died"):
+        return (result.outcome, error_kind(result))
+    return (result.aspect, "numbers" if flaw == "quotient" else flaw)
+
+
+def is_same(result: CaseResult, other: CaseResult) -> bool:
+    assert result.symptom and other.symptom
+    shares_a_tensor = not result.symptom.tensors or bool({*result.symptom.tensors} & {*other.symptom.tensors})
+    return looks(result) == looks(other) and shares_a_tensor
+
+
+def need_of(change: Change) -> str:
+    """Changes that one mistake would get wrong together have one name: a kernel that ignores strides, say."""
+    if change.kind == "layout":
+        return f"layout of {GRAD_OUTPUT}" if change.target == GRAD_OUTPUT else "layout"
+    if change.kind == "values":
+        family = PATTERNS[change.value].family
+        return "large values" if family in ("shifted", "huge") else f"{family} values"
+    if change.kind == "option":
+        return change.target
+    if change.kind in ("absent", "call"):
+        return "earlier calls" if change.value == "repeat" else f"{change.kind} {change.value}"
+    return "earlier calls" if change.kind == "after" else change.kind
+
+
+@dataclass
+class Cause:
+    """`example` is the failure with only the needed axes, and `smallest` the same at the smallest sizes."""
+
+    example: CaseResult
+    smallest: CaseResult
+    changes: tuple[Change, ...] = ()
+    sizes: dict[str, int] = field(default_factory=dict)
+    needs_dtype: bool = False
+    needs_first_call: bool = False
+    failures: list[CaseResult] = field(default_factory=list)
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        if self.example.outcome != "wrong":
+            return looks(self.example)
+        needs = sorted({*map(need_of, self.changes)})
+        needs += [f"{name} of 1" if size == 1 else name for name, size in self.sizes.items()]
+        if self.needs_first_call:
+            needs = ["first call"]
+        return (*looks(self.example), *(needs or ["16 bits"] * self.needs_dtype))
+
+
+class Explainer:
+    """`tries` bounds the further cases for each cause: on a GPU, each may compile a kernel."""
+
+    def __init__(self, outline: Outline, entries: dict[Point, Entry], run: Runner, tries: int) -> None:
+        self.outline, self.entries, self.run, self.tries = outline, entries, run, tries
+        self.causes: list[Cause] = []
+        self._tries_left = 0
+        self._all_tries_left = 6 * tries
+
+    def explain(self, failing: list[Entry]) -> Generator[list[Task], list[Reply], None]:
+        for entry in sorted(failing, key=self._complexity):
+            of_forward = None
+            for result in entry.failures:
+                # What follows a wrong forward pass is wrong because of it.
+                assert result.symptom
+                follows = result.symptom.flaw in ("numbers", "quotient", "shape")
+                cause = (of_forward if follows else None) or self._known(result) or (yield from self._new(result))
+                cause.failures.append(result)
+                if result.aspect == "forward":
+                    of_forward = cause
+
+    def _complexity(self, entry: Entry) -> tuple[bool | int, ...]:
+        point = entry.case.point
+        resized = self.outline.resized_in(point)
+        dtype_rank = list(self.outline.dtypes).index(point.dtype)
+        is_cold, is_degenerate = entry.case.family == "cold", _DEGENERATE in resized.values()
+        elements = self.outline.arguments.elements(point.sizes)
+        return len(point.changes) + len(resized), dtype_rank, is_cold, is_degenerate, elements
+
+    def _known(self, result: CaseResult) -> Cause | None:
+        return next((cause for cause in self.causes if self._explains(cause, result)), None)
+
+    def _explains(self, cause: Cause, result: CaseResult) -> bool:
+        if result.outcome != "wrong":
+            return looks(result) == looks(cause.example)
+        assert result.origin
+        point = result.origin.point
+        if not any(is_same(result, other) for other in (cause.example, *cause.failures)):
+            return False
+        if cause.needs_first_call:
+            return result.origin.family == "cold"
+        if cause.needs_dtype and point.dtype == self.outline.base().dtype:
+            return False
+        resized = self.outline.resized_in(point)
+        has_sizes = all(name in resized and self._is_on_side(cause, name, resized[name]) for name in cause.sizes)
+        return has_sizes and {*map(need_of, cause.changes)} <= {*map(need_of, point.changes)}
+
+    def _is_on_side(self, cause: Cause, name: str, size: int) -> bool:
+        """A size of 1 has faults of its own, unless other small sizes fail as well."""
+        if cause.sizes[name] == _DEGENERATE or size != _DEGENERATE:
+            return (cause.sizes[name] == _DEGENERATE) == (size == _DEGENERATE)
+        failing = (each.origin.point.sizes[name] for each in cause.failures if each.origin)
+        return min(failing, default=cause.sizes[name]) < self.outline.arguments.sizes[name].default
+
+    def _new(self, result: CaseResult) -> Search:
+        is_slow = result.outcome == "hung" or (result.origin is not None and result.origin.family in ("tall", "wide"))
+        self._tries_left = 0 if is_slow else self.tries
+        cause = yield from self._reduce(result)
+        for earlier in self.causes:
+            if earlier.key == cause.key:
+                return earlier
+        if not cause.needs_first_call:
+            yield from self._shrink(cause)
+        self.causes.append(cause)
+        return cause
+
+    def _failure_at(
+        self, point: Point, like: CaseResult, *, again: bool = False
+    ) -> Generator[list[Task], list[Reply], CaseResult | None]:
+        assert like.origin
+        entry = None if again else self.entries.get(point)
+        if entry is None and min(self._tries_left, self._all_tries_left) > 0:
+            self._tries_left -= 1
+            self._all_tries_left -= 1
+            family = "sizes" if like.origin.family == "cold" else like.origin.family
+            entry = yield from self.run(Case(family, point))
+            if entry and not again:
+                self.entries[point] = entry
+        if entry is None:
+            return like if again else None
+        return next((failure for failure in entry.failures if is_same(failure, like)), None)
+
+    def _reduce(self, result: CaseResult) -> Search:
+        assert result.origin
+        point, base = result.origin.point, self.outline.base()
+        if not (yield from self._failure_at(point, result, again=True)):
+            return Cause(result, result, needs_first_call=True)
+        simpler: list[Callable[[Point], Point]] = [
+            *(lambda point, change=change: point.without(change) for change in point.changes),  # type: ignore[misc]
+            *(
+                lambda point, name=name: point.resized({name: base.sizes[name]})
+                for name in self.outline.resized_in(point)
+            ),  # type: ignore[misc]
+            lambda point: replace(point, dtype=base.dtype),
+        ]
+        for simplify in simpler:
+            tried = simplify(point)
+            if tried != point and (failure := (yield from self._failure_at(tried, result))):
+                point, result = tried, failure
+        return Cause(result, result, point.changes, self.outline.resized_in(point), point.dtype != base.dtype)
+
+    def _shrink(self, cause: Cause) -> Generator[list[Task], list[Reply], None]:
+        assert cause.example.origin
+        point = cause.example.origin.point
+        if any(change.value == "as given" for change in point.changes):
+            return
+        for name in point.sizes:
+            smaller = sorted(
+                size for size in plan.size_choices(self.outline, name, "normal") if size < point.sizes[name]
+            )
+            if name in cause.sizes:  # the cases of sizes have tried these already
+                smaller = smaller[-1:] if point.changes else []
+            smaller = [size for size in smaller if not self._has_own_fault(point, name, size)]
+            for size in smaller[:_TRIES_FOR_AN_IDLE_SIZE]:
+                tried = point.resized({name: size})
+                if self.outline.arguments.are_valid(tried.sizes):
+                    failure = yield from self._failure_at(tried, cause.example)
+                    if failure:
+                        point, cause.smallest = tried, failure
+                        break
+
+    def _has_own_fault(self, point: Point, name: str, size: int) -> bool:
+        """Shrinking to such a size could slide from this fault into that one."""
+        base = self.outline.base(point.dtype)
+        alone, plain = self.entries.get(base.resized({name: size})), self.entries.get(base)
+        if alone is None or plain is None:
+            return size == _DEGENERATE
+        if plain.failures:
+            is_worse = {*map(looks, alone.failures)} > {*map(looks, plain.failures)}
+            return is_worse or size == _DEGENERATE
+        return bool(alone.failures) or alone.outcome("forward") != "passed"

@@ -1,0 +1,199 @@
+"""What a case should give, and how far rounding could move that.
+
+The truth is the reference in float64. Without a reference it is the candidate's own plain call, or its call in fp32.
+The further runs that measure rounding are made only when a result is not plainly right.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import watch
+from .recipes import DTYPES
+from .rounding import Rounding, jittered, roundoff
+from .space import Space
+from .trial import Convert, Script, Trial, upstream_for
+
+# A large result samples the noise well enough by itself; a scalar needs more draws.
+_DRAWS, _DRAWS_WHEN_SMALL, _SMALL = 3, 8, 256
+# Jolts reach further than any sound kernel's rounding, so they cross every threshold that it could.
+_JOLT = 3
+# Below any epsilon, yet enough to fall on either side of a kink at 0.
+_OFF_ZERO = 1e-30
+
+
+@dataclass
+class Envelope:
+    """The least and the most that each element, and each row's sum, became under jolts."""
+
+    low: Tensor
+    high: Tensor
+    low_sum: Tensor
+    high_sum: Tensor
+
+    @staticmethod
+    def around(value: Tensor) -> "Envelope":
+        return Envelope(value, value, value.sum(-1), value.sum(-1))
+
+    def widen(self, value: Tensor) -> None:
+        self.low, self.high = self.low.fmin(value), self.high.fmax(value)
+        self.low_sum, self.high_sum = self.low_sum.fmin(value.sum(-1)), self.high_sum.fmax(value.sum(-1))
+
+
+class Expectation:
+    """`own` holds the reference's results at the case's dtype, and `truth` the exact ones, forward and backward.
+
+    With `against_fp32`, a candidate that has no reference is held against its own results in fp32.
+    """
+
+    def __init__(self, space: Space, script: Script, *, against_fp32: bool = False) -> None:
+        self.space, self.script = space, script
+        self.dtype = DTYPES[script.sample.point.dtype]
+        self.has_reference = space.subject.reference is not None
+        self.backward_error: Exception | None = None
+        self.is_exact = self.has_reference
+        with self._conditions():
+            own = Trial(space, "reference", script, seed=space.seed)
+            self._learn_from(own)
+            self.own = self.forward_of(own)
+            if not self.own:
+                raise TypeError("it returned no tensor, and changed none")
+            self.forward = list(self.own)
+            self.own |= self._own_gradients(own)
+        self.backward = [name for name in self.own if name not in self.forward]
+        self.wide = self.dtype
+        self.truth = {name: value.double() for name, value in self.own.items()}
+        if self.has_reference:
+            self._find_truth()
+        elif against_fp32:
+            self._try_truth(torch.float32)
+        self._noise: dict[float, dict[str, Tensor]] = {}
+        self._envelopes: dict[float, tuple[int, dict[str, Envelope]]] = {}
+
+    def _conditions(self) -> AbstractContextManager[Any]:
+        return watch.without_tf32(self.space.device) if self.has_reference else nullcontext()
+
+    def _learn_from(self, own: Trial) -> None:
+        # With no reference to say so, only a function that returns nothing is taken to mean what it overwrites.
+        self.written = own.written_inputs() if self.has_reference or own.returned_nothing else []
+        self.buffers, self.opaque, self.is_random = own.changed_buffers, own.opaque, own.is_random
+        self.steady_buffers = [name for name in own.buffers if name not in self.buffers]
+        self.differentiable = own.differentiable()
+        self.upstream = upstream_for(own)
+
+    def forward_of(self, trial: Trial) -> dict[str, Tensor]:
+        return trial.forward_values(self.written, self.buffers)
+
+    def _own_gradients(self, own: Trial) -> dict[str, Tensor]:
+        try:
+            gradients = own.backward(self.upstream) if self.upstream else {}
+        except Exception as error:
+            self.backward_error, self.upstream = error, {}
+            return {}
+        return own.zero_gradients() | gradients if self.upstream and self.has_reference else gradients
+
+    def _find_truth(self) -> None:
+        """A reference may be tied to fp32, by a constant or a buffer of its own."""
+        if not self._try_truth(torch.float64):
+            self.is_exact = False
+            self.truth = self._run(torch.float32, _widening(torch.float32), nullcontext(), self.space.seed)
+            self.wide = torch.float32
+
+    def _try_truth(self, wide: torch.dtype) -> bool:
+        try:
+            self.truth = self._run(wide, _widening(wide), nullcontext(), self.space.seed)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception:
+            return False
+        self.wide = wide
+        return True
+
+    def _run(
+        self, wide: torch.dtype, convert: Convert, rounding: AbstractContextManager[Any], seed: int
+    ) -> dict[str, Tensor]:
+        script = self.script if self.upstream else replace(self.script, with_backward=False)
+        with self._conditions(), rounding:
+            trial = Trial(self.space, "reference", script, convert=convert, dtype=wide, seed=seed)
+            values = self.forward_of(trial)
+            if self.upstream:
+                values |= trial.zero_gradients() | trial.backward(self.upstream)
+        return {name: values[name].double() for name in self.own}
+
+    def _draws(self, unit: float, reach: float, numbers: range) -> Iterator[dict[str, Tensor]]:
+        """Runs in which the inputs and, with a reference, all arithmetic move by `reach` roundings of size `unit`."""
+        for number in numbers:
+            convert = self._nudging(unit, reach, torch.Generator().manual_seed(number))
+            modes: list[AbstractContextManager[Any]] = [nullcontext()]
+            if self.has_reference:
+                is_fp32_as_coarse = torch.float32 in (self.dtype, self.wide)
+                fp32_unit = unit if is_fp32_as_coarse else roundoff(torch.float32)
+                modes.insert(0, Rounding(reach * unit, reach * fp32_unit, number))
+            for mode in modes:
+                try:
+                    values = self._run(self.wide, convert, mode, self.space.seed + number)
+                except Exception:
+                    continue  # some operations allow no dispatch mode, and some references reject a nudged input
+                yield {name: value for name, value in values.items() if value.shape == self.truth[name].shape}
+                break
+
+    def _nudging(self, unit: float, reach: float, source: torch.Generator) -> Convert:
+        widen = _widening(self.wide)
+
+        def nudge(name: str, value: Tensor) -> Tensor:
+            wide = widen(name, value)
+            if value.element_size() == 1:
+                return wide
+            # Without room to spare, a move of one rounding would be rounded away.
+            amount = reach * unit * (2 if wide.dtype == value.dtype else 1)
+            moved = jittered(value.double(), amount, source)
+            if reach > 1:
+                moved = moved + torch.randn(value.shape, generator=source) * _OFF_ZERO
+            return moved.to(wide.dtype)
+
+        return nudge
+
+    def noise(self, name: str, unit: float) -> Tensor:
+        """The typical error of each element, under roundings of this size."""
+        if unit not in self._noise:
+            is_small = min(value.numel() for value in self.truth.values()) < _SMALL
+            is_cheap = max(value.numel() for value in self.script.sample.tensors.values()) < 1 << 16
+            count = _DRAWS_WHEN_SMALL if is_small and is_cheap else _DRAWS
+            squares = {each: torch.zeros_like(value) for each, value in self.truth.items()}
+            for values in self._draws(unit, 1, range(1, count + 1)):
+                for each, value in values.items():
+                    squares[each] += (value - self.truth[each]).nan_to_num(0.0, 0.0, 0.0).square()
+            self._noise[unit] = {each: (total / count).sqrt() for each, total in squares.items()}
+        return self._noise[unit][name]
+
+    def envelope(self, name: str, unit: float, jolts: int) -> Envelope:
+        """From at least this many jolts."""
+        if unit not in self._envelopes:
+            self._envelopes[unit] = 0, {each: Envelope.around(rows(value)) for each, value in self.truth.items()}
+            self._widen(unit, {each: value.double() for each, value in self.own.items() if self.has_reference})
+        done, envelopes = self._envelopes[unit]
+        for values in self._draws(unit, _JOLT, range(100 + done, 100 + jolts)):
+            self._widen(unit, values)
+        self._envelopes[unit] = max(done, jolts), envelopes
+        return envelopes[name]
+
+    def _widen(self, unit: float, values: dict[str, Tensor]) -> None:
+        for name, value in values.items():
+            if value.shape == self.truth[name].shape:
+                self._envelopes[unit][1][name].widen(rows(value.where(value.isfinite(), self.truth[name])))
+
+
+def rows(tensor: Tensor) -> Tensor:
+    return tensor.reshape(-1, tensor.shape[-1] if tensor.ndim and tensor.numel() else 1)
+
+
+def _widening(wide: torch.dtype) -> Convert:
+    def widen(name: str, value: Tensor) -> Tensor:
+        is_kept = value.element_size() == 1 and wide != torch.float64  # a kernel for fp8 takes nothing else
+        return value if is_kept or value.element_size() >= wide.itemsize else value.to(wide)
+
+    return widen

@@ -1,0 +1,154 @@
+"""A cause in words: its title, what it needs, and the `known` entry that would accept it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..results import Fault, Severity
+from .causes import Cause, need_of
+from .evidence import CaseResult
+from .inputs import GRAD_OUTPUT
+from .layouts import LAYOUTS
+from .outline import Outline
+from .patterns import PATTERNS
+from .point import AS_GIVEN, EVERY_INPUT, OTHER_MODE, Change, Point
+from .record import Entry
+
+_CALLS = {
+    "no_grad": "gradients are switched off",
+    "poisoned": "fresh memory holds NaN",
+    "repeat": "another call comes before the backward pass",
+    "twice": "the backward pass runs a second time",
+    OTHER_MODE: "the module is switched between train() and eval()",
+    AS_GIVEN: "it gets the example's own values",
+}
+_LISTED_SIZES = 4
+
+
+def _phrase(change: Change) -> str:
+    target = {GRAD_OUTPUT: "the upstream gradient", EVERY_INPUT: "each input"}.get(change.target, change.target)
+    match change.kind:
+        case "layout":
+            return f"{target} {LAYOUTS[change.value].phrase}"
+        case "values":
+            return f"{'the inputs' if change.target == EVERY_INPUT else target} {PATTERNS[change.value].phrase}"
+        case "option":
+            return f"{target} is {change.value!r}"
+        case "absent":
+            return f"{change.value} is None"
+        case "call":
+            return _CALLS[change.value]
+        case "after":
+            return f"it follows a call with {target}={change.value!r}" if target else "it follows another call"
+        case "only_grad":
+            return f"only {change.value} needs a gradient"
+        case "only_output":
+            return f"only {change.value} gets a gradient"
+    return f"autotune config {change.value} runs"
+
+
+def _size_phrase(cause: Cause, name: str, outline: Outline, entries: Mapping[Point, Entry]) -> str:
+    failing = sorted({point.sizes[name] for point in _points(cause.failures)} | {cause.sizes[name]})
+    tried = sorted({point.sizes[name] for point, entry in entries.items() if entry.case.family == "sizes"})
+    if len(failing) == 1:
+        return f"{name} is {failing[0]:,}"
+    if all(size in failing for size in tried if size >= failing[0]):
+        return f"{name} is {failing[0]:,} or more"
+    if all(size in failing for size in tried if size <= failing[-1]):
+        return f"{name} is {failing[-1]:,} or less"
+    shown = [str(size) for size in failing[:_LISTED_SIZES]]
+    last = f"one of {len(failing) - len(shown)} other sizes" if len(failing) > _LISTED_SIZES else shown.pop()
+    return f"{name} is {', '.join(shown)} or {last}"
+
+
+def _points(results: Iterable[CaseResult]) -> list[Point]:
+    return [result.origin.point for result in results if result.origin]
+
+
+def _needs(cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> list[str]:
+    if cause.needs_first_call:
+        return ["it is a first call: the same case passes when it is run again"]
+    needs = [_phrase(change) for change in cause.changes]
+    needs += [_size_phrase(cause, name, outline, entries) for name in cause.sizes]
+    if cause.needs_dtype:
+        needs.append(f"the dtype is {' or '.join(sorted({point.dtype for point in _points(cause.failures)}))}")
+    return needs
+
+
+def _regardless(cause: Cause, outline: Outline) -> list[str]:
+    """The axes on which the fault was seen at more than one value."""
+    points = _points([*cause.failures, cause.smallest])
+    idle = [name for name in outline.arguments.sizes if name not in cause.sizes]
+    axes = [name for name in idle if len({point.sizes[name] for point in points}) > 1]
+    if len(outline.dtypes) > 1 and {point.dtype for point in points} == outline.dtypes.keys():
+        axes.append("dtype")
+    return axes
+
+
+def _effect(result: CaseResult) -> str:
+    assert result.symptom
+    phase = f"the {result.aspect} pass"
+    if result.outcome == "hung":
+        return f"{phase} hangs"
+    if result.symptom.flaw == "died":
+        return f"{phase} ends the process ({result.detail.partition(';')[0]})"
+    if result.symptom.flaw == "raised":
+        return f"{phase} raises {result.detail[:120]}"
+    tensor = result.symptom.tensors[0]
+    if tensor.startswith(f"{GRAD_OUTPUT} of "):
+        tensor = "the upstream gradient"
+    elif result.aspect == "inputs_unchanged":
+        tensor = f"the caller's {tensor}"
+    elif tensor == "output" or tensor.startswith(("gradient", "buffer")):
+        tensor = f"the {tensor}"
+    return f"{tensor} {result.symptom.effect}"
+
+
+def severity_of(result: CaseResult) -> Severity:
+    assert result.symptom
+    if result.outcome != "wrong":
+        return "crash"
+    return "contract" if result.symptom.flaw in ("changed", "dtype") else "wrong"
+
+
+def _accept(name: str, cause: Cause, title: str, outline: Outline) -> dict[str, dict[str, Any]]:
+    failures = cause.failures
+    needed = [*cause.sizes, *(axis for change in cause.changes for axis in change.axes())]
+    where: dict[str, Any] = {}
+    for axis in [*needed, "dtype"]:
+        values = list(dict.fromkeys(failure.where.get(axis) for failure in failures))
+        is_telling = axis != "dtype" or len(values) < len(outline.dtypes)
+        if is_telling and all(axis in failure.where for failure in failures):
+            where[axis] = values[0] if len(values) == 1 and not isinstance(values[0], tuple) else values
+    entry: dict[str, Any] = {"reason": title, "outcome": cause.example.outcome}
+    if where:
+        entry["where"] = where
+    assert cause.example.symptom
+    # Up to the first figure, which differs from case to case.
+    words = cause.example.symptom.tensors[:1] or [re.split(r"[\d*?]", cause.example.detail)[0].strip()]
+    if all(words[0] in failure.detail for failure in failures):
+        entry["message"] = words[0]
+    aspects = {failure.aspect for failure in failures}
+    return {f"{aspects.pop() if len(aspects) == 1 else '*'}/{name}/*": entry}
+
+
+def describe(name: str, cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> Fault:
+    needs = _needs(cause, outline, entries)
+    title = _effect(cause.example) + (f" when {' and '.join(needs)}" if needs else "")
+    # One mistake may show in several ways, of which the title names the simplest.
+    kinds = {need_of(change) for change in cause.changes}
+    alike = [change for point in _points(cause.failures) for change in point.changes if need_of(change) in kinds]
+    others = [phrase for phrase in dict.fromkeys(map(_phrase, alike)) if phrase not in needs]
+    smallest = cause.smallest
+    return Fault(
+        key="/".join([name, *cause.key]),
+        title=f"{name}: {title}",
+        severity=severity_of(cause.example),
+        checks=sorted({failure.check for failure in cause.failures}),
+        needs=needs,
+        regardless=_regardless(cause, outline),
+        smallest=f"{smallest.where['dtype']} {smallest.case}".strip(),
+        detail=smallest.detail + (f". It also shows when {'; when '.join(others[:6])}" if others else ""),
+        traceback=smallest.traceback,
+        accept=_accept(name, cause, title, outline),
+    )

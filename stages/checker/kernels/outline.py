@@ -1,0 +1,101 @@
+"""What a worker learns of a subject's arguments: enough to plan its cases without it. Plain data, and no torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from . import expressions
+from .point import Point
+
+Role = Literal["data", "index", "mask", "offsets", "codes", "kept"]
+#: Who says that a value is valid: the user; a default or an annotation; or nobody, so that any error rules it out.
+Trust = Literal["listed", "likely", "guessed"]
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One tensor argument. `dtype` is torch's name for it, or None if it takes the case's.
+
+    The values of a `free` leaf may be anything. Those of another must keep to the domain that they were drawn from.
+    """
+
+    name: str
+    role: Role
+    rank: int
+    dtype: str | None = None
+    free: bool = False
+    grad: bool = False
+    optional: bool = False
+    sentinels: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Size:
+    """Unless values are `listed`, any multiple of `step` from `least` is tried. A `bound` limits an index."""
+
+    default: int
+    listed: tuple[int, ...] = ()
+    step: int = 1
+    least: int = 1
+    is_bound: bool = False
+
+
+@dataclass(frozen=True)
+class Option:
+    """The values are labels: JSON values that stand for the real ones."""
+
+    default: Any
+    others: tuple[Any, ...]
+    trust: Trust
+
+
+@dataclass
+class Arguments:
+    """`dimensions` are expressions that must be whole, and `bulk` has one for each tensor's number of elements."""
+
+    leaves: dict[str, Leaf]
+    sizes: dict[str, Size]
+    dimensions: list[str]
+    bulk: list[str]
+    gaps: list[str] = field(default_factory=list)
+
+    def are_valid(self, sizes: Mapping[str, int]) -> bool:
+        return all(expressions.is_whole(dimension, sizes) for dimension in self.dimensions)
+
+    def elements(self, sizes: Mapping[str, int]) -> int:
+        """Of the largest tensor."""
+        return max((int(expressions.evaluate(count, sizes)) for count in self.bulk), default=1)
+
+
+@dataclass
+class Outline:
+    """`inputs` describes an example call as a job file would. Such a call's sizes are inferred, and
+    which tensors have gradients is a guess unless some of them require one."""
+
+    arguments: Arguments
+    options: dict[str, Option]
+    dtypes: dict[str, Trust]
+    has_reference: bool
+    is_module: bool
+    is_inferred: bool
+    guesses_gradients: bool
+    backward: bool
+    huge: bool
+    layouts: bool
+    in_place: tuple[str, ...]
+    inputs: dict[str, Any] = field(default_factory=dict)
+
+    def base(self, dtype: str | None = None) -> Point:
+        """The plain case, by default in the first dtype."""
+        sizes = tuple((name, size.default) for name, size in self.arguments.sizes.items())
+        return Point(dtype or next(iter(self.dtypes)), sizes)
+
+    def resized_in(self, point: Point) -> dict[str, int]:
+        """The sizes in which a point differs from the plain case."""
+        return {name: size for name, size in point.dimensions if size != self.arguments.sizes[name].default}
+
+    def where(self, point: Point) -> dict[str, Any]:
+        axes = {name: option.default for name, option in self.options.items() if option.others}
+        for change in point.changes:
+            axes |= change.axes()
+        return {**point.sizes, "dtype": point.dtype, **axes}

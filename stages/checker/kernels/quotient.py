@@ -1,0 +1,80 @@
+"""Holding a backward pass against difference quotients of its own forward pass, when there is no reference."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from . import draws
+from .evidence import Measure
+from .judge import Verdict, amount_off
+from .recipes import seed_of
+from .space import Space
+from .trial import Script, Trial, gradient_name
+
+UNSETTLED = "could not be settled by difference quotients"
+DIRECTIONS = 3
+#: As shares of each element. Where the two quotients disagree, curvature or rounding is too strong to tell.
+STEPS = (1e-2, 2.5e-3)
+_FLOOR = 0.02
+_DISAGREEMENTS = 5
+_ROUNDINGS = 8
+
+
+def direction(value: Tensor, seed: int) -> Tensor:
+    """It keeps signs and zeros, and so stays inside most domains. Reproducers quote this function."""
+    return draws.normal(list(value.shape), seed) * value.nan_to_num(0.0, 0.0, 0.0)
+
+
+def seeds(space: Space, name: str) -> list[int]:
+    return [seed_of(space.seed, name, number) for number in range(DIRECTIONS)]
+
+
+def _rms(values: list[float]) -> float:
+    return math.hypot(*values) / math.sqrt(len(values))
+
+
+def judge_gradient(
+    space: Space,
+    script: Script,
+    name: str,
+    value: Tensor,
+    gradient: Tensor,
+    upstream: Mapping[str, Tensor],
+    unit: float,
+) -> Verdict:
+    """`name` and `value` are the input's, and `unit` is the size of one rounding in the forward pass."""
+
+    def weighted_outputs(move: Tensor) -> Tensor:
+        def convert(each: str, given: Tensor) -> Tensor:
+            return given + move if each == name else given
+
+        trial = Trial(space, "candidate", replace(script, before=None, between=None), convert=convert, seed=space.seed)
+        return torch.cat([(trial.values[path].double() * weight).flatten() for path, weight in upstream.items()])
+
+    label = gradient_name(name)
+    errors, disagreements, slopes, noise = [], [], [], 0.0
+    for seed in seeds(space, name):
+        towards, quotients = direction(value, seed), []
+        for step in STEPS:
+            ahead, behind = weighted_outputs(step * towards), weighted_outputs(-step * towards)
+            quotients.append(float((ahead - behind).sum()) / (2 * step))
+            noise = _ROUNDINGS * unit * float(ahead.norm()) / step
+        errors.append(quotients[-1] - float((gradient.double() * towards).sum()))
+        disagreements.append(quotients[0] - quotients[-1])
+        slopes.append(quotients[-1])
+
+    scale = max(_rms(slopes), float((gradient.double() * value).norm()))
+    limit = _FLOOR * scale + _DISAGREEMENTS * _rms(disagreements) + noise
+    # A forward pass that does not move at all is piecewise constant, and its gradient a convention.
+    if not math.isfinite(limit) or not any(slopes):
+        return Verdict("vacuous", f"{label} {UNSETTLED}", UNSETTLED)
+    data = {"error": _rms(errors) / _rms(slopes), "allowed": limit / _rms(slopes)}
+    if _rms(errors) > limit and _rms(disagreements) < scale / 10:
+        effect = f"{amount_off(data['error'])} from the slope of the forward pass"
+        return Verdict("wrong", f"{label} {effect}", effect, "quotient", data, Measure(limit=limit))
+    if limit > scale / 2:
+        return Verdict("vacuous", f"{label} {UNSETTLED}", UNSETTLED)
+    return Verdict("passed", f"within {data['error']:.2g} of the difference quotient", data=data)

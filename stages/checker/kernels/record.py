@@ -1,0 +1,55 @@
+"""What each case of one subject gave, as the parent keeps it. No torch here."""
+
+from dataclasses import dataclass, replace
+
+from ..investigation import Reply
+from . import refusals
+from .evidence import CaseResult, Seen, Symptom
+from .outline import Outline
+from .point import Case
+
+
+@dataclass(frozen=True)
+class Run:
+    """A request to run a case. With `keeps_given`, an example call's tensors are used as they are."""
+
+    case: Case
+    with_backward: bool
+    keeps_given: bool
+
+
+@dataclass
+class Entry:
+    case: Case
+    results: list[CaseResult]
+    seen: Seen
+
+    @staticmethod
+    def of(case: Case, reply: Reply, outline: Outline) -> "Entry":
+        seen = next((message for message in reply.messages if isinstance(message, Seen)), Seen())
+        results = [result for result in reply.results() if isinstance(result, CaseResult)]
+        if reply.death and results and results[-1].symptom is None and results[-1].failed:
+            # A reference's death is not the candidate's. An error of the checker's own must not pass as either's.
+            if results[-1].is_reference and reply.death.how != "raised":
+                side = "reference" if outline.has_reference else "plain call"
+                results[-1] = replace(results[-1], outcome="not run", detail=f"the {side} ended: {reply.death.reason}")
+            elif results[-1].is_reference:
+                detail = f"it could not be judged: {reply.death.reason}"
+                results[-1] = replace(results[-1], detail=detail, symptom=Symptom("raised"))
+            else:
+                stack = {"stack": reply.death.trace[:4000]} if reply.death.trace else {}
+                results[-1] = replace(results[-1], symptom=Symptom("died"), data=stack)
+        if refusals.is_unvetted(case, outline):
+            results = [_doubted(result) if result.outcome in ("crashed", "hung") else result for result in results]
+        return Entry(case, results, seen)
+
+    @property
+    def failures(self) -> list[CaseResult]:
+        return [result for result in self.results if result.failed]
+
+    def outcome(self, aspect: str) -> str | None:
+        return next((result.outcome for result in self.results if result.aspect == aspect), None)
+
+
+def _doubted(result: CaseResult) -> CaseResult:
+    return replace(result, outcome="not run", detail=f"these arguments may be invalid: {result.detail}", symptom=None)

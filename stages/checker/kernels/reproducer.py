@@ -1,0 +1,351 @@
+"""A short script that shows one fault with nothing but torch, the library and the user's callables."""
+
+import ast
+import io
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from .. import scripts
+from ..results import Reproducer
+from . import draws, huge, layouts, modules, patterns, quotient
+from .evidence import CaseResult
+from .inputs import GRAD_OUTPUT
+from .point import OTHER_MODE
+from .probe import Prober
+from .recipes import DTYPES, Cast, Recipe, Slot, Stored, seed_of, source_of
+from .space import Sample
+from .trial import written_name
+
+_MOST_INLINE_ELEMENTS = 64
+_MOST_STORED_BYTES = 16 << 20
+# A script that dies or hangs cannot choose its exit code, so it runs itself as a child and judges that.
+_IN_A_CHILD = [
+    "if 'REPRODUCER_CHILD' not in os.environ:",
+    "    command = ['timeout', '120', sys.executable, *sys.argv]",
+    "    code = __import__('subprocess').run(command, env={**os.environ, 'REPRODUCER_CHILD': '1'}).returncode",
+    "    sys.exit(code if code in (0, 2) else 1)",
+]
+
+
+class _NotExpressible(Exception):
+    """An argument is an object that no literal stands for."""
+
+
+def write(prober: Prober, failure: CaseResult, title: str, env: Mapping[str, str]) -> Reproducer | None:
+    """Inputs are drawn in the script where there is room, and else stored beside it."""
+    subject = prober.space.subject
+    if "candidate" not in subject.refs or (subject.reference is not None and "reference" not in subject.refs):
+        return None
+    try:
+        for stores_everything in (False, True):
+            writer = _Writer(prober, failure, stores_everything)
+            lines = writer.lines(title, env)
+            if len(lines) <= scripts.MOST_LINES:
+                break
+    except _NotExpressible:
+        return None
+    file = io.BytesIO()
+    torch.save(writer.stored, file)
+    if file.tell() > _MOST_STORED_BYTES:
+        return None
+    return Reproducer("\n".join(lines) + "\n", file.getvalue() if writer.stored else None)
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, Slot | torch.dtype):
+        return repr(value)
+    if isinstance(value, torch.device):
+        return f"torch.device({str(value)!r})"
+    if isinstance(value, float) and not abs(value) < float("inf"):
+        return f"float('{value}')"
+    if type(value) is dict:
+        return "{" + ", ".join(f"{key!r}: {_literal(item)}" for key, item in value.items()) + "}"
+    if type(value) is list:
+        return "[" + ", ".join(map(_literal, value)) + "]"
+    if type(value) is tuple:
+        return "(" + "".join(f"{_literal(item)}, " for item in value) + ")"
+    try:
+        ast.literal_eval(repr(value))
+    except (ValueError, SyntaxError):
+        raise _NotExpressible from None
+    return repr(value)
+
+
+def _arguments(args: list[Any], kwargs: Mapping[str, Any]) -> str:
+    return ", ".join([*map(_literal, args), *(f"{name}={_literal(value)}" for name, value in kwargs.items())])
+
+
+class _Writer:
+    def __init__(self, prober: Prober, failure: CaseResult, stores_everything: bool) -> None:
+        assert failure.origin and failure.symptom
+        self.space, self.failure, self.symptom = prober.space, failure, failure.symptom
+        self.point, self.stores_everything = failure.origin.point, stores_everything
+        self.has_reference = self.space.subject.reference is not None
+        self.tall = huge.Tall(self.space, failure.origin) if failure.origin.family in ("tall", "wide") else None
+        self.script = prober.script(self.tall.few.point if self.tall else self.point, with_backward=True)
+        self.sample = self.script.sample
+        self.plain_sample = prober.script(prober.baseline(self.sample.point), with_backward=True).sample
+        self.tensor = self.symptom.tensors[0] if self.symptom.tensors else ""
+        self.has_backward = bool(failure.flowing) and failure.aspect not in ("forward", "output_type")
+        self.has_backward &= self.symptom.flaw != "no gradient"
+        self.stored: dict[str, Any] = {}
+        self.functions: dict[Callable[..., Any], None] = {}
+
+    def lines(self, title: str, env: Mapping[str, str]) -> list[str]:
+        subject = self.space.subject
+        body = [*self._values(), *self._run(), *self._verdict()]
+        opening = scripts.opening(title, subject.refs, env)
+        position = opening.index("import torch") + 1
+        opening[position:position] = [f"import {module}" for module in subject.imports]
+        if self.symptom.flaw == "died":
+            opening[position - 1 : position - 1] = _IN_A_CHILD
+        if self.stored:
+            opening.append(f"stored = torch.load({scripts.TENSORS_FILE})")
+        quoted = [line.replace("draws.", "") for function in self.functions for line in source_of(function)]
+        return [*opening, *quoted, *body]
+
+    def _use(self, function: Callable[..., Any]) -> str:
+        self.functions[function] = None
+        return function.__name__
+
+    def _expression(self, key: str, recipe: Recipe, value: torch.Tensor) -> str:
+        parts = list(recipe.parts())
+        if not self.stores_everything and not any(isinstance(part, Stored) for part in parts):
+            for part in parts:
+                if not isinstance(part, Cast):
+                    self._use(part.function)
+            return repr(recipe)
+        if value.numel() <= _MOST_INLINE_ELEMENTS and not self.stores_everything and not value.is_complex():
+            return f"torch.tensor({_literal(value.tolist())}, dtype={value.dtype})"
+        self.stored[key] = value
+        return f"stored[{key!r}]"
+
+    def _dictionary(self, name: str, sample: Sample) -> list[str]:
+        items = [
+            f"{each!r}: {self._expression(f'{name} {each}', recipe, sample.tensors[each])}"
+            for each, recipe in sample.recipes.items()
+        ]
+        if len(items) == 1 or self.stores_everything:
+            return [f"{name} = {{{', '.join(items)}}}"]
+        return [f"{name} = {{", *(f"    {item}," for item in items), "}"]
+
+    def _values(self) -> list[str]:
+        lines = self._dictionary("values", self.sample)
+        if other := self.script.before or self.script.between:
+            lines += self._dictionary("other_values", other)
+        return lines
+
+    def _run(self) -> list[str]:
+        """A function that makes the case's call. `unusual` switches on what only the candidate's call has."""
+        device = repr(self.space.device)
+        if self.space.on_cpu:
+            device = f"'cpu' if name in {sorted(self.space.on_cpu)} else {device}"
+        body = [
+            *self._set_up(),
+            f"convert = lambda name, x: x.to({device}, wide if wide and x.is_floating_point() else x.dtype, copy=True)",
+            *self._arguments(),
+            *(self._other_call() if self.script.before else ()),
+            *self._remember(),
+            f"output = function({_arguments(self.sample.args, self.sample.kwargs)})",
+            *(self._other_call() if self.script.between else ()),
+        ]
+        if self.has_reference and "output" in (self.tensor, *self.failure.flowing):
+            body.append("output = output[0] if isinstance(output, (tuple, list)) else output")
+        body += [*self._backward(), *self._result()]
+        return ["def run(function, values, wide=None, unusual=False):", *(f"    {line}" for line in body)]
+
+    def _set_up(self) -> list[str]:
+        space, call, lines = self.space, self.point.value_of("call"), []
+        if space.is_module:
+            self.stored["weights"] = self.sample.weights
+            built = f"function({_arguments([], self.sample.build_options)})"
+            if not space.subject.builds_modules:
+                built = "__import__('copy').deepcopy(function)"
+            dtype = f"wide or {DTYPES[self.point.dtype]}"
+            lines.append(f"function = {self._use(modules.load)}({built}, stored['weights'], {dtype}, {space.device!r})")
+        if call == OTHER_MODE:
+            lines.append("function.train(not function.training)")
+        if call == "no_grad":
+            lines.append("torch.set_grad_enabled(not unusual)")
+        if call == "poisoned":
+            lines.append("torch.use_deterministic_algorithms(unusual, warn_only=True)  # fills fresh memory with NaN")
+        if (config := self.point.value_of("config")) is not None:
+            chosen = f"tuner.configs[{config} if unusual else 0 :][:1] or tuner.configs"
+            lines += [
+                "from triton.runtime.autotuner import Autotuner",
+                f"Autotuner.prune_configs = lambda tuner, _: {chosen}",
+                "for tuner in __import__('gc').get_objects(): type(tuner) is Autotuner and tuner.cache.clear()",
+            ]
+        if space.subject.autocast:
+            lines.append(f"torch.autocast({space.device!r}, {DTYPES[space.subject.autocast]}).__enter__()")
+        return [*lines, f"torch.manual_seed({space.seed})"]
+
+    def _arguments(self) -> list[str]:
+        sample, value = self.sample, "convert(name, x)"
+        if self.tall:
+            height = f"{self.tall.height} if unusual and name in {self.tall.long} else len(x)"
+            value = f"{self._use(huge.repeated)}({value}, {height})"
+        wanted = repr(sample.wants_grad)
+        if self.plain_sample.wants_grad != sample.wants_grad:
+            wanted = f"({wanted} if unusual else {self.plain_sample.wants_grad})"
+        lines = [f"leaves = {{name: {value}.requires_grad_(name in {wanted}) for name, x in values.items()}}"]
+        if self.tall:
+            return [
+                *lines,
+                f"given = {{name: x.clone() if name in {list(self.space.outline.in_place)} else x for name, x in leaves.items()}}",
+            ]
+        lines.append("given = {name: x.clone() for name, x in leaves.items()}")
+        is_about_memory = self.symptom.flaw == "stray write" or "NaN" in self.symptom.effect
+        placements = {
+            name: layouts.placement(sample.layout_of(name), value.shape)
+            for name, value in sample.tensors.items()
+            if sample.layout_of(name) or is_about_memory
+        }
+        if placements:
+            lines += [
+                f"for name, (strides, offset) in {placements}.items() if unusual else ():",
+                f"    given[name].data = {self._use(layouts.placed)}(given[name], strides, offset)",
+            ]
+        return lines
+
+    def _other_call(self) -> list[str]:
+        other = self.script.before or self.script.between
+        assert other
+        given = "{name: convert(name, x).requires_grad_(name in %s).clone() for name, x in other_values.items()}"
+        call = f"(lambda given: function({_arguments(other.args, other.kwargs)}))({given % other.wants_grad})"
+        return [call if self.has_reference or self.space.is_module else f"unusual and {call}"]
+
+    def _accessor(self, name: str) -> str:
+        """Python for one of the names that results use."""
+        if name.startswith("gradient of "):
+            leaf = name.removeprefix("gradient of ")
+            return f"{self._accessor(leaf) if leaf.startswith('parameter ') else f'leaves[{leaf!r}]'}.grad"
+        if name.startswith(f"{GRAD_OUTPUT} of "):
+            return f"seeds[{self.failure.flowing.index(name.removeprefix(f'{GRAD_OUTPUT} of '))}]"
+        for kind in ("parameter", "buffer"):
+            if name.startswith(f"{kind} "):
+                return f"function.get_{kind}({name.removeprefix(f'{kind} ')!r})"
+        leaf = name.removesuffix(written_name(""))
+        return f"given[{leaf!r}]" if leaf in self.sample.recipes else name
+
+    def _remember(self, *, is_upstream: bool = False) -> list[str]:
+        """A watched tensor's whole storage, as it is before the call."""
+        if self.symptom.flaw not in ("changed", "stray write") or self.tensor.startswith(GRAD_OUTPUT) != is_upstream:
+            return []
+        return [
+            f"watched = {self._accessor(self.tensor)}.detach()",
+            "storage = lambda: watched.new_empty(0).set_(watched.untyped_storage()).double().nan_to_num(0.123).clone()",
+            "before = storage()",
+        ]
+
+    def _backward(self) -> list[str]:
+        if not self.has_backward:
+            return []
+        seeds = []
+        for index, path in enumerate(self.failure.flowing):
+            output = f"outputs[{index}]"
+            shape = f"[{len(self.tall.rows)}, *{output}.shape[1:]]" if self.tall else f"{output}.shape"
+            seed = f"{self._use(draws.upstream)}({shape}, {seed_of(self.space.seed, path)})"
+            if self.sample.layout_of(GRAD_OUTPUT) == "expanded":
+                seed = f"{self._use(patterns.all_equal)}({seed})"
+            seeds.append(f"{seed}.to({DTYPES[self.point.dtype]}).to({output}.detach())")
+        outputs = ", ".join(map(self._accessor, self.failure.flowing))
+        lines = [f"outputs = [{outputs}]", f"seeds = [{', '.join(seeds)}]"]
+        if self.tall:
+            spread = f"{self._use(huge.only_at)}(x, {self.tall.height}, {self.tall.rows})"
+            lines.append(f"seeds = [{spread} if unusual else x for x in seeds]")
+        if layout := self.sample.layout_of(GRAD_OUTPUT):
+            placements = [layouts.placement(layout, shape) for shape in self.failure.flowing_shapes]
+            placed = f"{self._use(layouts.placed)}(x, *layout) if unusual else x"
+            lines.append(f"seeds = [{placed} for x, layout in zip(seeds, {placements})]")
+        lines += self._remember(is_upstream=True)
+        if self.point.value_of("call") == "twice":
+            every = "[*leaves.values(), *function.parameters()]" if self.space.is_module else "leaves.values()"
+            lines += [
+                "if unusual: torch.autograd.backward(outputs, [x.clone() for x in seeds], retain_graph=True)",
+                f"for leaf in {every}: leaf.grad = None",
+            ]
+        if self.symptom.flaw == "quotient":
+            lines.append("total = sum((x.detach().double() * seed).sum() for x, seed in zip(outputs, seeds))")
+        return [*lines, "torch.autograd.backward(outputs, seeds)"]
+
+    def _result(self) -> list[str]:
+        flaw = self.symptom.flaw
+        if flaw in ("raised", "died"):
+            return ["torch.cuda.synchronize()"] if self.space.device == "cuda" else []
+        if flaw == "no gradient":
+            return [f"return not {self._accessor(self.tensor)}.requires_grad"]
+        if flaw in ("changed", "stray write"):
+            inside = "differs.as_strided(watched.shape, watched.stride(), watched.storage_offset())"
+            counted = inside if flaw == "changed" else f"differs.sum() > {inside}.sum()"
+            return ["differs = storage() != before", f"return ({counted}).any()"]
+        lines = [f"result = {self._accessor(self.tensor)}"]
+        if self.tensor.startswith("gradient of "):
+            lines.append(
+                f"result = torch.zeros_like({lines[0][len('result = ') : -len('.grad')]}) if result is None else result"
+            )
+        if self.tall and self.tensor.removeprefix("gradient of ") not in self.sample.recipes.keys() - self.tall.long:
+            lines.append(f"result = result[{self.tall.rows}] if unusual else result")
+        return [*lines, f"return {'total, ' if flaw == 'quotient' else ''}torch.as_tensor(result).detach().cpu()"]
+
+    def _verdict(self) -> list[str]:
+        flaw, measure = self.symptom.flaw, self.symptom.measure
+        got = "run(candidate, values, unusual=True)"
+        if flaw == "died":
+            return [got]
+        if flaw == "raised":
+            kind = self.failure.detail.partition(":")[0]
+            return [
+                "try:",
+                f"    {got}",
+                "except Exception as error:",
+                "    traceback.print_exc()",
+                f"    sys.exit(1 if type(error).__name__ == {kind!r} else 2)",
+            ]
+        if flaw in ("no gradient", "changed", "stray write"):
+            said = f"{self.tensor} {self.symptom.effect}"
+            return [f"remains = bool({got})", f"print({said!r} if remains else 'fixed')", "sys.exit(int(remains))"]
+        if flaw == "quotient":
+            return self._quotient_verdict()
+        other = "reference" if self.has_reference else "candidate"
+        if flaw in ("shape", "dtype"):
+            compared = (
+                "got.shape != want.shape"
+                if flaw == "shape"
+                else "got.dtype != want.dtype and got.itemsize <= want.itemsize"
+            )
+            return [
+                f"got, want = {got}, run({other}, values)",
+                f"print(f'{self._label()} is {{got.dtype}} {{got.shape}}, and should be {{want.dtype}} {{want.shape}}')",
+                f"sys.exit(int({compared}))",
+            ]
+        part = "" if measure.stop is None else f"[{measure.start}:{measure.stop}]"
+        return [
+            f"got, want = {got}.double(), run({other}, values, {measure.wide or None}).double()",
+            f"error = torch.where((got == want) | want.isnan(), 0, got - want).flatten(){part}",
+            f"error = float({'error.sum().abs()' if measure.of_sum else 'error.norm()'})",
+            f"print(f'{self._label()} is off by {{error:.3g}}, where rounding explains {measure.limit:.3g}')",
+            f"sys.exit(int(not error <= {measure.limit:.6g}))",
+        ]
+
+    def _label(self) -> str:
+        return re.sub(r"[^\w .\[\]]", "", self.tensor)
+
+    def _quotient_verdict(self) -> list[str]:
+        name, step = self.tensor.removeprefix("gradient of "), quotient.STEPS[-1]
+        if name not in self.sample.recipes:
+            raise _NotExpressible
+        self._use(draws.normal)
+        limit = self.symptom.measure.limit
+        return [
+            f"x, gradient, errors = values[{name!r}], run(candidate, values)[1].double(), []",
+            f"for towards in [{self._use(quotient.direction)}(x, seed) for seed in {quotient.seeds(self.space, name)}]:",
+            f"    ahead, behind = (run(candidate, values | {{{name!r}: x + step * towards}})[0] for step in ({step}, -{step}))",
+            f"    errors.append(float(ahead - behind) / {2 * step} - float((gradient * towards).sum()))",
+            "error = float(torch.tensor(errors).square().mean().sqrt())",
+            f"print(f'{self._label()} differs from the slope of the forward pass by {{error:.3g}}; {limit:.3g} is allowed')",
+            f"sys.exit(int(not error <= {limit:.6g}))",
+        ]

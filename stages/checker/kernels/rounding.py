@@ -1,0 +1,85 @@
+"""A model of rounding: running the reference in float64 while every arithmetic result moves by one rounding."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+#: TF32 keeps ten bits, and tensor cores cut the rest off without rounding.
+TF32_ROUNDOFF = 2.0**-10
+# Copies, selections and comparisons are exact, and stay so. An operation that is not listed only makes limits tighter.
+_INEXACT = frozenset(
+    """
+    add sub rsub mul div reciprocal addcmul addcdiv lerp pow sqrt rsqrt exp exp2 expm1 log log2 log1p logaddexp logit
+    sin cos tanh sigmoid erf gelu silu softplus sum mean var var_mean std prod cumsum cumprod logsumexp logcumsumexp
+    linalg_vector_norm mm bmm mv dot addmm baddbmm addmv convolution _softmax _safe_softmax _log_softmax
+    native_layer_norm native_group_norm native_batch_norm _native_batch_norm_legit cudnn_batch_norm _fused_rms_norm
+    _softmax_backward_data _log_softmax_backward_data native_layer_norm_backward native_group_norm_backward
+    native_batch_norm_backward _fused_rms_norm_backward convolution_backward
+    _scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_flash_attention_for_cpu_backward
+    """.split()  # noqa: SIM905
+)
+
+
+def roundoff(dtype: torch.dtype) -> float:
+    return torch.finfo(dtype).eps / 2
+
+
+def jittered(value: Tensor, amount: float, source: torch.Generator) -> Tensor:
+    """Each element moved by up to this share of itself."""
+    shares = torch.empty(value.shape, dtype=value.dtype, device=value.device).uniform_(-1, 1, generator=source)
+    return value * (1 + shares * amount)
+
+
+class Rounding(TorchDispatchMode):
+    """`amount` is for float64 results. Where the reference itself asks for fp32, that is how it rounds."""
+
+    def __init__(self, amount: float, fp32_amount: float, seed: int) -> None:
+        super().__init__()
+        self._amounts = {torch.float64: amount, torch.float32: fp32_amount}
+        self._seed = seed
+        self._sources: dict[torch.device, torch.Generator] = {}
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch would import its compiler to wrap this class
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func.overloadpacket.__name__.removesuffix("_") in _INEXACT:
+            for value in pytree.tree_leaves(result):
+                if isinstance(value, Tensor) and value.dtype in self._amounts and value.layout == torch.strided:
+                    value.copy_(jittered(value, self._amounts[value.dtype], self._source(value.device)))
+        return result
+
+    def _source(self, device: torch.device) -> torch.Generator:
+        if device not in self._sources:
+            self._sources[device] = torch.Generator(device).manual_seed(self._seed)
+        return self._sources[device]
+
+
+class _Meter(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.operations = self.largest = 1
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        self.operations += 1
+        sizes = [value.numel() for value in pytree.tree_leaves(result) if isinstance(value, Tensor)]
+        self.largest = max([self.largest, *sizes])
+        return result
+
+
+def cost_of(work: Callable[[], Any]) -> tuple[int, int]:
+    """How many operations it runs, and how many elements the largest result has."""
+    with _Meter() as meter:
+        work()
+    return meter.operations, meter.largest

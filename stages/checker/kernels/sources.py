@@ -1,0 +1,229 @@
+"""Where a case's arguments come from: a description of each tensor, or the user's `example` function."""
+
+import inspect
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+
+from . import domains, draws, expressions, trees
+from .inputs import INTEGER_DTYPES, Input, size_names
+from .outline import Arguments, Leaf, Role, Size
+from .recipes import Recipe, Slot, Stored, seed_of
+from .subject import Unusable
+
+_TORCH_NAMES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "fp8": "float8_e4m3fn"}
+_INTEGER_RANGES = {"uint8": (0, 255), "int8": (-128, 127), "int32": (0, 99), "int64": (0, 99)}
+# They all differ where it matters, so that mixing two up shows, and none is a power of two, so that padding does.
+_LONE_SIZE, _ROWS, _WIDTH, _HEAD = 1000, 13, 96, 48
+_OUTER_SIZES = (3, 5, 6)
+_SEGMENTS = 3
+_MOST_ADJUSTMENT = 256
+
+
+@dataclass
+class Draft:
+    """The ordinary arguments at some sizes. Each tensor has a Slot in `args` or `kwargs`, and a recipe."""
+
+    args: list[Any]
+    kwargs: dict[str, Any]
+    recipes: dict[str, Recipe]
+
+
+class Source(Protocol):
+    arguments: Arguments
+
+    def draft(self, sizes: Mapping[str, int], seed: int) -> Draft: ...
+
+
+@dataclass(frozen=True)
+class Sized:
+    """An integer that follows the sizes: the least of these expressions."""
+
+    expressions: tuple[str, ...]
+
+    def at(self, sizes: Mapping[str, int]) -> int:
+        return min(int(expressions.evaluate(expression, sizes)) for expression in self.expressions)
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A tensor is `draw(shape, seed, *args)`, unless it is `kept` as it was given."""
+
+    leaf: Leaf
+    shape: tuple[Sized, ...]
+    draw: Callable[..., Tensor] = draws.normal
+    args: tuple[Any, ...] = ()
+    kept: Tensor | None = None
+
+    def recipe(self, sizes: Mapping[str, int], seed: int) -> Recipe:
+        if self.kept is not None:
+            return Stored(self.leaf.name, self.kept)
+        shape = [size.at(sizes) for size in self.shape]
+        args = [arg.at(sizes) if isinstance(arg, Sized) else arg for arg in self.args]
+        return Recipe(self.draw, shape, seed_of(seed, self.leaf.name, shape), *args)
+
+
+class Described:
+    """Tensors made from blueprints. `args` and `kwargs` may hold Slots and Sized integers."""
+
+    def __init__(
+        self, args: list[Any], kwargs: dict[str, Any], blueprints: Sequence[Blueprint], sizes: dict[str, Size]
+    ) -> None:
+        self.args, self.kwargs, self.blueprints = args, kwargs, blueprints
+        drawn = [blueprint for blueprint in blueprints if blueprint.kept is None]
+        every = [part for each in drawn for part in (*each.shape, *each.args) if isinstance(part, Sized)]
+        self.arguments = Arguments(
+            leaves={blueprint.leaf.name: blueprint.leaf for blueprint in blueprints},
+            sizes=sizes,
+            dimensions=list(dict.fromkeys(expression for sized in every for expression in sized.expressions)),
+            bulk=[" * ".join(f"({size.expressions[0]})" for size in each.shape) or "1" for each in drawn],
+        )
+
+    def draft(self, sizes: Mapping[str, int], seed: int) -> Draft:
+        args, kwargs = pytree.tree_map_only(Sized, lambda sized: sized.at(sizes), (self.args, self.kwargs))
+        return Draft(args, kwargs, {each.leaf.name: each.recipe(sizes, seed) for each in self.blueprints})
+
+
+def from_inputs(inputs: Mapping[str, Input], listed: Mapping[str, Sequence[int]]) -> Described:
+    names = size_names(inputs.values())
+    bounds = {given.below for given in inputs.values()}
+    sizes = {
+        name: Size(listed.get(name, [default])[0], tuple(listed.get(name, ())), is_bound=name in bounds)
+        for name, default in zip(names, _default_sizes(len(names)), strict=True)
+    }
+    blueprints = [_blueprint(name, given) for name, given in inputs.items()]
+    source = Described([Slot(name) for name in inputs], {}, blueprints, sizes)
+    for name, default in _whole_defaults(source.arguments).items():
+        sizes[name] = replace(sizes[name], default=default)
+    return source
+
+
+def _default_sizes(count: int) -> list[int]:
+    if count <= 1:
+        return [_LONE_SIZE][:count]
+    if count == 2:
+        return [_ROWS, _WIDTH]
+    outer = itertools.chain(_OUTER_SIZES, itertools.repeat(_OUTER_SIZES[0]))
+    return [*itertools.islice(outer, count - 2), _ROWS, _HEAD]
+
+
+def _whole_defaults(arguments: Arguments) -> dict[str, int]:
+    """The defaults, moved as little as will make every derived size whole."""
+    sizes = {name: size.default for name, size in arguments.sizes.items()}
+    for _ in range(len(arguments.dimensions) + 1):
+        broken = [dimension for dimension in arguments.dimensions if not expressions.is_whole(dimension, sizes)]
+        if not broken:
+            return sizes
+        tries = (
+            {**sizes, name: value}
+            for name in expressions.names(broken[0])
+            for value in arguments.sizes[name].listed or range(sizes[name] + 1, sizes[name] + _MOST_ADJUSTMENT)
+        )
+        sizes = next((tried for tried in tries if expressions.is_whole(broken[0], tried)), sizes)
+    raise Unusable(f"no sizes were found at which '{broken[0]}' is a whole number; list some under `sizes`")
+
+
+def _blueprint(name: str, given: Input) -> Blueprint:
+    shape = tuple(Sized((size,)) for size in given.shape or ())
+
+    def leaf(role: Role, dtype: str | None, **traits: Any) -> Leaf:
+        torch_name = dtype and _TORCH_NAMES.get(dtype, dtype)
+        return Leaf(name, role, len(shape), torch_name, optional=given.optional, **traits)
+
+    if given.offsets:
+        shape = shape or (Sized((str(_SEGMENTS + 1), f"{given.offsets} + 1")),)
+        return Blueprint(leaf("offsets", given.dtype or "int32"), shape, draws.offsets, (Sized((given.offsets,)),))
+    if given.below:
+        index = leaf("index", given.dtype or "int64", sentinels=tuple(given.also))
+        return Blueprint(index, shape, draws.integers, (0, Sized((given.below,))))
+    if given.dtype == "bool":
+        return Blueprint(leaf("mask", "bool"), shape, draws.mask)
+    if given.dtype in INTEGER_DTYPES:
+        low, high = map(int, given.range or _INTEGER_RANGES[given.dtype])
+        return Blueprint(leaf("codes", given.dtype), shape, draws.integers, (low, high + 1))
+    is_fp8 = given.dtype == "fp8"
+    data = leaf("data", given.dtype, free=not given.range and not is_fp8, grad=given.grad and not is_fp8)
+    return Blueprint(data, shape, draws.uniform, tuple(given.range)) if given.range else Blueprint(data, shape)
+
+
+def with_slots(
+    args: Sequence[Any], kwargs: Mapping[str, Any], names: Sequence[str]
+) -> tuple[list[Any], dict[str, Any], dict[str, Tensor]]:
+    """The arguments with a Slot for each tensor, and the tensors. One that is passed twice keeps one name."""
+    tensors: dict[str, Tensor] = {}
+
+    def slot(name: str, leaf: Any) -> Any:
+        if not isinstance(leaf, Tensor):
+            return leaf
+        name = next((earlier for earlier, tensor in tensors.items() if tensor is leaf), name)
+        tensors[name] = leaf
+        return Slot(name)
+
+    positional = [
+        trees.map_named(slot, name, arg) for name, arg in zip(positional_names(args, names), args, strict=True)
+    ]
+    return positional, {name: trees.map_named(slot, name, arg) for name, arg in kwargs.items()}, tensors
+
+
+def positional_names(args: Sequence[Any], names: Sequence[str]) -> list[str]:
+    return [names[index] if index < len(names) else f"arg{index}" for index in range(len(args))]
+
+
+class Example:
+    """Its integer parameters are the sizes."""
+
+    def __init__(self, function: Callable[..., Any], names: Sequence[str], listed: Mapping[str, Sequence[int]]) -> None:
+        self.function, self.names = function, names
+        parameters = inspect.signature(function).parameters.values()
+        defaults = {each.name: each.default for each in parameters if type(each.default) is int}
+        defaults |= {name: values[0] for name, values in listed.items()}
+        tensors = self._call(defaults, seed=0)[2]
+        is_marked = any(tensor.requires_grad for tensor in tensors.values())
+        self.arguments = Arguments(
+            leaves={name: self._leaf(name, tensor, is_marked) for name, tensor in tensors.items()},
+            sizes={name: Size(default, tuple(listed.get(name, ()))) for name, default in defaults.items()},
+            dimensions=[],
+            bulk=self._bulk(defaults, tensors),
+        )
+
+    def _call(self, sizes: Mapping[str, int], seed: int) -> tuple[list[Any], dict[str, Any], dict[str, Tensor]]:
+        torch.default_generator.manual_seed(seed_of(seed, dict(sizes)))
+        made = self.function(**sizes)
+        is_pair = isinstance(made, tuple | list) and len(made) == 2
+        if not (is_pair and isinstance(made[0], tuple | list) and isinstance(made[1], Mapping)):
+            raise Unusable("`example` must return (args, kwargs): a tuple and a dict")
+        return with_slots(made[0], made[1], self.names)
+
+    def _leaf(self, name: str, tensor: Tensor, is_marked: bool) -> Leaf:
+        """If the example marks some tensors with requires_grad, only those have gradients."""
+        dtype = None if tensor.dtype == torch.float32 else str(tensor.dtype).removeprefix("torch.")
+        if not domains.is_ordinary_float(tensor):
+            return Leaf(name, "kept", tensor.ndim, dtype)
+        domain = domains.of_floats(tensor)
+        is_free = domain is not None and domain[0] is draws.normal
+        return Leaf(name, "data", tensor.ndim, dtype, free=is_free, grad=tensor.requires_grad or not is_marked)
+
+    def _bulk(self, defaults: dict[str, int], tensors: dict[str, Tensor]) -> list[str]:
+        """Estimated from how each tensor grows when one size doubles."""
+        counts = {name: [str(max(1, tensor.numel()))] for name, tensor in tensors.items()}
+        for size, default in defaults.items():
+            try:
+                doubled = self._call({**defaults, size: 2 * default}, seed=0)[2]
+            except Exception:
+                continue  # the example rules this size out; its cases will say so
+            for name in counts.keys() & doubled.keys():
+                growth = doubled[name].numel() / max(1, tensors[name].numel())
+                power = sum(growth > threshold for threshold in (1.2, 2.8, 5.6))
+                counts[name] += [f"{size} / {max(1, default)}"] * power
+        return [" * ".join(factors) for factors in counts.values()]
+
+    def draft(self, sizes: Mapping[str, int], seed: int) -> Draft:
+        args, kwargs, tensors = self._call(sizes, seed)
+        if tensors.keys() != self.arguments.leaves.keys():
+            raise Unusable("the example returns other tensors at these sizes")
+        return Draft(args, kwargs, {name: Stored(name, tensor.detach().cpu()) for name, tensor in tensors.items()})

@@ -1,0 +1,51 @@
+"""What is to be checked, and what it is allowed to do."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .inputs import Input
+
+
+class Unusable(ValueError):
+    """The description of a subject cannot be followed. The message says what to change."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """One example of valid arguments. `names` are those of the positional ones, if no signature tells them."""
+
+    args: Sequence[Any] = ()
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    names: Sequence[str] = ()
+    #: The tensors that stay on the CPU: by name, or all that are there now.
+    on_cpu: Collection[str] = ()
+    leaves_cpu_tensors: bool = False
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Its arguments come from one of `inputs`, `example` and `call`.
+
+    With `builds_modules`, the candidate and the reference are factories of modules. `surrogate` says that the backward
+    pass is not meant to be the derivative. `refs` says how a reproducer imports each callable, after `imports`.
+    """
+
+    candidate: Callable[..., Any]
+    reference: Callable[..., Any] | None = None
+    builds_modules: bool = False
+    inputs: Mapping[str, Input] | None = None
+    example: Callable[..., Any] | None = None
+    call: Call | None = None
+    sizes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    dtypes: Sequence[str] | None = None
+    backward: bool = True
+    in_place: Collection[str] = ()
+    tolerance: Mapping[str, float] = field(default_factory=dict)
+    huge: bool = False
+    surrogate: bool = False
+    layouts: bool = True
+    autocast: str | None = None
+    refs: Mapping[str, str] = field(default_factory=dict)
+    imports: Sequence[str] = ()

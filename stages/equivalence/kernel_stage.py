@@ -1,0 +1,68 @@
+"""From a job's kernels and modules to the checker's investigations, and from their results to metrics."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from jobrunner.api import Context
+from jobrunner.sdk.refs import load
+
+from ..checker.investigation import Investigation
+from ..checker.kernels.inputs import FLOAT_DTYPES
+from ..checker.kernels.kernel import KernelInvestigation
+from ..checker.kernels.subject import Subject
+from . import Params
+from .kernel_settings import Kernel
+from .timing import Timing
+
+
+def _subject(kernel: Kernel, builds_modules: bool) -> Subject:
+    refs = {role: ref for role, ref in (("reference", kernel.reference), ("candidate", kernel.candidate)) if ref}
+    loaded = {role: load(ref) for role, ref in refs.items()}
+    return Subject(
+        loaded["candidate"],
+        loaded.get("reference"),
+        builds_modules=builds_modules,
+        inputs=kernel.inputs or None,
+        example=load(kernel.example) if kernel.example else None,
+        sizes=kernel.sizes,
+        options=kernel.options,
+        dtypes=kernel.dtypes,
+        backward=kernel.backward,
+        surrogate=kernel.surrogate,
+        in_place=kernel.in_place,
+        tolerance={str(dtype): share for dtype, share in kernel.tolerance.items()},
+        huge=kernel.huge,
+        refs=refs,
+    )
+
+
+def _subject_with_no_saved_tuning(kernel: Kernel, builds_modules: bool) -> Subject:
+    # A tuning result from disk would skip the trial runs that corrupt a first call.
+    os.environ["TRITON_CACHE_AUTOTUNING"] = "0"
+    return _subject(kernel, builds_modules)
+
+
+def investigations(params: Params, device: str, env: Mapping[str, str]) -> Iterator[Investigation]:
+    for builds_modules, subjects in ((False, params.kernels), (True, params.modules)):
+        for name, kernel in subjects.items():
+            yield KernelInvestigation(
+                name,
+                partial(_subject_with_no_saved_tuning, kernel, builds_modules),
+                device=device,
+                seed=params.seed,
+                effort=params.effort,
+                env=env,
+                expected_dtypes=kernel.dtypes or FLOAT_DTYPES,
+            )
+            if kernel.timing is not None:
+                yield Timing(name, partial(_subject, kernel, builds_modules), kernel.timing, device, params.seed)
+
+
+def report_errors(ctx: Context, investigation: KernelInvestigation) -> None:
+    """The error of each first call, so that `compare` sees a kernel become less accurate."""
+    for entry in investigation.entries:
+        for result in entry.results if entry.case.family == "cold" else ():
+            if "error" in result.data and result.aspect in ("forward", "backward"):
+                name = f"{investigation.name}.{result.aspect}.{entry.case.point.dtype}.error"
+                ctx.metric(name, result.data["error"], better="lower", tolerance="100%")

@@ -1,1 +1,0 @@
-"""A kernel against its reference, over generated cases."""

@@ -1,1 +1,0 @@
-"""An optimizer against the textbook one, and against a simulator of its method."""

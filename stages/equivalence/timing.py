@@ -1,0 +1,86 @@
+"""The candidate's speed against the reference's: warm, with a cold L2 cache, and on a GPU by device events."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..checker.investigation import Investigation, Rounds, Task
+from ..checker.kernels.inputs import check_names
+from ..checker.kernels.recipes import DTYPES
+from ..checker.kernels.space import Sample, Space
+from ..checker.kernels.subject import Subject
+from ..checker.kernels.trees import outputs_of
+from ..checker.results import Result
+from ..shared import timings
+from ..shared.stopwatch import Stopwatch
+
+_WARM_UP, _SAMPLES = 3, 30
+_FLUSH_BYTES = 256 << 20
+
+
+class _Pass:
+    """One side's forward and backward pass, ready to be repeated."""
+
+    def __init__(self, space: Space, side: str, sample: Sample) -> None:
+        self.sample = sample
+        self.function = space.function(side, sample, DTYPES[sample.point.dtype], sample.weights)
+        self.values = {name: space.to_device(name, value) for name, value in sample.tensors.items()}
+        self.parameters = list(self.function.parameters()) if isinstance(self.function, torch.nn.Module) else []
+        self.upstream: list[Tensor] = []
+
+    def arguments(self) -> dict[str, Tensor]:
+        wanted = self.sample.wants_grad
+        return {name: value.detach().requires_grad_(name in wanted).clone() for name, value in self.values.items()}
+
+    def run(self, arguments: dict[str, Tensor]) -> None:
+        results = (value for _, value in outputs_of(self.sample.call(self.function, arguments)))
+        outputs = [value for value in results if isinstance(value, Tensor) and value.requires_grad]
+        if outputs:
+            self.upstream = self.upstream or [torch.randn_like(output) for output in outputs]  # made in the warm-up
+            inputs = [value for value in (*arguments.values(), *self.parameters) if value.requires_grad]
+            torch.autograd.grad(outputs, inputs, self.upstream, allow_unused=True)
+
+
+class Timing(Investigation):
+    def __init__(
+        self, name: str, load: Callable[[], Subject], sizes: Mapping[str, int], device: str, seed: int
+    ) -> None:
+        super().__init__(name)
+        self.load, self.sizes, self.device, self.seed = load, sizes, device, seed
+
+    def rounds(self) -> Rounds:
+        (reply,) = yield [Task(None, alone=True)]
+        if not reply.messages:
+            reason = reply.cut or (reply.death.reason if reply.death else "")
+            self.findings.add(Result(f"finished/{self.name}/timing", "crashed", reason))
+
+    def prepare(self) -> None:
+        self.space = Space(self.load(), self.device, self.seed)
+        check_names(self.sizes, list(self.space.outline.arguments.sizes), "timing: there is no size")
+
+    def perform(self, request: Any) -> Iterator[Result]:
+        check, outline = f"timed/{self.name}", self.space.outline
+        yield Result(check, "running")
+        point = outline.base("bf16" if "bf16" in outline.dtypes else None).resized(self.sizes)
+        sides = ["candidate", "reference"] if outline.has_reference else ["candidate"]
+        passes = {side: _Pass(self.space, side, self.space.sample(point)) for side in sides}
+        flush = torch.empty(_FLUSH_BYTES if self.device == "cuda" else 0, dtype=torch.uint8, device=self.device)
+        samples, yardsticks = defaultdict(list), []
+        for _ in range(_WARM_UP + _SAMPLES):
+            yardsticks.append(timings.yardstick())
+            for side, each in passes.items():  # in turns, so that drift hits both alike
+                arguments = each.arguments()
+                flush.zero_()
+                stopwatch = Stopwatch(self.device)
+                each.run(arguments)
+                stopwatch.lap()
+                samples[side] += stopwatch.milliseconds()
+        medians = {side: statistics.median(taken[_WARM_UP:]) for side, taken in samples.items()}
+        for side, median in medians.items():
+            timings.report(f"{self.name}.{side}_ms", median, samples[side][_WARM_UP:], yardsticks, self.device)
+        against = " against ".join(f"{median:.3g} ms" for median in medians.values())
+        yield Result(check, "passed", f"{against} at {point.name}")
