@@ -202,7 +202,7 @@ def refuses_strides_and_fp16(x, w):
 
 
 def refuses_everything(x, w):
-    raise NotImplementedError
+    raise NotImplementedError("this kernel needs a TPU")
 
 
 def raises_at_odd_widths(x, w):

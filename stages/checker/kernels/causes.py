@@ -24,6 +24,7 @@ Runner = Callable[[Case], Generator[list[Task], list[Reply], Entry | None]]
 _TRIES_FOR_AN_IDLE_SIZE = 2
 # A result that is rightly constant, or all padding, at sizes this small would turn the fault into another.
 _DEGENERATE = 1
+_POISONED = Change("call", "poisoned")
 
 
 def error_kind(result: CaseResult) -> str:
@@ -45,6 +46,10 @@ def is_same(result: CaseResult, other: CaseResult) -> bool:
     assert result.symptom and other.symptom
     shares_a_tensor = not result.symptom.tensors or bool({*result.symptom.tensors} & {*other.symptom.tensors})
     return looks(result) == looks(other) and shares_a_tensor
+
+
+def _is_not_finite(result: CaseResult) -> bool:
+    return result.symptom is not None and result.symptom.effect in ("is NaN", "is infinite")
 
 
 def need_of(change: Change) -> str:
@@ -81,6 +86,8 @@ class Cause:
         needs += [f"{name} of 1" if size == 1 else name for name, size in self.sizes.items()]
         if self.needs_first_call:
             needs = ["first call"]
+        elif self.needs_dtype and _is_not_finite(self.example):
+            needs = ["overflow in 16 bits"]
         return (*looks(self.example), *(needs or ["16 bits"] * self.needs_dtype))
 
 
@@ -111,7 +118,8 @@ class Explainer:
         dtype_rank = list(self.outline.dtypes).index(point.dtype)
         is_cold, is_degenerate = entry.case.family == "cold", _DEGENERATE in resized.values()
         elements = self.outline.arguments.elements(point.sizes)
-        return len(point.changes) + len(resized), dtype_rank, is_cold, is_degenerate, elements
+        is_poisoned = point.changes == (_POISONED,) and not resized and any(map(_is_not_finite, entry.failures))
+        return not is_poisoned, len(point.changes) + len(resized), dtype_rank, is_cold, is_degenerate, elements
 
     def _known(self, result: CaseResult) -> Cause | None:
         return next((cause for cause in self.causes if self._explains(cause, result)), None)
@@ -123,6 +131,8 @@ class Explainer:
         point = result.origin.point
         if not any(is_same(result, other) for other in (cause.example, *cause.failures)):
             return False
+        if _POISONED in cause.changes and _is_not_finite(result):
+            return True  # fresh memory holds NaN by chance in other cases too
         if cause.needs_first_call:
             return result.origin.family == "cold"
         if cause.needs_dtype and point.dtype == self.outline.base().dtype:
@@ -181,7 +191,8 @@ class Explainer:
         ]
         for simplify in simpler:
             tried = simplify(point)
-            if tried != point and (failure := (yield from self._failure_at(tried, result))):
+            may_be_chance = _POISONED in point.changes and _POISONED not in tried.changes
+            if tried != point and (failure := (yield from self._failure_at(tried, result, again=may_be_chance))):
                 point, result = tried, failure
         return Cause(result, result, point.changes, self.outline.resized_in(point), point.dtype != base.dtype)
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from . import watch
 from .recipes import DTYPES
-from .rounding import Rounding, jittered, roundoff
+from .rounding import Rounding, jittered, roundoff, smallest
 from .space import Space
 from .trial import Convert, Script, Trial, upstream_for
 
@@ -132,7 +132,8 @@ class Expectation:
             if self.has_reference:
                 is_fp32_as_coarse = torch.float32 in (self.dtype, self.wide)
                 fp32_unit = unit if is_fp32_as_coarse else roundoff(torch.float32)
-                modes.insert(0, Rounding(reach * unit, reach * fp32_unit, number))
+                underflow = smallest(self.dtype) if reach > 1 else 0
+                modes.insert(0, Rounding(reach * unit, reach * fp32_unit, underflow, number))
             for mode in modes:
                 try:
                     values = self._run(self.wide, convert, mode, self.space.seed + number)

@@ -67,7 +67,7 @@ def _points(results: Iterable[CaseResult]) -> list[Point]:
 
 def _needs(cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> list[str]:
     if cause.needs_first_call:
-        return ["it is a first call: the same case passes when it is run again"]
+        return ["it is called for the first time"]
     needs = [_phrase(change) for change in cause.changes]
     needs += [_size_phrase(cause, name, outline, entries) for name in cause.sizes]
     if cause.needs_dtype:

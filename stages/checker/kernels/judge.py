@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .evidence import Flaw, Measure
 from .expectation import Envelope, Expectation, rows
-from .rounding import roundoff
+from .rounding import roundoff, smallest
 
 # Multiples of the modelled error. A correct fp32 kernel may sum thousands of terms in sequence or use a fast exp,
 # where a 16-bit one is expected to do such work in fp32.
@@ -145,7 +145,7 @@ class _Comparison:
             unsteady = envelope.low != envelope.high
             if is_code:
                 unsteady &= (envelope.low <= self.found) & (self.found <= envelope.high)
-            if not (wrong & ~unsteady).any() or not (wrong & unsteady).any() and wrong.sum() > _FEW_JOLTS:
+            if not (wrong & ~unsteady).any() or (not (wrong & unsteady).any() and wrong.sum() > _FEW_JOLTS):
                 break
         steady_wrong = (wrong & ~unsteady) | self._repeats_an_index()
         if steady_wrong.any():
@@ -214,11 +214,8 @@ class _Comparison:
         rule, expectation = self.rule, self.expectation
         floats = [dtype for dtype in (*self.dtypes, torch.float32) if dtype.is_floating_point]
         stored = max(floats, key=roundoff)
-        smallest = torch.finfo(stored).tiny * (torch.finfo(stored).eps if stored.itemsize < 4 else 1)
-        if stored == torch.bfloat16:
-            smallest = torch.finfo(stored).tiny  # GPUs flush what lies below
         if rule.tolerance is not None and not modelled:
-            return Limits(rule.tolerance * self.magnitude + smallest)
+            return Limits(rule.tolerance * self.magnitude + smallest(stored))
 
         noise = self.magnitude * roundoff(stored) / 2
         if expectation.has_reference:
@@ -229,7 +226,7 @@ class _Comparison:
             margin = MARGIN_32_BIT
         else:
             margin = MARGIN_16_BIT if expectation.has_reference else MARGIN_16_BIT_ALONE
-        allowed = noise * margin + smallest
+        allowed = noise * margin + smallest(stored)
         may_have_cancelled = rule.has_size_one or not (expectation.has_reference or self.scale)
         if modelled and may_have_cancelled and self.magnitude.max() < _CANCELLED:
             # Terms of order 1 cancel, as in a softmax over one class, and what is left says nothing of their rounding.

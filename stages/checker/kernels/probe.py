@@ -336,7 +336,10 @@ class Probe:
             yield self.result("vacuous", "the reference's own output is not finite here")
             return
         self.flowing = {path: tuple(value.shape) for path, value in (expectation.upstream or upstream).items()}
-        if detached := [path for path in upstream if path not in trial.differentiable()]:
+        detached = [path for path in upstream if path not in trial.differentiable()]
+        if self.point.of_kind("only_grad"):  # then only that input's gradient is missing, and is judged as zeros
+            upstream = {path: value for path, value in upstream.items() if path not in detached}
+        elif detached:
             if self.outline.guesses_gradients and len(detached) == len(upstream):
                 self.seen.has_backward = False
             else:

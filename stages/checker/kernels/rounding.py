@@ -22,10 +22,19 @@ _INEXACT = frozenset(
     _scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_flash_attention_for_cpu_backward
     """.split()  # noqa: SIM905
 )
+_SOFTMAXES = ("_softmax", "_safe_softmax", "_log_softmax")
+# Beyond this, a score is a mask.
+_LARGEST_SCORE = 1e6
 
 
 def roundoff(dtype: torch.dtype) -> float:
     return torch.finfo(dtype).eps / 2
+
+
+def smallest(dtype: torch.dtype) -> float:
+    """The least step from 0. Only the narrow ranges of fp16 and fp8 can count on their subnormal numbers."""
+    limits = torch.finfo(dtype)
+    return limits.tiny if dtype == torch.bfloat16 or dtype.itemsize >= 4 else limits.tiny * limits.eps
 
 
 def jittered(value: Tensor, amount: float, source: torch.Generator) -> Tensor:
@@ -34,26 +43,41 @@ def jittered(value: Tensor, amount: float, source: torch.Generator) -> Tensor:
     return value * (1 + shares * amount)
 
 
-class Rounding(TorchDispatchMode):
-    """`amount` is for float64 results. Where the reference itself asks for fp32, that is how it rounds."""
-
-    def __init__(self, amount: float, fp32_amount: float, seed: int) -> None:
-        super().__init__()
-        self._amounts = {torch.float64: amount, torch.float32: fp32_amount}
-        self._seed = seed
-        self._sources: dict[torch.device, torch.Generator] = {}
-
+class _Mode(TorchDispatchMode):
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # or torch would import its compiler to wrap this class
 
+
+class Rounding(_Mode):
+    """`amount` is for float64 results. Where the reference itself asks for fp32, that is how it rounds.
+
+    Results also move by up to `underflow`, which orders the values that a narrow dtype would tie at 0.
+    """
+
+    def __init__(self, amount: float, fp32_amount: float, underflow: float, seed: int) -> None:
+        super().__init__()
+        self._amounts = {torch.float64: amount, torch.float32: fp32_amount}
+        self._underflow, self._seed = underflow, seed
+        self._sources: dict[torch.device, torch.Generator] = {}
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if func.overloadpacket.__name__.removesuffix("_") in _INEXACT:
-            for value in pytree.tree_leaves(result):
-                if isinstance(value, Tensor) and value.dtype in self._amounts and value.layout == torch.strided:
-                    value.copy_(jittered(value, self._amounts[value.dtype], self._source(value.device)))
+        name = func.overloadpacket.__name__.removesuffix("_")
+        for value in pytree.tree_leaves(result) if name in _INEXACT else ():
+            if isinstance(value, Tensor) and value.dtype in self._amounts and value.layout == torch.strided:
+                value.mul_(1 + self._shares(value) * self._amounts[value.dtype])
+                if self._underflow:
+                    value.add_(self._shares(value) * self._underflow)
+        if name in _SOFTMAXES and result.dtype in self._amounts:
+            # A fused softmax subtracts a stored log-sum from each score, and that difference rounds as the score does.
+            scores = args[0].nan_to_num(0.0, 0.0, 0.0).abs().clamp_max(_LARGEST_SCORE)
+            slip = self._shares(result) * scores * roundoff(torch.float32)
+            result.add_(slip if name == "_log_softmax" else slip * result)
         return result
+
+    def _shares(self, like: Tensor) -> Tensor:
+        return torch.empty_like(like).uniform_(-1, 1, generator=self._source(like.device))
 
     def _source(self, device: torch.device) -> torch.Generator:
         if device not in self._sources:
@@ -61,14 +85,10 @@ class Rounding(TorchDispatchMode):
         return self._sources[device]
 
 
-class _Meter(TorchDispatchMode):
+class _Meter(_Mode):
     def __init__(self) -> None:
         super().__init__()
         self.operations = self.largest = 1
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))

@@ -189,7 +189,8 @@ class Trial:
         # Not autograd.grad: reentrant checkpoints refuse it, and some kernels add to .grad themselves.
         for leaf in self.leaves.values():
             leaf.grad = None
-        torch.autograd.backward(outputs, seeds, retain_graph=retain)
+        if outputs:
+            torch.autograd.backward(outputs, seeds, retain_graph=retain)
         return {
             gradient_name(name): _snapshot(leaf.grad) for name, leaf in self.leaves.items() if leaf.grad is not None
         }

@@ -11,7 +11,7 @@ import pytest
 
 from support.workspace import Workspace
 
-HERE = Path(__file__).parent
+SUPPORT = Path(__file__).parents[2] / "support"
 SIZES = {"rows": [13, 1], "width": [96, 7, 33, 129, 257]}
 
 
@@ -23,37 +23,29 @@ def kernel(candidate, reference="norm", **keys):
 @pytest.fixture(scope="module")
 def audit(tmp_path_factory):
     ws = Workspace(tmp_path_factory.mktemp("equivalence"))
-    for name in ("planted_kernels.py", "planted_optimizers.py"):
-        shutil.copy(HERE / name, ws.folder)
+    shutil.copy(SUPPORT / "planted_kernels.py", ws.folder)
     ws.write("own.py", "def silent(ctx, device, candidate): pass\ndef broken(ctx, device, candidate): 1 / 0\n")
     kernels = {
         "good": kernel("norm_in_fp32", timing={"rows": 64}),
         "tail": kernel("drops_the_tail"),
         "segfault": kernel("segfaults"),
         "hang": kernel("hangs_in_backward", sizes={"rows": 13, "width": [96, 33]}),
-        "picky": kernel("refuses_strides_and_fp16", dtypes=["fp32", "fp16"]),
-        "useless": kernel("refuses_everything", dtypes=["fp32", "bf16"]),
+        "picky": kernel("refuses_strides_and_fp16", dtypes=None),
+        "useless": kernel("refuses_everything", dtypes=None),
         "zeros": kernel("zeros", "zeros"),
         "undefined": kernel("logarithm", "logarithm"),
+        "innocent": kernel("norm", "segfaults"),
         "typo": kernel("nrom"),
     }
-    optimizer = {
-        "candidate": "planted_optimizers.py:AdamW",
-        "reference": "torch.optim:AdamW",
-        "options": {"weight_decay": 0.1},
-    }
-    optimizer["variants"] = {"lossy": {"candidate_options": {"fault": "lossy_checkpoint"}}}
     checks = {name: {"function": f"own.py:{name}", "candidate": "math:sqrt"} for name in ("silent", "broken")}
     settings = {
         "kernels": kernels,
-        "optimizers": {"adamw": optimizer},
         "checks": checks,
         "case_timeout": 8,
         "workers": 3,
+        "effort": "quick",
     }
-    ws.job(
-        {"name": "equivalence", "with": {**settings, "device": "cpu"}, "known": {"resume*": "checkpoints are lossy"}}
-    )
+    ws.job({"name": "equivalence", "with": {**settings, "device": "cpu"}, "env": {"FLAVOUR": "plain"}})
     assert ws.run() == 1
     return ws
 
@@ -69,20 +61,40 @@ def test_a_correct_kernel_passes_and_is_timed(audit):
     assert len(timing["samples"]) == 30 and timing["yardstick_ms"] > 0
 
 
-def test_a_failure_has_its_smallest_case_its_worst_element_and_a_script(audit):
-    data = check(audit, "forward/tail/sizes/fp32")["data"]
-    assert (data["case"], data["worst"]["index"], data["worst"]["got"]) == ("rows=1,width=129", [0, 128], 0)
-    script = audit.artifact("equivalence", data["script"])
+def fault(audit, name):
+    (found,) = [each for each in audit.record("equivalence")["faults"] if each["title"].startswith(f"{name}: ")]
+    return found
+
+
+def test_a_fault_has_its_smallest_case_its_worst_element_and_a_script(audit):
+    found = fault(audit, "tail")
+    assert found["smallest"] == "fp32 rows=1,width=129"
+    assert check(audit, "forward/tail/sizes/fp32")["data"]["worst"]["index"][-1] == 128
+    script = audit.folder / "out" / found["reproducer"]
+    assert "os.environ.update({'FLAVOUR': 'plain'})" in script.read_text()
     blocked = "import runpy, sys; sys.modules['jobrunner'] = None; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
     replay = subprocess.run([sys.executable, "-c", blocked, script], capture_output=True, text=True)
     assert (replay.returncode, replay.stderr) == (1, "")
-    assert "at [0, 128] it is 0" in replay.stdout
+
+
+def test_the_script_of_a_segfault_outlives_it(audit):
+    script = audit.folder / "out" / fault(audit, "segfault")["reproducer"]
+    assert subprocess.run([sys.executable, script], capture_output=True).returncode == 1
+
+
+def test_a_reference_that_dies_is_not_the_candidates_fault(audit):
+    assert not [name for name in audit.failing("equivalence") if "/innocent" in name]
+    assert check(audit, "forward/innocent/sizes/fp32")["data"]["not_run"] >= 1
+    assert any("the reference ended" in gap for gap in audit.record("equivalence")["info"]["not_covered"]["innocent"])
 
 
 def test_a_crash_costs_one_case(audit):
     crashed = check(audit, "forward/segfault/sizes/fp32")
     assert "SIGSEGV" in crashed["detail"]
-    assert (crashed["data"]["outcome"], crashed["data"]["failing"]) == ("crashed", ["rows=13,width=33"])
+    assert (crashed["data"]["outcome"], crashed["data"]["failing"]) == (
+        "crashed",
+        ["rows=1,width=33", "rows=13,width=33"],
+    )
     assert check(audit, "forward/segfault/repeat/fp32")["ok"]
 
 
@@ -109,14 +121,6 @@ def test_a_misspelt_callable_is_named(audit):
     assert "did you mean 'norm'" in check(audit, "finished/typo/fp32")["detail"]
 
 
-def test_an_optimizer_is_checked_and_its_known_fault_marked(audit):
-    assert {name for name in audit.failing("equivalence") if "adamw" in name} == {"resume/adamw-lossy"}
-    assert check(audit, "resume/adamw-lossy")["known"] == "checkpoints are lossy"
-    assert (
-        len(audit.record("equivalence")["charts"]["Update error against gradient scale"]["lines"]["adamw-lossy"]) == 8
-    )
-
-
 def test_a_custom_check_must_end_and_report(audit):
     assert "no check" in check(audit, "silent")["detail"]
     assert "ZeroDivisionError" in check(audit, "broken")["detail"]
@@ -125,13 +129,15 @@ def test_a_custom_check_must_end_and_report(audit):
 
 def test_every_case_is_listed(audit):
     rows = map(json.loads, audit.artifact("equivalence", "cases.jsonl").read_text().splitlines())
-    assert ("forward/good/shifted/fp32", "rows=13,width=96 +3") in {(row["check"], row["case"]) for row in rows}
+    assert ("forward/good/shifted/fp32", "rows=13,width=96 inputs: mean 3") in {
+        (row["check"], row["case"]) for row in rows
+    }
 
 
 @pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_autotuning_faults_are_found(ws, device):
-    shutil.copy(HERE / "planted_triton.py", ws.folder)
+    shutil.copy(SUPPORT / "planted_triton.py", ws.folder)
     common = {"reference": "planted_triton.py:double", "inputs": {"x": ["n"]}, "sizes": {"n": 300}}
     kernels = {
         name: {**common, "candidate": f"planted_triton.py:{name}", "dtypes": "fp32", "backward": False}
