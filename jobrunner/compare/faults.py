@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from typing import get_args
 
+from ..base.names import family
 from ..records import grouping
-from ..records.results import Fault, Record
+from ..records.results import FailureKind, Fault, Record
 from .model import Change, Fate, FaultFate
 from .outcomes import FAILING, PASSING
 
@@ -33,7 +35,8 @@ class _Trace:
 
 def _is_by_family(fault: Fault) -> bool:
     """Such a key, as `resume:wrong`, names no cause: two faults may have it in turn."""
-    return fault.key.removesuffix(":known").endswith((":wrong", ":crashed", ":hung"))
+    name, _, outcome = fault.key.removesuffix(":known").rpartition(":")
+    return outcome in get_args(FailureKind) and any(family(check) == name for check in fault.checks)
 
 
 def _cases(fault: Fault, name: str, record: Record) -> list[tuple[str, str]]:
