@@ -23,6 +23,7 @@ COMMANDS = {
     "compare": "say what changed between runs, and whether it matters",
     "report": "write a run as HTML, Markdown, JUnit or JSON",
     "bisect": "find the first bad commit or release",
+    "scan": "audit a kernel library from its tests or a command, with no job file",
     "submit": "run a job on Hugging Face Jobs, Docker, Slurm or SkyPilot",
     "status": "say where a submitted job stands",
     "logs": "print a submitted job's log",

@@ -14,6 +14,7 @@ BUILTINS = {
     "install": "jobrunner.stages.install",
     "pytest": "jobrunner.stages.suite",
     "equivalence": "jobrunner.stages.equivalence",
+    "scan": "jobrunner.stages.scan",
     "memory": "jobrunner.stages.memory",
     "train": "jobrunner.stages.train",
 }

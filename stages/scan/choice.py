@@ -1,0 +1,158 @@
+"""From all that was recorded to what is checked: which functions, under which names, on which calls. Pure."""
+
+import ast
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from jobrunner.base import patterns
+
+from .recording.journal import Call, Seen, Target
+
+# Calls are compared as if each cost this much more: below it, a smaller one is no faster to check.
+_FIXED_COST = 1 << 18
+# A further call that costs more than this, and more than the first, is not worth its traits.
+_AFFORDABLE_COST = 16 << 20
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """One row of the coverage table. Without `calls` it is not checked, and `why_not` says why."""
+
+    name: str
+    target: Target
+    calls_seen: int
+    calls: list[Call] = field(default_factory=list)
+    #: Every value that each option was seen with, also in calls that were not kept.
+    options: dict[str, list[Any]] = field(default_factory=dict)
+    why_not: str = ""
+    #: The checked functions that stand for it.
+    through: list[str] = field(default_factory=list)
+
+
+def is_named(name: str, target: Target, pattern: str) -> bool:
+    """By its name in the results, by its full name, or by any end of that."""
+    return patterns.matches(name, pattern) or patterns.matches(f".{target.name}", f"*.{pattern}")
+
+
+def short_names(targets: Iterable[Target]) -> dict[Target, str]:
+    """A function's own name, with as much of its module's as tells it from the others."""
+    lengths = {target: len(target.path.split(".")) for target in targets}
+    while True:
+        names = {target: ".".join(target.name.split(".")[-length:]) for target, length in lengths.items()}
+        uses = Counter(names.values())
+        clashing = [target for target, name in names.items() if uses[name] > 1 and name != target.name]
+        if not clashing:
+            return names
+        for target in clashing:
+            lengths[target] += 1
+
+
+def choose(
+    seen: dict[Target, Seen],
+    *,
+    device: str,
+    most_calls: int,
+    only: Sequence[str] = (),
+    skip: Sequence[str] = (),
+    described: Sequence[str] = (),
+) -> list[Chosen]:
+    """`described` are patterns that the user has said something about: such a function is checked itself."""
+    names = short_names(seen)
+
+    def matches_any(target: Target, wanted: Sequence[str]) -> bool:
+        return any(is_named(names[target], target, pattern) for pattern in wanted)
+
+    calls = {target: cover(_alike(seen[target].kept, device), most_calls) for target in seen}
+    left_out = {target for target in seen if matches_any(target, skip) or (only and not matches_any(target, only))}
+    checkable = {target for target in seen if calls[target] and target not in left_out}
+    stand_ins = _stand_ins(seen, checkable)
+    chosen = []
+    for target in sorted(seen, key=lambda target: names[target].lower()):
+        name, count = names[target], seen[target].count
+        if target in left_out:
+            chosen.append(Chosen(name, target, count, why_not="left out by `only` or `skip`"))
+        elif target in stand_ins and not (calls[target] and matches_any(target, [*only, *described])):
+            chosen.append(Chosen(name, target, count, through=sorted(names[other] for other in stand_ins[target])))
+        elif calls[target]:
+            chosen.append(Chosen(name, target, count, calls[target], _options(seen[target].calls)))
+        else:
+            chosen.append(Chosen(name, target, count, why_not=_why_not(seen[target])))
+    return chosen
+
+
+def _stand_ins(seen: dict[Target, Seen], checkable: set[Target]) -> dict[Target, list[Target]]:
+    """Of a Function and the plain function around it, one is checked: the one that the package's users call.
+
+    A Function that is only ever reached through such wrappers may rely on what they ensure, such as a layout.
+    """
+    wrappers = {target.name: target for target in checkable if target.kind == "function"}
+    found: dict[Target, list[Target]] = {}
+    wrapped = defaultdict(list)
+    for target in seen:
+        callers = seen[target].callers
+        if target.kind == "autograd" and callers and callers <= wrappers.keys():
+            found[target] = [wrappers[caller] for caller in callers]
+        for caller in callers & wrappers.keys():
+            wrapped[wrappers[caller]].append(target)
+    for wrapper, inner in wrapped.items():
+        is_redundant = all(each.kind == "autograd" and each in checkable and each not in found for each in inner)
+        if is_redundant and not seen[wrapper].launches:
+            found[wrapper] = inner
+    return found
+
+
+def _alike(calls: list[Call], device: str) -> list[Call]:
+    """Those that can be replayed in one setting: on this device and without autocast, where there are such."""
+    usable = [call for call in calls if call.device == device] or [call for call in calls if call.device == "cpu"]
+    if not usable:
+        return []
+    autocast = min((call.autocast for call in usable), key=lambda dtype: dtype or "")
+    return [call for call in usable if call.autocast == autocast]
+
+
+def cover(calls: list[Call], most: int) -> list[Call]:
+    """Cheap calls that between them have the most traits. The order does not depend on that of the recording."""
+    waiting = sorted(calls, key=lambda call: (call.cost, sorted(call.traits.items())))
+    covered: set[tuple[str, str]] = set()
+    chosen: list[Call] = []
+
+    def gain(call: Call) -> float:
+        return len(call.traits.items() - covered) / (call.cost + _FIXED_COST) ** 0.5
+
+    while waiting and len(chosen) < most:
+        best = max(waiting, key=gain)
+        if not gain(best):
+            break
+        waiting.remove(best)
+        chosen.append(best)
+        covered |= best.traits.items()
+        waiting = [call for call in waiting if call.cost <= max(_AFFORDABLE_COST, chosen[0].cost)]
+    return chosen
+
+
+def _options(calls: list[Call]) -> dict[str, list[Any]]:
+    """Not integers: one that another call had may be a size, and untrue of this call's tensors."""
+    spellings = defaultdict(set)
+    for call in calls:
+        for trait, value in call.traits.items():
+            if trait.isidentifier():
+                spellings[trait].add(value)
+    options = defaultdict(list)
+    for name, values in spellings.items():
+        for value in sorted(values):
+            with suppress(ValueError, SyntaxError):  # a dtype or an object: only the kept calls have those
+                literal = ast.literal_eval(value)
+                if literal is None or type(literal) in (bool, float, str):
+                    options[name].append(literal)
+    return dict(options)
+
+
+def _why_not(seen: Seen) -> str:
+    if seen.kept:
+        return "it was called on another device than the scan's"
+    if seen.obstacles:
+        return seen.obstacles.most_common(1)[0][0]
+    return "no call of it was kept"

@@ -1,0 +1,104 @@
+"""The kernels that a package defines, read from its source without importing it."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+_OPERATOR_DECORATORS = ("custom_op", "triton_op")
+
+
+@dataclass
+class Inventory:
+    """Full names, as the recorder gives them."""
+
+    triton_kernels: set[str] = field(default_factory=set)
+    autograd_functions: set[str] = field(default_factory=set)
+    operators: set[str] = field(default_factory=set)
+
+    @property
+    def names(self) -> set[str]:
+        return self.triton_kernels | self.autograd_functions | self.operators
+
+    @property
+    def modules(self) -> list[str]:
+        return sorted({name.rpartition(".")[0] for name in self.triton_kernels | self.autograd_functions})
+
+
+def read(origins: dict[str, Path]) -> Inventory:
+    """`origins` gives each package's folder, or a module's file."""
+    found = Inventory()
+    inlined: set[str] = set()
+    bases: dict[str, list[str]] = {}
+    for module, tree in _trees(origins):
+        for node in _definitions(tree):
+            if isinstance(node, ast.ClassDef):
+                bases[f"{module}.{node.name}"] = [ast.unparse(base) for base in node.bases]
+            elif any(_is_triton_jit(decorator) for decorator in node.decorator_list):
+                found.triton_kernels.add(f"{module}.{node.name}")
+                inlined |= _names_used(node)
+            else:
+                found.operators.update(_operator_names(node))
+    # What another kernel calls is compiled into it, and is never launched.
+    found.triton_kernels = {name for name in found.triton_kernels if _last(name) not in inlined}
+    found.autograd_functions = _concrete_functions(bases)
+    return found
+
+
+def _last(dotted: str) -> str:
+    return dotted.rpartition(".")[2]
+
+
+def _trees(origins: dict[str, Path]) -> Iterator[tuple[str, ast.Module]]:
+    for package, origin in origins.items():
+        for file in sorted(origin.rglob("*.py")) if origin.is_dir() else [origin]:
+            inner = file.relative_to(origin).with_suffix("").parts if origin.is_dir() else ()
+            try:
+                source = file.read_bytes()
+                if any(word in source for word in (b"jit", b"Function", b"_op")):
+                    yield ".".join([package, *inner]).removesuffix(".__init__"), ast.parse(source)
+            except (OSError, SyntaxError, ValueError):
+                continue  # an extension module, or a file that nothing could import either
+
+
+def _definitions(node: ast.AST) -> Iterator[ast.FunctionDef | ast.ClassDef]:
+    """Also those under an `if` or inside a function."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.FunctionDef | ast.ClassDef):
+            yield child
+        if not isinstance(child, ast.expr):
+            yield from _definitions(child)
+
+
+def _is_triton_jit(decorator: ast.expr) -> bool:
+    return ast.unparse(decorator.func if isinstance(decorator, ast.Call) else decorator) in ("triton.jit", "jit")
+
+
+def _names_used(function: ast.FunctionDef) -> set[str]:
+    nodes = [node for statement in function.body for node in ast.walk(statement)]
+    return {node.id for node in nodes if isinstance(node, ast.Name)}
+
+
+def _operator_names(function: ast.FunctionDef) -> Iterator[str]:
+    for decorator in function.decorator_list:
+        if isinstance(decorator, ast.Call) and _last(ast.unparse(decorator.func)) in _OPERATOR_DECORATORS:
+            first = decorator.args[0] if decorator.args else None
+            if isinstance(first, ast.Constant):
+                yield str(first.value).replace("::", ".")
+
+
+def _concrete_functions(bases: dict[str, list[str]]) -> set[str]:
+    """Subclasses of autograd.Function, less those that only serve as a base."""
+    functions = {
+        name
+        for name, parents in bases.items()
+        if any(parent == "Function" or parent.endswith("autograd.Function") for parent in parents)
+    }
+    used_as_base: set[str] = set()
+    while True:
+        known = {_last(name) for name in functions}
+        children = {name for name, parents in bases.items() if known & set(map(_last, parents))} - functions
+        if not children:
+            return {name for name in functions if _last(name) not in used_as_base}
+        used_as_base |= {_last(parent) for name in children for parent in bases[name]} - set(map(_last, children))
+        functions |= children

@@ -1,0 +1,171 @@
+"""What `torch.library.opcheck` asks of a registered operator: that it is what its registration says it is."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from ..checker import errors, scripts
+from ..checker.investigation import Investigation, Reply, Rounds, Task
+from ..checker.kernels.subject import Subject
+from ..checker.results import Fault, Reproducer, Result, Severity
+
+
+@dataclass(frozen=True)
+class _Property:
+    test: str
+    severity: Severity
+    title: str
+
+
+# In this order, as the later ones assume the earlier.
+_PROPERTIES = {
+    "schema": _Property("test_schema", "contract", "changes or aliases an input against its schema"),
+    "autograd": _Property("test_autograd_registration", "contract", "takes gradients without an autograd kernel"),
+    "fake_tensor": _Property("test_faketensor", "contract", "has a fake kernel that does not describe its output"),
+    "compiled": _Property("test_aot_dispatch_dynamic", "contract", "differs or fails when torch.compile traces it"),
+}
+# An operator may be meant for eager inference only. Torch then raises a clear error to whoever wants more.
+_NOT_OFFERED = {
+    "no fake impl": "it has no fake kernel",
+    "UnsupportedOperatorException": "it has no fake kernel",
+    "no fake impl or Meta kernel": "it has no fake kernel",
+    "no autograd formula": "it has no backward pass",
+}
+
+
+class OperatorInvestigation(Investigation):
+    """One recorded call. A failure counts once it has also shown in a new process."""
+
+    def __init__(self, name: str, load: Callable[[], Subject], *, device: str, label: str, env: dict[str, str]) -> None:
+        super().__init__(name)
+        self._load, self._device, self._label, self._env = load, device, label, env
+
+    def rounds(self) -> Rounds:
+        replies = yield [Task(name, lane="opcheck", tier=1) for name in _PROPERTIES]
+        results = {name: self._result(name, reply) for name, reply in zip(_PROPERTIES, replies, strict=True)}
+        failing = [name for name, result in results.items() if result.failed]
+        repeats = yield [Task(name, fresh=True, essential=True) for name in failing]
+        cause = None
+        for name, reply in zip(failing, repeats, strict=True):
+            if self._result(name, reply).outcome != results[name].outcome:
+                results[name] = replace(results[name], outcome="not run", detail="it did not fail in a new process")
+                continue
+            if cause is None or name != "compiled":  # tracing fails for any of the earlier reasons too
+                cause = self._fault(name, results[name], reply)
+                self.findings.faults.append(cause)
+            cause.checks.append(results[name].check)
+            results[name].fault = cause.key
+        for result in results.values():
+            self.findings.add(result)
+
+    def hear(self, task: Task, reply: Reply) -> None:
+        """Nothing is reported before it is confirmed."""
+
+    def prepare(self) -> None:
+        self._subject = self._load()
+
+    def perform(self, request: str) -> Iterator[Result | Reproducer]:
+        result = Result(self._check(request), "running", case=self._label)
+        yield result
+        operator = self._subject.candidate
+        try:
+            is_random = self._is_random()
+        except Exception as error:
+            yield replace(result, outcome="not run", detail=f"the call cannot be replayed: {errors.describe(error)}")
+            return
+        if is_random and request == "compiled":
+            yield replace(result, outcome="not run", detail="two equal calls give different numbers")
+            return
+        test = _PROPERTIES[request].test
+        found: Any = torch.library.opcheck(operator, *self._arguments(), test_utils=test, raise_exception=False)[test]
+        if not isinstance(found, Exception):
+            yield replace(result, outcome="passed")
+        elif lack := next((why for sign, why in _NOT_OFFERED.items() if sign in repr(found)), None):
+            yield replace(result, outcome="refused", detail=lack)
+        elif isinstance(found, NotImplementedError):
+            yield replace(result, outcome="refused", detail=errors.describe(found))
+        else:
+            yield replace(result, outcome="wrong", detail=errors.describe(found), traceback=errors.trace(found))
+            yield self._reproducer(request)
+
+    def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        call = self._subject.call
+
+        def placed(name: str, argument: Any) -> Any:
+            def copied(tensor: torch.Tensor) -> torch.Tensor:
+                device = "cpu" if name in call.on_cpu else self._device
+                return tensor.detach().to(device, copy=True).requires_grad_(tensor.requires_grad)
+
+            return pytree.tree_map_only(torch.Tensor, copied, argument)
+
+        args = tuple(placed(name, value) for name, value in zip(call.names, call.args, strict=True))
+        return args, {name: placed(name, value) for name, value in call.kwargs.items()}
+
+    def _is_random(self) -> bool:
+        outputs = []
+        for _ in range(2):
+            args, kwargs = self._arguments()
+            with torch.no_grad():
+                outputs.append(self._subject.candidate(*args, **kwargs))
+        try:
+            torch.testing.assert_close(*outputs, equal_nan=True)
+        except AssertionError:
+            return True
+        return False
+
+    def _check(self, name: str) -> str:
+        return f"operator/{self.name}/{name}"
+
+    def _result(self, name: str, reply: Reply) -> Result:
+        if results := reply.results():
+            return results[-1]
+        why = reply.cut or (reply.death.reason if reply.death else "")
+        return Result(self._check(name), "not run", why, case=self._label)
+
+    def _fault(self, name: str, result: Result, reply: Reply) -> Fault:
+        broken = _PROPERTIES[name]
+        return Fault(
+            key=f"{self.name}/operator/{name}",
+            title=f"{self.name} {broken.title}",
+            severity=broken.severity if result.outcome == "wrong" else "crash",
+            smallest=self._label,
+            detail=result.detail,
+            traceback=result.traceback,
+            accept={result.check: {"reason": broken.title, "outcome": result.outcome}},
+            reproducer=next((message for message in reply.messages if isinstance(message, Reproducer)), None),
+        )
+
+    def _reproducer(self, name: str) -> Reproducer:
+        """On random values of the recorded shapes: a registration does not depend on them, and they may be private."""
+        broken = _PROPERTIES[name]
+        args, kwargs = pytree.tree_map_only(torch.Tensor, _Like, self._arguments())
+        lines = [
+            *scripts.opening(f"{self.name} {broken.title}", self._subject.refs, self._env),
+            f"args = {args!r}",
+            f"kwargs = {kwargs!r}",
+            f"found = torch.library.opcheck(candidate, args, kwargs, test_utils={broken.test!r}, raise_exception=False)",
+            "print(found)",
+            f"sys.exit(found[{broken.test!r}] != 'SUCCESS')",
+        ]
+        lines[lines.index("import torch") + 1 : lines.index("import torch") + 1] = [
+            f"import {module}" for module in self._subject.imports
+        ]
+        return Reproducer("\n".join(lines) + "\n")
+
+
+class _Like:
+    """Prints as the code for a tensor of the same kind."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self._tensor = tensor
+
+    def __repr__(self) -> str:
+        tensor = self._tensor
+        empty = f"torch.empty_strided({tuple(tensor.shape)}, {tensor.stride()}, dtype={tensor.dtype}"
+        empty += f", device={tensor.device.type!r})"
+        if not tensor.is_floating_point():
+            return f"{empty}.zero_()"
+        return f"{empty}.copy_(torch.rand({tuple(tensor.shape)})).requires_grad_({tensor.requires_grad})"

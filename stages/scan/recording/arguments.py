@@ -1,0 +1,152 @@
+"""Describing a call's arguments: their names, whether they can be kept, and what sets them apart."""
+
+import dataclasses
+import enum
+import functools
+import inspect
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from types import BuiltinFunctionType, FunctionType
+from typing import Any
+
+import torch
+from torch.autograd.function import _is_setup_context_defined
+
+from .imports import is_within
+from .journal import Kind
+
+_PLAIN = (type(None), bool, int, float, complex, str, slice, torch.dtype, torch.device, torch.memory_format)
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+_LONGEST_SEQUENCE = 256
+_FEWEST_USEFUL_ELEMENTS = 64
+#: Added to the cost of a call for each thing that makes it a poor example.
+PENALTY = 1 << 18
+
+
+class Unrecordable(Exception):
+    """The message says why, as in "`group` is a ProcessGroup"."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    positional: list[str]
+    defaults: dict[str, Any]
+    rest: str = "args"
+
+    def names(self, count: int) -> list[str]:
+        extra = [f"{self.rest}{index}" for index in range(count - len(self.positional))]
+        return [*self.positional[:count], *extra]
+
+
+@functools.cache
+def signature_of(callee: Any, kind: Kind) -> Signature:
+    """`callee` is a Function's class, an operator's overload or a function."""
+    if kind == "operator":
+        declared = callee._schema.arguments
+        return Signature(
+            [argument.name for argument in declared if not argument.kwarg_only],
+            {argument.name: argument.default_value for argument in declared if argument.has_default_value()},
+        )
+    parameters = list(inspect.signature(callee.forward if kind == "autograd" else callee).parameters.values())
+    positional = [parameter.name for parameter in parameters if parameter.kind in _POSITIONAL]
+    if kind == "autograd" and not _is_setup_context_defined(callee.setup_context):
+        positional = positional[1:]  # ctx
+    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+    rest = next((each.name for each in parameters if each.kind is each.VAR_POSITIONAL), "args")
+    return Signature(positional, defaults, rest)
+
+
+def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Lists, tuples and dicts are opened, unless they hold plain values only."""
+    if isinstance(value, list | tuple | dict):
+        if len(value) > _LONGEST_SEQUENCE:
+            raise Unrecordable(f"`{name}` has more than {_LONGEST_SEQUENCE} items")
+        items = list(value.items() if isinstance(value, dict) else enumerate(value))
+        if not all(isinstance(item, _PLAIN) for _, item in items):
+            for key, item in items:
+                yield from leaves(f"{name}[{key!r}]", item)
+            return
+    yield name, value
+
+
+def require_recordable(named: dict[str, Any], packages: Sequence[str]) -> dict[str, torch.Tensor]:
+    """Returns the tensors, by path."""
+    tensors = {}
+    for path, value in (leaf for name, argument in named.items() for leaf in leaves(name, argument)):
+        if isinstance(value, torch.Tensor):
+            _require_ordinary(path, value)
+            tensors[path] = value
+        elif not _is_constant(value, packages):
+            raise Unrecordable(f"`{path}` is a {type(value).__name__}")
+    if not tensors:
+        raise Unrecordable("it takes no tensor")
+    return tensors
+
+
+def _require_ordinary(path: str, tensor: torch.Tensor) -> None:
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+        raise Unrecordable(f"`{path}` is a {type(tensor).__name__}")
+    if tensor.device.type not in ("cpu", "cuda"):
+        raise Unrecordable(f"`{path}` is on the {tensor.device.type} device")
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+        raise Unrecordable(f"`{path}` is not a dense tensor")
+
+
+def _is_constant(value: Any, packages: Sequence[str]) -> bool:
+    """Whether it holds no state, and another process can rebuild it."""
+    if isinstance(value, enum.Enum):
+        return _is_importable(type(value), packages)
+    if isinstance(value, _PLAIN) or (type(value).__module__ == "numpy" and type(value).__name__ != "ndarray"):
+        return True
+    if isinstance(value, list | tuple | dict):
+        return all(_is_constant(item, packages) for item in (value.values() if isinstance(value, dict) else value))
+    if isinstance(value, FunctionType | BuiltinFunctionType | type):
+        return _is_importable(value, packages)
+    if dataclasses.is_dataclass(value) and _is_importable(type(value), packages):
+        return all(_is_constant(getattr(value, field.name), packages) for field in dataclasses.fields(value))
+    return False
+
+
+def _is_importable(value: Any, packages: Sequence[str]) -> bool:
+    return "<" not in value.__qualname__ and is_within(value.__module__ or "", [*packages, "torch", "builtins"])
+
+
+def traits(named: dict[str, Any], tensors: dict[str, torch.Tensor], *, read_values: bool) -> dict[str, str]:
+    """Reading values waits for the GPU, so it is for the first calls only."""
+    found = {}
+    for name, argument in named.items():
+        for path, value in leaves(name, argument):
+            if not isinstance(value, torch.Tensor):
+                found[path] = getattr(value, "__qualname__", None) or repr(value)
+    for path, tensor in tensors.items():
+        found[f"{path}:dtype"] = str(tensor.dtype).removeprefix("torch.")
+        found[f"{path}:rank"] = str(tensor.dim())
+        if tensor.requires_grad and torch.is_grad_enabled():
+            found[f"{path}:grad"] = "yes"
+        if read_values and tensor.dtype in (torch.int32, torch.int64) and bool((tensor < 0).any()):
+            found[f"{path}:negative"] = "yes"  # an ignored label, as a rule
+    found[":equal sizes"] = _equal_sizes(list(tensors.values()))
+    return found
+
+
+def _equal_sizes(tensors: list[torch.Tensor]) -> str:
+    """Which sizes are equal, as in "0,1 1". Calls that differ in it show which must be."""
+    labels: dict[int, str] = {}
+    shapes = [[labels.setdefault(size, str(len(labels))) for size in tensor.shape] for tensor in tensors]
+    return " ".join(",".join(shape) for shape in shapes)
+
+
+def size_in_bytes(tensors: dict[str, torch.Tensor]) -> int:
+    return sum(tensor.numel() * tensor.element_size() for tensor in tensors.values())
+
+
+def cost(tensors: dict[str, torch.Tensor]) -> int:
+    """A tiny call, a size of 1 and a square tensor all hide mistakes in indexing."""
+    largest = max(tensors.values(), key=torch.Tensor.numel)
+    flaws = [
+        largest.numel() < _FEWEST_USEFUL_ELEMENTS,
+        1 in largest.shape,
+        len(set(largest.shape)) < largest.dim(),
+    ]
+    emptiness = 64 * any(tensor.numel() == 0 for tensor in tensors.values())
+    return size_in_bytes(tensors) + PENALTY * (sum(flaws) + emptiness)

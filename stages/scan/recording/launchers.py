@@ -1,0 +1,121 @@
+"""Finding the functions of a module that could launch a kernel, from the names that their code mentions.
+
+It errs towards yes: a wrapped function that launches nothing is never recorded.
+"""
+
+import dis
+import inspect
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import torch
+
+from .imports import is_within
+
+_IMPORT = dis.opmap["IMPORT_NAME"]
+_OPERATORS = (torch._ops.OpOverload, torch._ops.OpOverloadPacket, torch.library.CustomOpDef)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A function as an attribute of a module or of a class."""
+
+    owner: Any
+    attribute: str
+    function: FunctionType
+
+    @property
+    def path(self) -> str:
+        if isinstance(self.owner, type):
+            return f"{self.owner.__qualname__}.{self.attribute}"
+        return self.attribute
+
+    def replace(self, function: FunctionType) -> None:
+        is_static = isinstance(vars(self.owner)[self.attribute], staticmethod)
+        setattr(self.owner, self.attribute, staticmethod(function) if is_static else function)
+
+
+def find(module: ModuleType, packages: list[str], known: set[FunctionType]) -> list[Place]:
+    """`known` are the launchers of the modules imported before."""
+    places = list(_places(module))
+    mentions = {place.function: list(_mentioned(place.function)) for place in places}
+    found = {
+        function
+        for function, values in mentions.items()
+        if _imports_or_calls_operators(function) or any(_leads_to_kernel(value, packages, known) for value in values)
+    }
+    while callers := {
+        function
+        for function, values in mentions.items()
+        if function not in found and any(type(value) is FunctionType and value in found for value in values)
+    }:
+        found |= callers
+    return [place for place in places if place.function in found]
+
+
+def _places(module: ModuleType) -> Iterator[Place]:
+    """Its own plain functions, and the static methods of its own classes."""
+    for name, value in list(vars(module).items()):
+        if _is_own_function(value, module) and not name.startswith("__"):
+            yield Place(module, name, value)
+        elif _is_class(value) and value.__module__ == module.__name__ and not _is_autograd_function(value):
+            for attribute, member in vars(value).items():
+                if type(member) is staticmethod and _is_own_function(member.__func__, module):
+                    yield Place(value, attribute, member.__func__)  # type: ignore[arg-type]
+
+
+def _is_class(value: Any) -> bool:
+    return issubclass(type(value), type)  # `isinstance` would wake a lazy proxy by asking for its class
+
+
+def _is_autograd_function(value: Any) -> bool:
+    return _is_class(value) and issubclass(value, torch.autograd.Function)
+
+
+def _is_own_function(value: Any, module: ModuleType) -> bool:
+    if type(value) is not FunctionType:
+        return False
+    inner = inspect.unwrap(value)
+    is_plain = not (inspect.isgeneratorfunction(inner) or inspect.iscoroutinefunction(inner))
+    return is_plain and getattr(inner, "__globals__", None) is vars(module)
+
+
+def _code_objects(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _code_objects(constant)
+
+
+def _mentioned(function: FunctionType) -> Iterator[Any]:
+    """The globals and the enclosed values that it uses, and the items of those that are tables."""
+    inner = inspect.unwrap(function)
+    names = {name for code in _code_objects(inner.__code__) for name in code.co_names}
+    values = [inner.__globals__[name] for name in names if name in inner.__globals__]
+    for cell in inner.__closure__ or ():
+        with suppress(ValueError):  # not yet filled
+            values.append(cell.cell_contents)
+    for value in values:
+        yield value
+        if type(value) in (dict, list, tuple):
+            yield from list(value.values() if type(value) is dict else value)
+
+
+def _imports_or_calls_operators(function: FunctionType) -> bool:
+    codes = _code_objects(inspect.unwrap(function).__code__)
+    return any("ops" in code.co_names or _IMPORT in code.co_code[::2] for code in codes)
+
+
+def _leads_to_kernel(value: Any, packages: list[str], known: set[FunctionType]) -> bool:
+    kind = type(value)
+    if kind is FunctionType:
+        return value in known
+    if kind is MethodType:
+        return _is_autograd_function(value.__self__)
+    if kind is ModuleType:
+        return value.__name__ == "triton" or is_within(value.__name__, packages)
+    is_kernel = any(base.__name__ == "KernelInterface" for base in kind.__mro__)
+    return is_kernel or issubclass(kind, _OPERATORS) or _is_autograd_function(value)

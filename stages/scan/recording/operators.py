@@ -1,0 +1,83 @@
+"""Telling which `torch.library` operators belong to the scanned packages."""
+
+import functools
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from .imports import is_within
+from .journal import Target
+
+
+def _calling_module() -> str:
+    """The nearest caller outside torch, the standard library and the recorder."""
+    frame: Any = sys._getframe(1)
+    while frame:
+        module = frame.f_globals.get("__name__", "")
+        if module.partition(".")[0] not in ("torch", "jobrunner", *sys.stdlib_module_names):
+            return str(module)
+        frame = frame.f_back
+    return ""
+
+
+class Operators:
+    """An operator belongs to the module that defined it, or that loaded the library which holds it."""
+
+    def __init__(self, packages: list[str]) -> None:
+        self._packages = packages
+        self._modules: dict[str, str] = {}
+        self._watch_definitions()
+        self._watch_libraries()
+
+    def overload_of(self, operator: Any, args: Any, kwargs: Any) -> tuple[Any, Target] | None:
+        """The overload that a call of this overload or packet runs, if it belongs to the packages."""
+        is_packet = isinstance(operator, torch._ops.OpOverloadPacket)
+        name = operator._qualified_op_name if is_packet else operator._schema.name
+        if name not in self._modules:
+            return None
+        if is_packet:
+            overloads = operator.overloads()
+            try:
+                chosen = overloads[0] if len(overloads) == 1 else torch._C._jit_resolve_packet(name, *args, **kwargs)
+            except RuntimeError:
+                return None  # the call itself will say what is wrong with its arguments
+            operator = getattr(operator, chosen)
+        return operator, Target("operator", self._modules[name], str(operator))
+
+    @contextmanager
+    def claiming(self, module: str) -> Iterator[None]:
+        """Whatever compiled code registers meanwhile is this module's."""
+        before = set(torch._C._dispatch_get_all_op_names())
+        yield
+        for name in set(torch._C._dispatch_get_all_op_names()) - before:
+            self._modules[name.partition(".")[0]] = module
+
+    def _watch_definitions(self) -> None:
+        original = torch.library.Library.define
+
+        @functools.wraps(original)
+        def define(library: Any, schema: str, *args: Any, **kwargs: Any) -> Any:
+            result = original(library, schema, *args, **kwargs)
+            module = _calling_module()
+            if is_within(module, self._packages):
+                name = schema.partition("(")[0].rpartition("::")[2].partition(".")[0].strip()
+                self._modules[f"{library.ns}::{name}"] = module
+            return result
+
+        torch.library.Library.define = define  # type: ignore[assignment]
+
+    def _watch_libraries(self) -> None:
+        original = type(torch.ops).load_library
+
+        @functools.wraps(original)
+        def load_library(ops: Any, path: Any) -> None:
+            module = _calling_module()
+            if not is_within(module, self._packages):
+                return original(ops, path)
+            with self.claiming(module):
+                return original(ops, path)
+
+        type(torch.ops).load_library = load_library  # type: ignore[assignment]

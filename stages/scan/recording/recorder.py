@@ -1,0 +1,269 @@
+"""Deciding which calls to keep, and keeping them. The workload's arguments and results pass through untouched."""
+
+import os
+import sys
+import threading
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from types import FrameType, FunctionType
+from typing import Any
+
+import torch
+
+from . import arguments, snapshots
+from .arguments import Unrecordable
+from .imports import is_within
+from .journal import Call, Journal, Target
+
+# A call above the first limit is kept only for want of a smaller one.
+SMALL_CALL_BYTES = 8 << 20
+LARGEST_CALL_BYTES = 2 << 30
+BYTES_PER_TARGET = 96 << 20
+BYTES_IN_ALL = 4 << 30
+NEW_CALLS_PER_TARGET = 96
+_CALLS_READ_FOR_VALUES = 200
+_WASTED_SNAPSHOTS = 32
+_COUNTED_SINGLY = 32
+_AUTOCAST_NAMES = {torch.bfloat16: "bf16", torch.float16: "fp16"}
+_OUTPUT_NAMES = ("out", "output", "dst", "dest")
+
+
+@dataclass
+class _Entered:
+    """A call that is under way. `call` is set if it is new, and `snapshot` if it is also to be kept."""
+
+    target: Target
+    callee: Any
+    obstacle: str = ""
+    reached_kernel: bool = False
+    tensors: dict[str, torch.Tensor] = field(default_factory=dict)
+    call: Call | None = None
+    snapshot: dict[str, Any] | None = None
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[_Entered] = []
+
+
+class Recorder:
+    def __init__(self, journal: Journal, packages: list[str]) -> None:
+        self.journal, self.packages = journal, packages
+        self._thread = _Thread()
+        self._lock = threading.RLock()
+        self._said: set[tuple[Any, ...]] = set()
+        self._returned: Counter[Target] = Counter()
+        self._wasted: Counter[Target] = Counter()
+        os.register_at_fork(after_in_child=self._renew_lock)
+
+    def run(
+        self, callee: Any, function: Callable[..., Any], args: Any, kwargs: Any, target: Target | None = None
+    ) -> Any:
+        """`callee` gives the signature. Without a `target`, it is an autograd.Function."""
+        entered = self.enter(callee, target, args, kwargs)
+        if entered is None:
+            return function(*args, **kwargs)
+        stack = self._thread.stack
+        stack.append(entered)
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            stack.pop()
+        self.leave(entered, result)
+        return result
+
+    def enter(self, callee: Any, target: Target | None, args: Any, kwargs: Any) -> _Entered | None:
+        target = target or Target("autograd", callee.__module__, callee.__qualname__)
+        if target.kind == "function" and (self._responsible() or _in_backward()):
+            return None
+        entered = _Entered(target, callee)
+        with self._unnoticed():
+            try:
+                self._describe(entered, args, kwargs)
+            except Unrecordable as obstacle:
+                entered.obstacle = str(obstacle)
+        return entered
+
+    def leave(self, entered: _Entered, result: Any) -> None:
+        """For a call that returned. One that raised leaves no trace."""
+        target = entered.target
+        if target.kind == "function" and not entered.reached_kernel:
+            self._wasted[target] += entered.snapshot is not None
+            return
+        with self._unnoticed():
+            self._count(target)
+            if target.kind != "function":
+                self._note_caller(target)
+            if entered.obstacle:
+                self._say_once("obstacle", target, why=entered.obstacle)
+            elif entered.call:
+                self._keep(entered, entered.call, result)
+
+    def launched(self, launched: Any, frame: FrameType) -> None:
+        with self._unnoticed():
+            kernel = launched.fn
+            if type(launched).__name__ == "InterpretedFunction":
+                self._say_once("fact", name="interpreted")
+            self._say_once("kernel", name=f"{kernel.__module__}.{kernel.__name__}")
+            if entered := self._responsible():
+                entered.reached_kernel = True
+                self._say_once("launches", entered.target)
+            elif self._thread.stack:
+                self._thread.stack[-1].reached_kernel = True
+            elif not _in_backward():
+                self._note_unwrapped_launch(kernel, frame)
+
+    def _responsible(self) -> _Entered | None:
+        """The call that answers for a launch: the innermost Function or operator, else the recordable function."""
+        for entered in reversed(self._thread.stack):
+            if entered.target.kind != "function" or not entered.obstacle:
+                return entered
+        return None
+
+    @contextmanager
+    def _unnoticed(self) -> Iterator[None]:
+        """The workload's modes see none of the recorder's tensor operations, and it gets none of its errors."""
+        try:
+            with self._lock, torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+                yield
+        except Exception as error:
+            with suppress(OSError):  # a full disk, or a scan that has ended
+                self._say_once("error", text=traceback.format_exception_only(error)[0].strip()[:300])
+
+    def _describe(self, entered: _Entered, args: Any, kwargs: Any) -> None:
+        target = entered.target
+        _require_eager()
+        if "<locals>" in target.path:
+            raise Unrecordable("it is defined inside a function, so another process cannot import it")
+        signature = arguments.signature_of(entered.callee, target.kind)
+        names = signature.names(len(args))
+        named = {**dict(zip(names, args, strict=True)), **kwargs}
+        entered.tensors = tensors = arguments.require_recordable(named, self.packages)
+        device = "cuda" if any(tensor.is_cuda for tensor in tensors.values()) else "cpu"
+        autocast = _AUTOCAST_NAMES.get(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else None
+        read_values = self._returned[target] < _CALLS_READ_FOR_VALUES
+        traits = arguments.traits({**signature.defaults, **named}, tensors, read_values=read_values)
+        traits |= {":device": device, ":autocast": str(autocast)}
+        call = Call(target, traits, arguments.cost(tensors), names=names, device=device, autocast=autocast)
+        if not self._is_new(call):
+            return
+        if self._wasted[target] >= _WASTED_SNAPSHOTS and not self._returned[target]:
+            return
+        shapes = {path: list(tensor.shape) for path, tensor in tensors.items()}
+        entered.call = replace(call, keywords=list(kwargs), shapes=shapes, guarded=self._is_guarded())
+        if self._has_room(call, arguments.size_in_bytes(tensors)):
+            entered.snapshot = snapshots.take(named)
+
+    def _is_new(self, call: Call) -> bool:
+        seen = self.journal.targets[call.target]
+        if len(seen.calls) >= NEW_CALLS_PER_TARGET or not seen.is_new(call.traits, call.cost):
+            return False
+        self.journal.catch_up()  # another process may have seen its like
+        return seen.is_new(call.traits, call.cost)
+
+    def _has_room(self, call: Call, size: int) -> bool:
+        kept = self.journal.targets[call.target].kept
+        if size > LARGEST_CALL_BYTES:
+            self._say_once("obstacle", call.target, why=f"its arguments are above {LARGEST_CALL_BYTES >> 30} GiB")
+            return False
+        if self.journal.stored_bytes > BYTES_IN_ALL:
+            self._say_once("obstacle", call.target, why=f"the recording had reached {BYTES_IN_ALL >> 30} GiB")
+            return False
+        if size <= SMALL_CALL_BYTES and sum(other.file_bytes for other in kept) < BYTES_PER_TARGET:
+            return True
+        return all(2 * call.cost <= other.cost for other in kept)
+
+    def _is_guarded(self) -> bool:
+        return any("contiguous" in frame.f_code.co_names for frame in self._package_frames(sys._getframe()))
+
+    def _package_frames(self, frame: FrameType | None) -> Iterator[FrameType]:
+        while frame:
+            if is_within(frame.f_globals.get("__name__", ""), self.packages):
+                yield frame
+            frame = frame.f_back
+
+    def _keep(self, entered: _Entered, call: Call, result: Any) -> None:
+        if call.device == "cuda":
+            try:
+                torch.cuda.synchronize()
+            except RuntimeError:
+                return  # its kernel failed. The error is sticky, so the workload meets it too
+        if entered.snapshot is not None:
+            saved = snapshots.saved_tensors(entered.snapshot)
+            largest = max(saved.values(), key=lambda tensor: tensor.values.numel())
+            path = self.journal.folder / f"{os.getpid()}-{os.urandom(6).hex()}.pt"
+            torch.save(entered.snapshot, path)
+            call = replace(
+                call,
+                cost=call.cost + 4 * arguments.PENALTY * largest.is_unusual(),
+                file=path.name,
+                file_bytes=path.stat().st_size,
+                in_place=_meant_to_overwrite(entered, saved, result),
+            )
+        self.journal.write("call", call)
+        self.journal.catch_up()
+
+    def _count(self, target: Target) -> None:
+        """In batches after the first few, so that a hot loop writes little."""
+        self._returned[target] += 1
+        if self._returned[target] <= _COUNTED_SINGLY:
+            self.journal.write("count", target, calls=1)
+        elif self._returned[target] % _COUNTED_SINGLY == 0:
+            self.journal.write("count", target, calls=_COUNTED_SINGLY)
+
+    def _note_caller(self, target: Target) -> None:
+        caller = self._responsible()
+        if caller and caller.target.kind == "function":
+            caller.reached_kernel = True
+            self._say_once("caller", target, name=caller.target.name)
+        else:
+            self._say_once("caller", target, name="")
+
+    def _note_unwrapped_launch(self, kernel: FunctionType, frame: FrameType) -> None:
+        """So that the coverage table can say why this kernel was not checked."""
+        if launcher := next(self._package_frames(frame), None):
+            target = Target("function", launcher.f_globals["__name__"], launcher.f_code.co_qualname)
+            self._say_once("obstacle", target, why="it is not called as a function of its module, such as a method")
+        elif is_within(kernel.__module__, self.packages):
+            target = Target("function", kernel.__module__, kernel.__name__)
+            self._say_once("obstacle", target, why="the workload launches this kernel itself")
+
+    def _say_once(self, event: str, about: Target | None = None, **fields: str) -> None:
+        key = (event, about, *fields.values())
+        if key not in self._said:
+            self._said.add(key)
+            self.journal.write(event, about, **fields)
+
+    def _renew_lock(self) -> None:
+        self._lock = threading.RLock()
+
+
+def _in_backward() -> bool:
+    return torch._C._current_graph_task_id() != -1
+
+
+def _require_eager() -> None:
+    if torch._C._are_functorch_transforms_active() or torch._C._is_tracing():
+        raise Unrecordable("it was called under a transform or a tracer")
+    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        raise Unrecordable("it was called while a CUDA graph was being captured")
+
+
+def _meant_to_overwrite(entered: _Entered, saved: dict[str, snapshots.Saved], result: Any) -> list[str]:
+    """The arguments that a caller expects to change. A change to any other is the checker's to report."""
+    target = entered.target
+    if target.kind == "operator":
+        declared = entered.callee._schema.arguments
+        return [argument.name for argument in declared if argument.alias_info and argument.alias_info.is_write]
+    returned = result if isinstance(result, tuple) else (result,)
+    meant = []
+    for path, tensor in entered.tensors.items():
+        # A Function returns an input itself, not a view of it, only after `mark_dirty`.
+        is_marked_dirty = target.kind == "autograd" and any(output is tensor for output in returned)
+        is_by_convention = result is None or target.path.endswith("_") or path in _OUTPUT_NAMES
+        if (is_marked_dirty or is_by_convention) and saved[path].differs_from(tensor):
+            meant.append(path)
+    return meant

@@ -1,0 +1,112 @@
+"""A recorded call as a subject for the checker. This runs in a worker, as it imports the package."""
+
+import ast
+import importlib
+import inspect
+import os
+import sys
+import textwrap
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from jobrunner.sdk import refs
+
+from ..checker.kernels import subject
+from ..shared.devices import TORCH_NAMES
+from . import Function, compiling
+from .choice import Chosen
+from .recording import arguments, snapshots
+from .recording.journal import Call, Target
+
+_PLAIN = (type(None), bool, int, float, str)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the workload's processes had, and a replay needs too."""
+
+    recording: Path
+    import_path: list[str]
+    variables: dict[str, str]
+
+    @property
+    def own_folders(self) -> list[str]:
+        """Those on the workload's path that are not on this process's."""
+        return [folder for folder in self.import_path if folder not in sys.path]
+
+    def enter(self) -> None:
+        os.environ.update(self.variables)
+        if compiling.VARIABLES.items() <= self.variables.items():
+            compiling.turn_off()
+        sys.path[:] = dict.fromkeys([*self.import_path, *sys.path])
+
+
+def reference_to(target: Target) -> str:
+    """As module:name."""
+    if target.kind == "operator":
+        return f"torch:ops.{target.path}"
+    return f"{target.module}:{target.path}" + (".apply" if target.kind == "autograd" else "")
+
+
+def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> subject.Subject:
+    setting.enter()
+    target = chosen.target
+    module = importlib.import_module(target.module)
+    callee = reduce(getattr, target.path.split("."), torch.ops if target.kind == "operator" else module)
+
+    assert call.file
+    snapshot = snapshots.load(setting.recording / call.file)
+    named, names = snapshots.restore(snapshot), list(call.names)
+    for name, default in _defaults_to_pass(callee, target, call).items():
+        if name not in named:
+            named[name] = default
+            names += [name] if target.kind == "autograd" else []
+    on_cpu = {path for path, saved in snapshots.saved_tensors(snapshot).items() if saved.device != call.device}
+    return subject.Subject(
+        candidate=callee.apply if target.kind == "autograd" else callee,
+        reference=refs.load(described.reference) if described.reference else None,
+        call=subject.Call(
+            args=[named[name] for name in names],
+            kwargs={name: value for name, value in named.items() if name not in names},
+            names=names,
+            on_cpu=on_cpu,
+        ),
+        options={name: values for name, values in chosen.options.items() if isinstance(named.get(name, ...), _PLAIN)},
+        backward=target.kind == "autograd" or any(trait.endswith(":grad") for trait in call.traits),
+        in_place=[*call.in_place, *described.in_place],
+        tolerance={} if described.tolerance is None else dict.fromkeys(TORCH_NAMES, described.tolerance),
+        surrogate=described.surrogate,
+        layouts=not all(each.guarded for each in chosen.calls),
+        autocast=call.autocast,
+        refs={"candidate": reference_to(target)} | ({"reference": described.reference} if described.reference else {}),
+        imports=[target.module],
+    )
+
+
+def _defaults_to_pass(callee: Any, target: Target, call: Call) -> dict[str, Any]:
+    """The checker varies what a call passes. It cannot read the defaults of `apply` or of an operator by itself."""
+    signature = arguments.signature_of(callee, target.kind)
+    if target.kind == "operator":
+        return {name: default for name, default in signature.defaults.items() if isinstance(default, _PLAIN)}
+    if target.kind == "function":
+        return {}
+    passed = {}
+    for name in signature.positional[len(call.names) : _gradients_returned(callee)]:
+        if not isinstance(signature.defaults.get(name, ...), _PLAIN):
+            break
+        passed[name] = signature.defaults[name]
+    return passed
+
+
+def _gradients_returned(function_class: Any) -> int:
+    """`apply` may be given no more arguments than `backward` returns gradients. 0 where the source does not tell."""
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function_class.backward)))
+    except (OSError, TypeError, SyntaxError):
+        return 0
+    returned = [node.value for node in ast.walk(tree) if isinstance(node, ast.Return)]
+    return min((len(value.elts) for value in returned if isinstance(value, ast.Tuple)), default=0)
