@@ -143,7 +143,7 @@ class Inputs(Model):
     stages: dict[str, str] = _omitted({})
     files: dict[str, str] = _omitted({})
     listings: dict[str, str] = _omitted({})
-    #: Those of the files that an earlier stage made. Clearing them away changes nothing.
+    #: Those of the files that a stage of the same run made. Clearing them away changes nothing.
     intermediate: list[str] = _omitted([])
 
     def on_top_of(self, earlier: "Inputs | None") -> "Inputs":

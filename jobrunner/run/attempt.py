@@ -201,6 +201,7 @@ class Attempt:
         mask = self.context.redactor.text
         inputs.files = {mask(name): signature for name, signature in inputs.files.items()}
         inputs.listings = {mask(pattern): signature for pattern, signature in inputs.listings.items()}
+        inputs.intermediate = [mask(name) for name in inputs.intermediate]
         return inputs
 
     def _save_inputs_so_far(self) -> None:

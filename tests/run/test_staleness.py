@@ -236,6 +236,21 @@ def test_a_script_that_is_edited_while_the_job_runs_leaves_stale_records(ws):
     assert [(record["status"], record["stale"]) for record in ws.results()["stages"].values()] == [("ok", True)] * 3
 
 
+def test_a_script_that_is_saved_just_before_it_is_read_is_still_watched(ws):
+    script = ws.write("late.sh", "")
+    inputs = recorded(ws, lambda: (script.write_text("true"), script.read_text()))
+    checker = signatures.Checker(str(ws.folder.resolve()))
+    script.write_text("false")
+    assert checker.first_change(inputs) == "late.sh"
+
+
+def test_stages_may_each_generate_the_same_script_run_after_run(ws):
+    ws.write("generated.sh", "left by an earlier run")
+    ws.job(*(shell(name, f"echo 'echo {name}' > generated.sh; bash generated.sh") for name in "ab"))
+    assert ws.run() == 0
+    assert stale(ws.folder) == set()
+
+
 @pytest.mark.parametrize(("edit", "continues"), [("other.sh", True), ("part.sh", False)])
 def test_work_is_continued_after_a_kill_only_if_its_code_is_the_same(ws, edit, continues):
     ws.write("part.sh", "")

@@ -15,26 +15,28 @@ class Products:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._made: set[str] = set()
-        #: For each stage that has run, those of its inputs that an earlier stage made.
-        self._read_by: dict[str, set[str]] = {}
+        self._ended: set[str] = set()
 
     def stage_ended(self, name: str, record: Record, records: MutableMapping[str, Record]) -> bool:
         """Takes this stage's outputs out of the earlier records' inputs. Returns whether it wrote any file."""
         scope, activity = self._scope, self._scope.watcher.activity
         written = {scope.name(path) for path in activity.written if not paths.is_within(path, scope.ignored)}
-        outputs = {scope.name(path) for path in activity.written - scope.watcher.original_files} & written
-        for earlier, products in self._read_by.items() if outputs else ():
-            if earlier != name:
-                records[earlier] = self._without(records[earlier], products & outputs, outputs)
-        self._read_by[name] = self._made & record.inputs.files.keys() if record.inputs else set()
+        # Code or settings that were there before the run are more likely the user's edit.
+        outputs = written & {scope.name(path) for path in activity.written - scope.watcher.original_files}
         if record.inputs:
-            record.inputs.intermediate = sorted(self._read_by[name])
+            outputs.update(record.inputs.intermediate)
+            record.inputs.intermediate = sorted((self._made | outputs) & record.inputs.files.keys())
+        if outputs:
+            for earlier in self._ended - {name}:
+                records[earlier] = self._without(records[earlier], outputs)
+        self._ended.add(name)
         self._made |= outputs
         return bool(written) or not activity.is_complete
 
-    def _without(self, record: Record, products: set[str], outputs: set[str]) -> Record:
+    def _without(self, record: Record, outputs: set[str]) -> Record:
         if record.inputs is None:
             return record
+        products = outputs.intersection(record.inputs.intermediate)
         files = {name: signature for name, signature in record.inputs.files.items() if name not in products}
         listings = dict(record.inputs.listings)
         for pattern, signature in listings.items():

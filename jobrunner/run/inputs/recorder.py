@@ -89,6 +89,10 @@ class Recorder:
         edited: set[str] = set()
         if self._step.uses != "install":  # it answers for its own inputs, and reads other files when cached
             read |= self._observed(edited) | self._imported(inputs, edited)
+            # The stage may have made these afresh, or the user may have saved them just before it got to them.
+            saved_meanwhile = scope.watcher.activity.read_after_written & scope.watcher.original_files
+            inputs.intermediate = sorted(map(scope.name, saved_meanwhile))
+            read |= saved_meanwhile
             read |= self._spelled_out(read)
         read = {path for path in read if not paths.is_within(path, scope.ignored)}
         self._add_listings(inputs, read)

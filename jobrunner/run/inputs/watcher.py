@@ -23,11 +23,13 @@ class Activity:
     opened: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
     read_before_written: set[str] = field(default_factory=set)
+    read_after_written: set[str] = field(default_factory=set)
     listed_folders: set[str] = field(default_factory=set)
     #: Folders and suffixes of the files that were opened after `opened` was full.
     opened_in_bulk: set[tuple[str, str]] = field(default_factory=set)
     #: False if events were lost, or there are none on this system.
     is_complete: bool = True
+    #: How often each file was opened, or closed after reading.
     _readers: Counter[str] = field(default_factory=Counter)
 
     def add(self, path: str, flags: int) -> None:
@@ -42,6 +44,8 @@ class Activity:
             self._readers[path] += 1
         elif flags & inotify.CLOSED_AFTER_READING:
             self._readers[path] += 1
+            if path in self.written:
+                self.read_after_written.add(path)
         elif flags & _CHANGES and path not in self.written:
             self.written.add(path)
             writers = 1 if flags & inotify.CLOSED_AFTER_WRITING else 0
