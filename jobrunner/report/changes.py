@@ -11,7 +11,7 @@ from ..compare.outcomes import FAILING
 from . import faults
 from .verdicts import apart_from_faults, is_gone
 
-NUMBERS = "Numbers"
+CHANGED_NUMBERS = "Numbers that changed"
 _CHANGE_COLUMNS = ("Stage", "What", "Change", "Detail")
 _FAULT_COLUMNS = ("Stage", "Severity", "Fault", "Fails")
 _LISTED_ELSEWHERE = "--format json lists them all"
@@ -48,13 +48,14 @@ def sections(comparison: Comparison, *, most: int, alike: int) -> list[Section]:
             [change for change in regressions if not is_gone(change)],
             most,
         ),
-        _numbers(comparison.drifts, most),
+        _changed_numbers(comparison.drifts, most),
         _faults(comparison, "fixed", "fixed", "Fixed faults", most),
         of_changes("fixed", "Fixed", apart_from_faults(comparison, "fixed"), most),
         _faults(comparison, "still there", "changed", "Faults that are still there", most // 2),
         _faults(comparison, "not checked before", "not compared", "Faults where the base did not check", most // 2),
         _faults(comparison, "not checked again", "not compared", "Faults that were not checked again", most // 2),
         of_changes("regression", "Passed before, now gone", list(filter(is_gone, regressions)), most // 4),
+        _other_numbers(comparison.drifts, most),
         _differences(comparison),
         of_changes("better", "Better", comparison.having("better"), most // 4),
         of_changes("changed", "Changed", [change for change in changed if not _is_added(change)], most // 4),
@@ -91,21 +92,27 @@ def _faults(comparison: Comparison, fate: Fate, effect: Effect, title: str, most
     return Section(effect, f"{title} ({len(rows):,})", _FAULT_COLUMNS, _cut(rows, most), fate not in ("new", "fixed"))
 
 
-def _numbers(drifts: Sequence[Drift], most: int) -> Section:
-    """Changed ones first. The subjects of a stage that did not change in the same way share a row."""
+def _changed_numbers(drifts: Sequence[Drift], most: int) -> Section:
     changed = sorted((each for each in drifts if each.state == "changed"), key=lambda each: -(each.size or 0))
     rows = [
         [each.stage, each.subject, drift.amount(each.size or 0), one_line(f"{each.detail}; {_cases([each])}", 600)]
         for each in changed
     ]
+    return Section("changed", CHANGED_NUMBERS, _CHANGE_COLUMNS, _cut(rows, most))
+
+
+def _other_numbers(drifts: Sequence[Drift], most: int) -> Section:
+    """The subjects of a stage that fared alike share a row."""
     alike: dict[tuple[str, str, str], list[Drift]] = {}
     for each in drifts:
         if each.state != "changed":
             alike.setdefault((each.stage, each.state, each.detail), []).append(each)
+    rows = []
     for (stage, state, detail), members in alike.items():
         subjects = members[0].subject if len(members) == 1 else count(len(members), "subject")
         rows.append([stage, subjects or "all", state, "; ".join(filter(None, (_cases(members), detail)))])
-    return Section("changed", NUMBERS, _CHANGE_COLUMNS, _cut(rows, most))
+    title = "Other numbers" if any(each.state == "changed" for each in drifts) else "Numbers"
+    return Section("changed", title, _CHANGE_COLUMNS, _cut(rows, most))
 
 
 def _cases(drifts: Sequence[Drift]) -> str:
@@ -113,7 +120,9 @@ def _cases(drifts: Sequence[Drift]) -> str:
     for each in drifts:
         for state, amount in each.cases.items():
             totals[state] = totals.get(state, 0) + amount
-    return "cases: " + ", ".join(f"{amount:,} {state}" for state, amount in totals.items()) if totals else ""
+    if len(totals) == 1:
+        return count(sum(totals.values()), "case")
+    return ", ".join(f"{count(amount, 'case')} {state}" for state, amount in totals.items())
 
 
 def _differences(comparison: Comparison) -> Section:

@@ -87,7 +87,7 @@ def _changes(comparison: Comparison, heading: str) -> Iterator[Node]:
     for effect, title, columns, rows, is_minor in changes.sections(comparison, most=200, alike=8):
         if not any(row[-1] for row in rows):
             columns, rows = columns[:-1], [row[:-1] for row in rows]
-        colour = "warn" if title == changes.NUMBERS and comparison.drifted else f"effect-{effect.replace(' ', '-')}"
+        colour = "warn" if title == changes.CHANGED_NUMBERS else f"effect-{effect.replace(' ', '-')}"
         listed = table(f"changes.{colour}", columns, rows)
         yield tag(heading, title)
         if is_minor and len(rows) > _UNFOLDED_ROWS:
