@@ -74,13 +74,22 @@ stages:
               simulator_options: {master_weight_bits: 32}
             fp32: {}
     known:
-      gradient_scale/1e-05/*: &underflow the fp16 scale of a group underflows for small gradients
-      gradient_scale/1e-06/*: *underflow
-      gradient_scale/1e-07/*: *underflow
-      gradient_scale/1e-08/*: *underflow
-      gradient_scale/1e+06/*: the fp16 scale of a group overflows, and the weights become NaN
-      late_gradient/*: steps are counted by group, so a parameter that joins late gets the wrong bias correction
-      split/*/extreme: half a ULP is clamped to the smallest normal float32, and is infinite at the largest bf16
+      gradient_scale/*:
+        - reason: the fp16 scale of a group underflows for small gradients
+          outcome: wrong
+          where: {gradient_scale: [1e-8, 1e-7, 1e-6, 1e-5]}
+        - reason: the fp16 scale of a group overflows for large gradients
+          outcome: wrong
+          where: {gradient_scale: 1e6}
+          message: NaN
+      late_gradient/*:
+        reason: steps are counted by group, so a parameter that joins late gets the wrong bias correction
+        outcome: wrong
+        message: update is off by 0.1
+      split/*/extreme:
+        reason: half a ULP is clamped to the smallest normal float32, and is infinite at the largest bf16
+        outcome: wrong
+        message: the formula's
 
   - name: mem_smoke
     uses: memory

@@ -3,6 +3,7 @@ description: FlashOptim on GPT-2 124M with the paper's recipe, for 262M tokens a
 upstream: git+https://github.com/databricks/flashoptim@43548ceebbbdb869c4ea9db7b21bba1cf9ae7004
 package: flashoptim
 timeout: 4h
+env: {TRITON_CACHE_AUTOTUNING: 1}  # processes share their tuning; safe here, as no tuning key holds a dtype
 
 claims:
   - {claim: AdamW needs 7 bytes per parameter and the scales, claimed: "7", stage: memory, metric: flash_adamw.bytes_per_param, max: 7.2}

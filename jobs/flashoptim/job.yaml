@@ -3,6 +3,7 @@ description: FlashOptim (arXiv 2602.23349) against its paper, on one GPU.
 upstream: git+https://github.com/databricks/flashoptim@43548ceebbbdb869c4ea9db7b21bba1cf9ae7004
 package: flashoptim
 timeout: 40m
+env: {TRITON_CACHE_AUTOTUNING: 1}  # processes share their tuning; safe here, as no tuning key holds a dtype
 
 claims:
   - claim: AdamW takes 16 bytes per parameter
@@ -119,13 +120,28 @@ stages:
           reference: flashsim.py:TextbookLion
           simulator: flashsim.py:Lion
     known:
-      gradient_scale/1e-05/*: &underflow the fp16 scale of a group underflows for small gradients
-      gradient_scale/1e-06/*: *underflow
-      gradient_scale/1e-07/*: *underflow
-      gradient_scale/1e-08/*: *underflow
-      gradient_scale/1e+06/*: the fp16 scale of a group overflows, and the weights become NaN
-      gradients_unchanged/*-fp32-unfused: SGD, and since 0.1.4 Adam, add weight decay to the caller's fp32 gradient
-      huge/*: the fused step raises OverflowError beyond 2**31 elements
+      gradient_scale/*:
+        - reason: the fp16 scale of a group underflows for small gradients
+          outcome: wrong
+          where: {gradient_scale: [1e-8, 1e-7, 1e-6, 1e-5]}
+        - reason: the fp16 scale of a group overflows for large gradients
+          outcome: wrong
+          where: {gradient_scale: 1e6}
+      option/dampening/sgd*: &dampening
+        reason: the first step is dampened too, unlike torch.optim.SGD's; 0.1.4 documents this
+        outcome: wrong
+        where: {option: dampening}
+        message: relative error
+      groups/sgd*: *dampening
+      schedule/sgd*: *dampening
+      gradients_unchanged/sgd-fp32-unfused: &gradient
+        reason: SGD, and since 0.1.4 Adam, add weight decay to the caller's fp32 gradient
+        outcome: wrong
+      gradients_unchanged/adam-fp32-unfused: *gradient
+      huge/*:
+        reason: the fused step raises OverflowError beyond 2**31 elements
+        outcome: crashed
+        message: OverflowError
 
   - name: mem_smoke
     uses: memory

@@ -21,7 +21,7 @@ def draw(ctx: Context, run: History) -> None:
     rows = findings.thinned([row for row in run.rows if math.isfinite(row.loss)], _CURVE_POINTS)
     if rows:
         steps, losses = [row.step for row in rows], [row.loss for row in rows]
-        ctx.curve("Training loss", run.label, steps, losses, x_label="step", y_label="loss")
+        ctx.curve("Training loss", run.label, steps, losses, x_label="step", y_label="loss (nats per token)")
 
 
 class LiveReport:

@@ -8,19 +8,10 @@ from ..shared.isolate import preload
 from .settings import Workload
 
 
-def _limit_threads() -> None:
-    """torch counts the host's cores, though a container's quota may allow far fewer."""
-    import torch
-
-    if torch.get_num_threads() > machine.cores():
-        torch.set_num_threads(machine.cores())
-
-
 def prepare_to_fork(workload: Workload, ctx: Context) -> str:
     """Pays for the slow imports once, and returns the device."""
     preload("torch")
     device = devices.choose(workload.device)
-    _limit_threads()
     preload("torch._dynamo")  # every optimizer's constructor imports it
     ctx.info("device", machine.describe().get("gpu" if device == "cuda" else "cpu", device))
     ctx.info("autocast", "bf16" if workload.autocast and device == "cuda" else None)

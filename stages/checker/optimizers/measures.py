@@ -24,12 +24,16 @@ def overall(got: Tensor, wanted: Tensor) -> float:
     return _share((got - wanted).norm(), wanted.norm())
 
 
+def without_ties(errors: Tensor) -> Tensor:
+    """The sizes of the errors, less the few largest."""
+    sizes = errors.abs().flatten().sort().values
+    return sizes[: len(sizes) - len(sizes) // ELEMENTS_PER_TIE]
+
+
 def overall_but_for_ties(got: Tensor, wanted: Tensor) -> float:
-    errors = (got - wanted).abs().flatten()
-    if not errors.isfinite().all():
+    if not got.isfinite().all():
         return math.inf
-    kept = len(errors) - len(errors) // ELEMENTS_PER_TIE
-    return _share(errors.sort().values[:kept].norm(), wanted.norm())
+    return _share(without_ties(got - wanted).norm(), wanted.norm())
 
 
 def worst(got: Tensor, wanted: Tensor) -> float:

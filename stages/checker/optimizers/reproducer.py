@@ -11,6 +11,10 @@ from .audit import Audit
 from .cases import ACCURACY_QUESTIONS, Case, Habits
 
 _HANG_SECONDS = 120
+_WITHOUT_TIES = (
+    "def without_ties(errors): "
+    f"return errors.abs().flatten().sort().values[: errors.numel() - errors.numel() // {measures.ELEMENTS_PER_TIE}]"
+)
 _FINITE = 'if not all(update.isfinite().all() for update in got): sys.exit("the weights are not finite")'
 
 
@@ -66,8 +70,8 @@ def _error_lines(case: Case) -> list[str]:
             "errors = [(got - wanted).norm() / wanted.norm()]",
         ]
     return [
-        "sizes = [(a - b).abs().flatten().sort().values for a, b in zip(got, wanted)]  # the largest may be near-ties",
-        f"errors = [a[: len(a) - len(a) // {measures.ELEMENTS_PER_TIE}].norm() / b.norm() for a, b in zip(sizes, wanted)]",
+        _WITHOUT_TIES,
+        "errors = [without_ties(a - b).norm() / b.norm() for a, b in zip(got, wanted)]",
     ]
 
 
@@ -134,13 +138,15 @@ def _simulated_steps(audit: Audit, case: Case) -> list[str]:
     read = "state(optimizer, param) if optimizer is tested else " if audit.has("state") else ""
     simulator_options = _options(audit.options, audit.simulator_options)
     return [
+        _WITHOUT_TIES,
         "def read(optimizer, param):",
         f'    found = {{"master": param, **({read}optimizer.state.get(param, {{}}))}}',
         "    return {key: x.detach().cpu().clone() if torch.is_tensor(x) else x for key, x in found.items()}",
         "def step_from(factory, options, dtype, before, grad):",
         '    param = torch.nn.Parameter(before["master"].to(dtype, copy=True))',
         "    optimizer, param.grad = factory([param], **options), grad.to(dtype)",
-        '    held = {key: x.to(dtype, copy=True) if torch.is_tensor(x) else x for key, x in before.items() if key != "master"}',
+        "    held = {key: x.to(dtype, copy=True) if torch.is_tensor(x) else x for key, x in before.items()}",
+        '    del held["master"]',
         '    optimizer.state[param] = held | ({"step": torch.tensor(float(held["step"]))} if "step" in held else {})',
         "    optimizer.step()",
         "    return read(optimizer, param)",
@@ -156,7 +162,7 @@ def _simulated_steps(audit: Audit, case: Case) -> list[str]:
         "        if not torch.is_tensor(x) or x.shape != param.shape or key not in after: continue",
         '        x, change = x.double(), x.double() - (before[key].double() if key == "master" else 0)',
         f"        own = (x - exact.get(key, x)).abs() + {simulated.STEP_ERROR} * change.abs() + 2**-22 * x.abs()",
-        "        error = (after[key].double() - x).abs()",
+        '        error = (without_ties if key == "master" else abs)(after[key].double() - x)',
         f"        if not (error.norm() <= own.norm() and error.max() <= {simulated.WORST_ELEMENT_MARGIN} * own.max()):",
         '            sys.exit(f"at step {step + 1}, {key} is further from the simulator\'s than its rounding allows")',
     ]

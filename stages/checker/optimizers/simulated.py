@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from .. import errors
-from . import inputs
+from . import inputs, measures
 from .cases import Case, Scenario
 from .playing import Player
 from .subject import MASTER, Side, Subject
@@ -39,10 +39,10 @@ def _step_from(subject: Subject, side: Side, scenario: Scenario, state: dict[str
         raise NotRun(f"from the candidate's state, {who} raised {errors.describe(error)}") from error
 
 
-def _excess(got: Tensor, simulated: Tensor, exact: Tensor, change: Tensor) -> float:
+def _excess(error: Tensor, simulated: Tensor, exact: Tensor, change: Tensor) -> float:
     """The candidate's distance from the simulator, over the simulator's from the exact step."""
     floor = STEP_ERROR * change.abs() + 2 * torch.finfo(torch.float32).eps * simulated.abs()
-    own, error = (simulated - exact).abs() + floor, (got - simulated).abs()
+    own = (simulated - exact).abs() + floor
     shares = torch.stack([error.norm() / own.norm(), error.max() / (WORST_ELEMENT_MARGIN * own.max())])
     return float(shares.max().nan_to_num(math.inf))
 
@@ -64,8 +64,10 @@ def follows_simulator(subject: Subject, case: Case) -> Verdict:
             if not isinstance(value, Tensor) or value.shape != param.shape or key not in after:
                 continue
             wanted = value.double()
-            change = wanted - before[MASTER].double() if key == MASTER else wanted
-            excess = _excess(after[key].double(), wanted, exact.get(key, wanted), change)
+            change, error = wanted, (after[key].double() - wanted).abs()
+            if key == MASTER:
+                change, error = wanted - before[MASTER].double(), measures.without_ties(error)
+            excess = _excess(error, wanted, exact.get(key, wanted), change)
             if excess >= worst:
                 worst, what = excess, f"{'the update' if key == MASTER else key} at step {step + 1}"
     detail = f"{what} is {worst:.3g} times as far from the simulator's as its rounding allows"
