@@ -85,7 +85,7 @@ stages:
       late_gradient/*:
         reason: steps are counted by group, so a parameter that joins late gets the wrong bias correction
         outcome: wrong
-        message: update is off by 0.1
+        message: update is off by 0.
       split/*/extreme:
         reason: half a ULP is clamped to the smallest normal float32, and is infinite at the largest bf16
         outcome: wrong

@@ -11,9 +11,13 @@ from jobrunner.stages.checker.optimizers.direct import check_optimizer
 from support import planted_optimizers
 
 FLASHSIM = load_file(shipped_jobs()["flashoptim"].with_name("flashsim.py"))
+#: Varying the options is half of an audit's time, so a test that needs it passes `vary={}`.
+NO_OPTIONS = {option: [] for option in ("lr", "betas", "eps", "weight_decay", "amsgrad", "maximize")}
 
 
 def audit(fault=None, candidate=planted_optimizers.AdamW, reference=torch.optim.AdamW, **settings):
+    if reference is torch.optim.AdamW:
+        settings.setdefault("vary", NO_OPTIONS)
     if fault:
         settings["candidate_options"] = {"fault": fault}
     if candidate is FLASHSIM.AdamW:

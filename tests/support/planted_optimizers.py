@@ -56,6 +56,8 @@ class AdamW(torch.optim.Optimizer):
             for param in group["params"]:
                 if param.grad is not None:
                     self.update(param, group)
+                elif self.fault == "counts_absent_steps" and self.state.get(param):
+                    self.state[param]["step"] += 1
                 elif self.fault == "decays_frozen":
                     param.mul_(1 - group["lr"] * group["weight_decay"])
 
@@ -96,6 +98,10 @@ class AdamW(torch.optim.Optimizer):
             update = update * grad.abs().max() / grad.abs().max()
         if fault == "drops_the_tail" and param.numel() % 32:
             update.view(-1)[-1] = 0
+        if fault == "skips_scalars" and param.dim() == 0:
+            return
+        if fault == "nan_at_zero_weights":
+            update = update * param.norm() / param.norm()
         if fault == "wrong_when_large" and param.numel() > 10_000:
             update *= 1.01
         if fault == "overflows" and param.numel() > 1 << 15:
@@ -122,6 +128,25 @@ class AdamW(torch.optim.Optimizer):
         if self.fault == "own_random_source":
             weights = _stochastically_rounded(weights, generator=self.own_source)
         param.copy_(weights)
+
+
+class SGD(torch.optim.Optimizer):
+    def __init__(self, params, lr=0.01, weight_decay=0.0, maximize=False, foreach=False, fault=None):
+        super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "maximize": maximize, "foreach": foreach})
+        self.fault = None if MENDED in os.environ else fault
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            sign, decay = -1 if group["maximize"] else 1, group["weight_decay"]
+            if self.fault == "maximizes_the_decay":
+                decay *= sign
+            if self.fault == "foreach_forgets_maximize" and group["foreach"]:
+                sign = 1
+            for param in group["params"]:
+                if param.grad is not None:
+                    param.sub_(decay * param + sign * param.grad, alpha=group["lr"])
+                    sign = 1 if self.fault == "maximizes_only_the_first" else sign
 
 
 class WithModes(torch.optim.SGD):

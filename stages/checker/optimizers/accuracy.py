@@ -72,9 +72,10 @@ def follows_reference(subject: Subject, case: Case) -> Verdict:
         where = {"shape": shape} if len(errors) > 1 else {}
     else:
         what = f"relative error of the update over {scenario.steps} steps"
-        but_for_ties = measures.distance(measures.overall_but_for_ties, got, truth)
-        if but_for_ties <= allowed < error:
-            error, what = but_for_ties, f"{what}, but for a few near-ties,"
+        if error > allowed:
+            but_for_ties = measures.distance(measures.overall_but_for_ties, got, truth)
+            if but_for_ties <= allowed:
+                error, what = but_for_ties, f"{what}, but for a few near-ties,"
     detail = f"{what} {error:.3g} ({allowed:.2g} allowed)" if measures.is_finite(got) else NOT_FINITE
 
     verdict = Verdict("passed", detail, error, allowed, where, measures.flat(got), rounding)

@@ -37,7 +37,7 @@ def _halved(value: Any) -> Any:
 
 def _switches_on_more_state(case: Case, candidate: Defaults) -> bool:
     """As `amsgrad` does, or a momentum that was zero."""
-    if not case.check.startswith("option/") or case.settled:
+    if not case.check.startswith("option/") or case.settled or len(case.where) > 1 or case.scenario.candidate_options:
         return False
     return not candidate.values.get(case.where["option"])
 
@@ -59,7 +59,7 @@ def checkpoints(
     for step in _SAVED_STEPS:
         yield interrupted(f"after step {step}", run, step)
     yield replace(interrupted("the run that saved", run, 5, "save", loaded=False), cause=_SAVE, explained_by=())
-    yield interrupted("before a parameter's first gradient", replace(run, first_gradient=9), 7, late=True)
+    yield interrupted("before a parameter's first gradient", replace(run, absent_steps=range(9)), 7, late=True)
     for case in option_cases:
         if _switches_on_more_state(case, candidate):
             resumed = interrupted(f"with {case.name}", case.scenario, 3, option=case.where["option"])
@@ -76,7 +76,7 @@ def checkpoints(
 def contracts(audit: Audit, as_given: Scenario, second: Shape, decayed: Scenario | None) -> Iterator[Case]:
     """`decayed` has so much weight decay that even 16-bit weights would show it."""
     run = decayed or as_given
-    idle = replace(run, shapes=(*run.shapes, MATRIX), first_gradient=run.steps)
+    idle = replace(run, shapes=(*run.shapes, MATRIX), absent_steps=range(run.steps))
     frozen = replace(idle, frozen=True)
     yield Case("frozen_weights", "no gradient", "idle weights", idle, _IDLE, where={"frozen": False})
     yield Case("frozen_weights", "frozen", "idle weights", frozen, _IDLE, where={"frozen": True})

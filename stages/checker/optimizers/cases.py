@@ -21,6 +21,8 @@ class Scenario:
     steps: int = 8
     #: Laid over the user's options.
     options: dict[str, Any] = field(default_factory=dict)
+    #: Likewise, but for the candidate alone.
+    candidate_options: dict[str, Any] = field(default_factory=dict)
     #: If set, the last parameter has a group of its own, with these options.
     own_group: dict[str, Any] = field(default_factory=dict)
 
@@ -35,8 +37,8 @@ class Scenario:
     #: Most elements are zero, and half of the rows always are. As a `tensor`, the layout is sparse too.
     sparse: Literal["", "values", "tensor"] = ""
 
-    #: The last parameter gets its first gradient at this step.
-    first_gradient: int = 0
+    #: In these steps, the last parameter has no gradient.
+    absent_steps: range = range(0)
     #: Whether the last parameter is frozen.
     frozen: bool = False
     #: What of the last parameter is stored column by column.

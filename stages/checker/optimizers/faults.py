@@ -160,7 +160,7 @@ def _smallest(audit: Audit, case: Case) -> str:
     scenario = case.scenario
     shapes = " and ".join(str(list(shape)) for shape in scenario.shapes)
     steps = f"{scenario.steps} step{'' if scenario.steps == 1 else 's'}"
-    options = {**audit.options, **audit.candidate_options, **scenario.options}
+    options = {**audit.options, **audit.candidate_options, **scenario.options, **scenario.candidate_options}
     settings = ", ".join(f"{key}={value}" for key, value in options.items())
     return ", ".join(filter(None, [f"{case.title} ({audit.label}): {steps} on {audit.dtype} {shapes}", settings]))
 

@@ -1,6 +1,6 @@
 """Cases that make each option matter: given to the constructor, set for one group, and changed during the run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -49,7 +49,7 @@ def _given(regime: Regime) -> Case:
 
 
 def _in_one_group(subject: Subject, regime: Regime, given: Case, candidate: Defaults) -> Case:
-    without = replace(regime.scenario, shapes=(*regime.scenario.shapes, regime.scenario.shapes[-1]))
+    without = regime.scenario
     case = replace(
         given,
         check="groups",
@@ -73,29 +73,66 @@ def _changed(subject: Subject, given: Case, before: Scenario, after: Any, candid
     return _settled_or_measured(subject, case, before, candidate)
 
 
-def _cases_of(subject: Subject, regime: Regime, usual: Any, candidate: Defaults) -> Iterator[Case]:
+def _with_decay(given: Case, known: dict[str, Any]) -> Case:
+    """A flag such as `maximize` can be right alone, and still act on the decay where it should not."""
+    key = given.where["option"]
+    return replace(
+        given,
+        name=f"{given.name}, with decay",
+        scenario=options.strongly_decayed(given.scenario, known),
+        cause=Cause(f"option {key} with decay", f"{given.cause.when} and there is weight decay"),
+        explained_by=(*given.explained_by, given.cause.key, DECAY_CAUSE),
+        where={**given.where, "decay": True},
+        effect=None,
+    )
+
+
+def _in_the_other_loop(subject: Subject, cases: Sequence[Case], candidate: Defaults) -> Iterator[Case]:
+    """With `foreach` the formulas are written a second time, so each option is tried in both forms."""
+    audit = subject.audit
+    if "foreach" not in candidate.values or "foreach" in {**audit.options, **audit.candidate_options, **audit.vary}:
+        return
+    usual = candidate.values["foreach"]
+    if usual is None:  # torch's rule, which others follow
+        usual = audit.device != "cpu"
+    for case in cases:
+        yield replace(
+            case,
+            check="option/foreach",
+            name=f"foreach={not usual}, {case.name}",
+            scenario=replace(case.scenario, candidate_options={"foreach": not usual}),
+            cause=Cause("option foreach", f"{case.cause.when} and foreach is {not usual}"),
+            explained_by=(*case.explained_by, case.cause.key),
+            where={**case.where, "foreach": not usual},
+        )
+
+
+def _cases_of(subject: Subject, regime: Regime, reference: Defaults, candidate: Defaults) -> Iterator[Case]:
     given = _given(regime)
     yield given
-    if isinstance(regime.value, bool) or _is_continuous(regime.value):
+    if isinstance(regime.value, bool):
         yield _in_one_group(subject, regime, given, candidate)
+        if regime.scenario.options.get(DECAY) == 0:
+            yield _with_decay(given, reference.values)
     if _is_continuous(regime.value):
-        # Not to zero: an optimizer may keep no state for a term that is switched off.
-        after = usual or (regime.value / 5 if options.is_number(regime.value) else regime.value)
+        yield _in_one_group(subject, regime, given, candidate)
+        after = reference.values.get(regime.key)
+        if not after and isinstance(regime.value, float):
+            after = regime.value / 5  # not zero: an optimizer may keep no state for a term that is switched off
         yield _changed(subject, given, given.scenario, after, candidate)
     if regime.key == "lr":  # as a warm-up begins
         yield _changed(subject, given, with_options(regime.scenario, lr=0.0), regime.value, candidate)
 
 
-def all_cases(
-    subject: Subject, base: Scenario, with_vector: Scenario, reference: Defaults, candidate: Defaults
-) -> Iterator[Case]:
-    """Weight decay is tried on a vector too, as some optimizers spare those."""
+def all_cases(subject: Subject, base: Scenario, reference: Defaults, candidate: Defaults) -> list[Case]:
+    found: list[Case] = []
     for trial in options.trials(subject, reference, candidate):
         try:
-            start = with_vector if trial.key == DECAY else base
-            regime = options.find_regime(subject, trial, start, reference.values)
+            regime = options.find_regime(subject, trial, base, reference.values)
         except NoRegime as obstacle:
             unjudged = _given(Regime(trial.key, trial.values[0], base, 0.0))
-            yield replace(unjudged, settled=(obstacle.outcome, str(obstacle)))
+            found.append(replace(unjudged, settled=(obstacle.outcome, str(obstacle))))
         else:
-            yield from _cases_of(subject, regime, reference.values.get(trial.key), candidate)
+            found += _cases_of(subject, regime, reference, candidate)
+    given = [case for case in found if case.check.startswith("option/") and not case.settled]
+    return [*found, *_in_the_other_loop(subject, given, candidate)]

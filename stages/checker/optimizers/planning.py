@@ -22,6 +22,7 @@ _LONG_STEPS, _TRAJECTORY_STEPS, _SMALL_UPDATE_STEPS = 200, 100, 128
 # The last is tall, and large and round enough for the libraries that quantise only such parameters.
 _ODD_SHAPES: tuple[Shape, ...] = ((1,), (31,), (33,), (7, 11, 13), VECTOR, (256, 128))
 _ODD_MATRICES: tuple[Shape, ...] = ((1, 1), (1, 31), (33, 1), (77, 13), (256, 128))
+_RARE_SHAPES: dict[str, Shape] = {"a scalar": (), "a convolution": (8, 32, 4, 4)}
 _SMALL_STEPS_PER_SPACING = 8
 # Of another layout against the plain one, without a reference. Quantised groups may follow the memory's order.
 _LAYOUT_LEEWAY = 0.25
@@ -55,6 +56,16 @@ class _Planner:
                 Player(self.subject, "candidate", scenario)
                 return shape == VECTOR
         return True  # it fails whatever the shape, which the cases will report
+
+    def _references_take(self, scenario: Scenario) -> bool:
+        """For inputs that many methods have no form for. There is then no case, rather than one that did not run."""
+        first_step = replace(scenario, steps=1)
+        with suppress(Exception):
+            play(self.subject, self.subject.model, first_step)
+            if self.audit.has("reference"):
+                play(self.subject, self.subject.baseline, first_step)
+            return True
+        return False
 
     def _update_size(self, scenario: Scenario) -> float:
         """From weights of zero. Without a reference that runs, it is guessed from the learning rate."""
@@ -121,10 +132,17 @@ class _Planner:
         steady = self.steady
         yield Case("sizes", "one matrix", "worst error", steady, ORDINARY)
         odd = replace(steady, shapes=(*self.companions, *(_ODD_SHAPES if self.takes_vectors else _ODD_MATRICES)))
-        yield Case("sizes", "many shapes", "worst error", odd, Cause("sizes", "in parameters of some shapes"))
+        cause = Cause("sizes", "in parameters of some shapes")
+        yield Case("sizes", "many shapes", "worst error", odd, cause)
+        for name, shape in _RARE_SHAPES.items():
+            scenario = replace(steady, shapes=(*steady.shapes, shape))
+            if self._references_take(scenario):
+                yield Case("sizes", name, "worst error", scenario, cause, may_refuse=True)
 
-        late = replace(steady, shapes=(*steady.shapes, MATRIX), first_gradient=4, steps=12)
-        yield Case("late_gradient", "", "worst error", late, Cause("late", "when a first gradient comes late"))
+        cause = Cause("late", "when a parameter has no gradient in some steps")
+        for name, steps in (("at first", range(4)), ("later", range(3, 7))):
+            scenario = replace(steady, shapes=(*steady.shapes, MATRIX), absent_steps=steps, steps=12)
+            yield Case("late_gradient", f"absent {name}", "worst error", scenario, cause, where={"absent": name})
 
         # A kernel that walks raw memory is right while the two layouts agree, so they must also differ.
         for what, subject_and_verb in (
@@ -145,6 +163,11 @@ class _Planner:
         for name, steps in (("at first", range(3)), ("later", range(3, 6))):
             scenario = replace(steady, zero_steps=steps)
             yield Case("zero_gradient", name, "worst error", scenario, cause, where={"zeros": name})
+        scenario = replace(steady, zero_steps=range(3), weight_scale=0.0)
+        of_weights, where = Cause("zero weights", "when the weights start at zero"), {"zeros": "weights too"}
+        yield Case(
+            "zero_gradient", "at first, with zero weights", "worst error", scenario, of_weights, ("zeros",), where
+        )
         if self.can_set_decay:
             scenario = replace(options.strongly_decayed(steady, self.known), zero_steps=range(steady.steps))
             where = {"zeros": "always"}
@@ -154,9 +177,7 @@ class _Planner:
         scenario = replace(steady, sparse="values")
         yield Case("sparse_gradient", "mostly zeros", "worst error", scenario, cause, ("zeros",), {"sparse": "values"})
         scenario = replace(steady, sparse="tensor")
-        with suppress(Exception):  # most methods have no sparse form
-            play(self.subject, self.subject.model, scenario)
-            play(self.subject, self.subject.baseline if self.audit.has("reference") else "candidate", scenario)
+        if self._references_take(scenario):
             cause, where = Cause("sparse tensor", "when a gradient is a sparse tensor"), {"sparse": "tensor"}
             yield Case("sparse_gradient", "sparse tensor", "worst error", scenario, cause, ("sparse",), where)
 
@@ -174,10 +195,12 @@ class _Planner:
     def cases(self, habits: Habits) -> list[Case]:
         audit = self.audit
         found = [self.trajectory(), *self.gradient_scales(), *self.shapes_and_layouts(), *self.zero_gradients()]
-        with_vector = replace(self.base, shapes=(*self.base.shapes, VECTOR)) if self.takes_vectors else self.base
         if audit.has("reference"):
             reference, candidate = self.defaults["reference"], self.defaults["candidate"]
-            found += option_cases.all_cases(self.subject, self.base, with_vector, reference, candidate)
+            # Two parameters, as an option may leak from one to the next, or treat vectors differently.
+            first = self.companions or (VECTOR if self.takes_vectors else MATRIX,)
+            pair = replace(self.base, shapes=(*first, MATRIX))
+            found += option_cases.all_cases(self.subject, pair, reference, candidate)
             if self.subject.dtype != torch.float32:
                 found.append(self.small_updates())
         else:

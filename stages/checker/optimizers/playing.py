@@ -57,7 +57,8 @@ class Player:
         self.params = [Parameter(values) for values in weights]
         self.params[-1].requires_grad_(not scenario.frozen)
         seed_step(0, self.params[0].device)
-        self.optimizer = self.subject.build(self.side, self.params, scenario.options, scenario.own_group)
+        options = scenario.options | (scenario.candidate_options if self.side == "candidate" else {})
+        self.optimizer = self.subject.build(self.side, self.params, options, scenario.own_group)
         if scenario.release:
             # Kept, in case the hooks live only as long as their handle.
             self._handle = self.subject.callables["release"](torch.nn.ParameterList(self.params), self.optimizer)
@@ -72,7 +73,7 @@ class Player:
             grads[-1] = _by_columns(grads[-1])
         if scenario.sparse == "tensor":
             grads[-1] = grads[-1].to_sparse(1)
-        if step < scenario.first_gradient:
+        if step in scenario.absent_steps:
             return [*grads[:-1], None]
         return list(grads)
 

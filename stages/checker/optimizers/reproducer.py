@@ -185,7 +185,8 @@ def _roles(audit: Audit, habits: Habits, case: Case, result: Result) -> list[str
 def _body(audit: Audit, habits: Habits, case: Case, result: Result) -> list[str]:
     scenario = case.scenario
     lines = run_script.input_lines(audit, scenario)
-    lines.append(f"OPTIONS = {_options(audit.options, audit.candidate_options, scenario.options)}")
+    own_options = _options(audit.options, audit.candidate_options, scenario.options, scenario.candidate_options)
+    lines.append(f"OPTIONS = {own_options}")
     if case.question == "huge":
         return lines + _huge(audit, case, result)
     if case.question == "simulated steps" and result.outcome == "wrong":

@@ -106,8 +106,8 @@ class _Writer:
             lines.append("if suspect: grads[-1] = grads[-1].t().contiguous().t()")
         if scenario.sparse == "tensor":
             lines.append("grads[-1] = grads[-1].to_sparse(1)")
-        if scenario.first_gradient:
-            lines.append(f"if step < {scenario.first_gradient}: grads[-1] = None")
+        if scenario.absent_steps:
+            lines.append(f"if step in {scenario.absent_steps!r}: grads[-1] = None")
         lines.append("torch.manual_seed(step + 1); random.seed(step + 1)")
         if scenario.release:
             lines += [

@@ -33,8 +33,9 @@ class NotRun(Exception):
 
 def play_reference(subject: Subject, side: Side, scenario: Scenario) -> Observation:
     """The truth gets plain layouts, as a reference may have a fault of its own with others."""
+    scenario = replace(scenario, candidate_options={}, transposed="" if side == "truth" else scenario.transposed)
     try:
-        return play(subject, side, replace(scenario, transposed="") if side == "truth" else scenario)
+        return play(subject, side, scenario)
     except Exception as error:
         who = "the simulator" if side == "simulator" else "the reference"
         raise NotRun(f"{who} raised {errors.describe(error)}") from error

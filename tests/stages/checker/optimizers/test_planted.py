@@ -10,8 +10,10 @@ from jobrunner.stages.checker import scripts
 from jobrunner.stages.checker.optimizers import behaviour_cases
 from jobrunner.stages.checker.optimizers.direct import check_optimizer
 from support import planted_optimizers as planted
-from support.optimizer_audits import FLASHSIM, audit, exit_code, failing
+from support.optimizer_audits import FLASHSIM, NO_OPTIONS, audit, exit_code, failing
 
+SGD = {"candidate": planted.SGD, "reference": torch.optim.SGD, "options": {"lr": 0.01}}
+BY_NAME = {"candidate": planted.by_name, "reference": planted.plain_by_name}
 # The fault, the check that must fail, words of the title, and further settings.
 FAULTS = [
     ("does_nothing", "gradient_scale/1e+00", "% off", {}),
@@ -24,9 +26,15 @@ FAULTS = [
     ("ignores_amsgrad", "option/amsgrad", "when amsgrad is True", {}),
     ("ignores_group_eps", "groups", "when parameter groups differ in eps", {}),
     ("caches_options", "schedule", "changes during the run", {}),
-    ("drops_the_tail", "sizes", "in a parameter of shape", {"vary": {"weight_decay": []}}),
+    ("drops_the_tail", "sizes", "in a parameter of shape", {}),
     ("wrong_when_large", "sizes", "1 % off in a parameter of shape [256, 128]", {}),
-    ("one_step_count", "late_gradient", "when a first gradient comes late", {}),
+    ("one_step_count", "late_gradient", "no gradient in some steps", {}),
+    ("counts_absent_steps", "late_gradient", "no gradient in some steps", {}),
+    ("skips_scalars", "sizes", "in a parameter of shape []", {}),
+    ("nan_at_zero_weights", "zero_gradient", "when the weights start at zero", {}),
+    ("maximizes_the_decay", "option/maximize", "when maximize is True and there is weight decay", SGD),
+    ("maximizes_only_the_first", "option/maximize", "when maximize is True", SGD),
+    ("foreach_forgets_maximize", "option/foreach", "and foreach is True", SGD),
     ("ignores_strides", "transposed", "is transposed", {}),
     ("ignores_strides", "transposed", "is transposed", {"reference": None}),
     ("nan_at_zeros", "zero_gradient", "NaN or infinite when a gradient is all zeros", {}),
@@ -55,17 +63,18 @@ FAULTS = [
         "fixed_beta2",
         "option/betas",
         "when betas is",
-        {"candidate": planted.by_name, "reference": planted.plain_by_name},
+        BY_NAME,
     ),
-    ("lossy_checkpoint", "resume", "drifts", {"candidate": planted.by_name, "reference": planted.plain_by_name}),
-    ("stale_after_load", "change_after_load", "", {"candidate": planted.by_name, "reference": planted.plain_by_name}),
+    ("lossy_checkpoint", "resume", "drifts", BY_NAME),
+    ("stale_after_load", "change_after_load", "", BY_NAME),
 ]
 
 
 @pytest.mark.parametrize(("fault", "check", "words", "settings"), FAULTS, ids=[row[0] for row in FAULTS])
 def test_a_planted_fault_is_found_named_and_reproduced(fault, check, words, settings, monkeypatch):
     monkeypatch.setattr(behaviour_cases, "BEYOND_INT32", (1 << 15) + 4096)
-    report = audit(fault, **settings)
+    needs_options = check.startswith(("option/", "groups", "schedule")) or "amsgrad" in fault
+    report = audit(fault, **settings, vary={} if needs_options else NO_OPTIONS)
     assert check in failing(report)
     assert len(report.faults) == 1, report
     (found,) = report.faults

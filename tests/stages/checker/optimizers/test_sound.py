@@ -25,13 +25,13 @@ def test_the_foreach_form_of_each_torch_optimizer_passes_against_the_plain_one(s
 
 
 def test_an_optimizer_of_matrices_gets_only_matrices():
-    report = audit(candidate=torch.optim.Muon, reference=torch.optim.Muon, options={"ns_steps": 1})
+    report = audit(candidate=torch.optim.Muon, reference=torch.optim.Muon, options={"ns_steps": 1}, vary={"ns_coefficients": []})
     assert report.ok and "only matrices" in report.notes[0]
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_bias_corrections_in_float32_pass(seed):
-    audit("float32_corrections", options={"betas": (0.9, 1 - 10.0 ** -(2 + seed))}, seed=seed).assert_ok()
+    audit("float32_corrections", options={"betas": (0.9, 1 - 10.0 ** -(2 + seed))}, seed=seed, vary={}).assert_ok()
 
 
 @pytest.mark.parametrize("way", ["kahan", "stochastic", "own_random_source"])
@@ -57,11 +57,11 @@ def test_a_lossy_method_passes_against_its_simulator_at_ordinary_gradients(name,
 
 
 def test_a_lossy_optimizer_gets_one_failure_and_a_tolerance_that_works():
-    report = audit("lossy")
+    report = audit("lossy", vary={})
     assert failing(report) == {"gradient_scale/1e+00"} and len(report.faults) == 1
     assert report.checks["sizes/AdamW"].data == {"unjudged": "vacuous"}
     tolerance = float(report.notes[0].partition("`tolerance: ")[2].rstrip("`"))
-    assert tolerance < 0.02 and audit("lossy", tolerance=tolerance).ok
+    assert tolerance < 0.02 and audit("lossy", tolerance=tolerance, vary={}).ok
 
 
 def test_a_refused_layout_is_shown_and_is_no_failure():
