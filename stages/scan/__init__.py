@@ -49,7 +49,7 @@ class Params(Settings):
                 raise ValueError(f"packages: '{package}' is not a module's name; write it as you would import it")
         if self.run and (self.tests or self.paths or self.ignore or self.k or self.markers):
             raise ValueError(
-                "the workload is either `run` or a test suite (`tests`, `paths`, `ignore`, `k`, `markers`)"
+                "with `run` no tests are run, so leave out `tests`, `paths`, `ignore`, `k` and `markers`"
             )
 
 

@@ -146,9 +146,10 @@ class OperatorInvestigation(Investigation):
             *scripts.opening(f"{self.name} {broken.title}", self._subject.refs, self._env),
             f"args = {args!r}",
             f"kwargs = {kwargs!r}",
-            f"found = torch.library.opcheck(candidate, args, kwargs, test_utils={broken.test!r}, raise_exception=False)",
+            f"test = {broken.test!r}",
+            "found = torch.library.opcheck(candidate, args, kwargs, test_utils=test, raise_exception=False)[test]",
             "print(found)",
-            f"sys.exit(found[{broken.test!r}] != 'SUCCESS')",
+            "sys.exit(int(found != 'SUCCESS'))",
         ]
         lines[lines.index("import torch") + 1 : lines.index("import torch") + 1] = [
             f"import {module}" for module in self._subject.imports

@@ -54,13 +54,13 @@ def scan(params: Params, ctx: Context) -> None:
 def _judge_workload(
     outcome: Outcome, journal: Journal, packages: list[str], installed: dict[str, Any], ctx: Context
 ) -> None:
-    ctx.check("workload", outcome.ok, outcome.detail)
     for note in outcome.notes:
         ctx.note(note)
     for error in sorted(journal.errors)[:3]:
         ctx.note(f"some calls were not recorded, as the recorder met {error}")
     if not journal.targets:
         raise Failed(f"no kernel was seen: {_why_nothing(outcome, journal, packages)}")
+    ctx.check("workload", outcome.ok, outcome.detail, **({} if outcome.ok else {"outcome": "crashed"}))
     for package, (origin, _) in journal.imports.items():
         allowed = (sysconfig.get_path("purelib"), os.environ["JOBRUNNER_SCRATCH"])
         is_pinned = any(Path(origin).resolve().is_relative_to(Path(folder).resolve()) for folder in allowed)

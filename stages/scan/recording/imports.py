@@ -72,7 +72,8 @@ class _Watcher:
     def _note_import(self, spec: ModuleSpec) -> None:
         folders = list(spec.submodule_search_locations or [])
         origin = os.path.abspath(folders[0] if folders else spec.origin or "")
-        self.journal.write("import", name=spec.name, origin=origin, path=list(map(os.path.abspath, sys.path)))
+        path = [os.path.abspath(folder) for folder in sys.path if folder != _HOOK]
+        self.journal.write("import", name=spec.name, origin=origin, path=path)
 
     def loaded(self, module: ModuleType) -> None:
         if module.__name__ == "torch":

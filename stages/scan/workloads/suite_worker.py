@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Generator
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -145,18 +145,21 @@ def _case(item: Any) -> ordering.Case:
 def _last_error(report: str) -> str:
     lines = [line.strip() for line in report.splitlines() if line.strip()]
     errors = [line[1:].strip() for line in lines if line.startswith("E ")]
+    errors += [line.partition("> ")[2] for line in lines if line.startswith("INTERNALERROR>")]
     return errors[-1] if errors else " ".join(lines[:3])
 
 
 def _list_files(session: Session, arguments: list[str]) -> tuple[list[str], str]:
     """The files, and what went wrong if anything did."""
     lister, errors = _Lister(), io.StringIO()
-    with redirect_stderr(errors):
+    with redirect_stderr(errors), redirect_stdout(errors):
         code = session.run_pytest([*arguments, "--collect-only", *session.paths], lister)
     if "unrecognized arguments" in errors.getvalue() and "addopts=" not in arguments:
         arguments += ["-o", "addopts="]  # options of a plug-in that is not loaded, such as --cov
         return _list_files(session, arguments)
-    trouble = errors.getvalue() if code == pytest.ExitCode.USAGE_ERROR else "\n".join(lister.errors)
+    has_failed = code not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+    trouble = "\n".join(lister.errors) or (errors.getvalue() if has_failed else "")
+    print(trouble, end="", file=sys.stderr)
     return lister.files, _last_error(trouble)
 
 
