@@ -25,7 +25,7 @@ _EXIT_SECONDS = 5
 
 
 def preload(*modules: str) -> None:
-    """Import once what every child would. Frozen, it is neither scanned by their collectors nor copied."""
+    """Import here what every child would. It is then frozen, so their garbage collectors neither scan nor copy it."""
     gc.disable()  # collections during these imports find nothing, and take a fifth of their time
     try:
         for module in modules:
@@ -109,7 +109,7 @@ class Child:
         self._process = multiprocessing.get_context("fork").Process(target=_child_main, args=(work, theirs))
         self._process.start()
         theirs.close()
-        self._heard = time.monotonic()
+        self._last_heard = time.monotonic()
 
     @property
     def pid(self) -> int:
@@ -117,7 +117,7 @@ class Child:
         return self._process.pid
 
     def send(self, message: Any) -> None:
-        self._heard = time.monotonic()
+        self._last_heard = time.monotonic()
         with suppress(OSError):  # `messages` reports a child that has died
             self.connection.send(message)
 
@@ -126,24 +126,27 @@ class Child:
         found: list[Any] = []
         if self.ending:
             return found
-        alive = self._process.is_alive()  # asked first, so that its last words are read below
+        alive = self._process.is_alive()  # asked first, so that whatever it sent before it died is read below
         with suppress(EOFError, OSError):
             while self.connection.poll():
                 kind, body = self.connection.recv()
-                self._heard = time.monotonic()
+                self._last_heard = time.monotonic()
                 if kind == "end":
                     self._process.join(_EXIT_SECONDS)
                     self._finish(body)
                     return found
                 found.append(body)
         if not alive:
-            code = self._process.exitcode or 0
-            oom_killed = machine.oom_kills() > self._oom_kills
-            reason = causes.explain_signal(-code, oom_killed) if code < 0 else f"the process exited with code {code}"
-            self._finish(Ending("died", reason=reason))
-        elif self.patience and time.monotonic() - self._heard > self.patience:
+            self._finish(Ending("died", reason=self._cause_of_death()))
+        elif self.patience and time.monotonic() - self._last_heard > self.patience:
             self._finish(Ending("stalled", reason=f"hung: no progress for {self.patience:g}s", trace=self._stacks()))
         return found
+
+    def _cause_of_death(self) -> str:
+        code = self._process.exitcode or 0
+        if code >= 0:
+            return f"the process exited with code {code}"
+        return causes.explain_signal(-code, oom_killed=machine.oom_kills() > self._oom_kills)
 
     def _stacks(self) -> str:
         dump = os.environ.get("JOBRUNNER_STACKS")  # only a stage's processes are set up to write theirs

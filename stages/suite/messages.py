@@ -1,6 +1,7 @@
 """What a pytest process tells the stage."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 
@@ -45,6 +46,13 @@ class Collection:
 
 
 @dataclass(frozen=True)
+class StackFile:
+    """Where the process will write its Python stack if it dies on a signal."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
 class Started:
     name: str
 
@@ -74,4 +82,5 @@ class Tally:
     """
 
     expected_exit: int
-    has_other_failures: bool
+    has_other_failures: bool = False
+    is_cut_short: bool = False

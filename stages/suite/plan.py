@@ -165,7 +165,7 @@ class SuiteRun:
         current = in_order.run(self._setup, on_collected, self.ledger.confirm)
         if not current.collection:
             current = self._try_with_all_plugins(current, on_collected)
-        if current.was_cut_short and not current.was_broken_off:
+        if current.was_cut_short:
             self._weigh_part(current)
             return current
         if current.was_broken_off:
@@ -223,8 +223,10 @@ class SuiteRun:
     def _weigh_part(self, part: Round) -> None:
         """A session that ran a part of the suite may have failed only because the rest was missing."""
         self.strays |= part.strays
-        for detail in part.troubles.values():
-            self._doubt(f"in a part of it, {detail}")
+        if not part.collection:
+            self._needs_whole_run = True  # which will say what is wrong, if anything is
+        for check, detail in part.troubles.items():
+            self._doubt(detail if detail == parallel.UNSTABLE else f"a part of it had failed `{check}`: {detail}")
 
     def _weigh_last(self, last: Round) -> None:
         self.strays |= last.strays

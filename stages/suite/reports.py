@@ -48,7 +48,7 @@ def _headline(report: Any, text: str) -> str:
     examples = [line.partition(">>> ")[2] for line in lines if ">>> " in line]
     if examples:
         return f"DocTestFailure: {examples[-1]}"
-    return lines[-1]
+    return lines[0] if report.when == "collect" else lines[-1]
 
 
 def failing_statement(error: BaseException, test_file: Path) -> str:
@@ -63,7 +63,7 @@ def shared_fixtures_that_raised(error: BaseException) -> dict[str, BaseException
     found = {}
     for frame, _ in traceback.walk_tb(error.__traceback__):
         if frame.f_code.co_name == "finish":
-            fixture = frame.f_locals.get("self")
+            fixture: Any = frame.f_locals.get("self")
             if type(fixture).__name__ == "FixtureDef" and fixture.scope != "function":
                 found[fixture.argname] = error
     if isinstance(error, BaseExceptionGroup):

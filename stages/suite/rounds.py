@@ -1,7 +1,9 @@
 """What one round of testing showed, gathered from the messages and the endings of its pytest processes."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -9,12 +11,17 @@ import pytest
 from jobrunner.base import causes
 
 from ..shared.isolate import Ending
-from .messages import Collection, Finished, Outcome, Started, Tally, Trouble
+from .messages import Collection, Finished, Outcome, StackFile, Started, Tally, Trouble
+
+_STACK_CHARS = 3000
 
 
 @dataclass
 class Round:
-    """`troubles` gives each failing check's detail. `was_broken_off` means that a test took its process down."""
+    """`troubles` gives each failing check's detail.
+
+    `was_broken_off` means that a test took its process down, and `was_cut_short` that the stage stopped the session.
+    """
 
     on_outcome: Callable[[Outcome], None]
     collection: Collection | None = None
@@ -43,12 +50,15 @@ class Listener:
         self.tests_run = 0
         self.was_broken_off = False
         self._tally: Tally | None = None
+        self._stack_file: Path | None = None
 
     def hear(self, message: Any) -> None:
         match message:
             case Collection():
                 self.collection = message
                 self.round.collection = self.round.collection or message
+            case StackFile():
+                self._stack_file = message.path
             case Started():
                 self.running = message.name
                 self.tests_run += 1
@@ -61,12 +71,14 @@ class Listener:
                 self.round.add_trouble(message.detail, message.check)
             case Tally():
                 self._tally = message
-                self.round.was_cut_short = message.expected_exit == pytest.ExitCode.INTERRUPTED
+                self.round.was_cut_short = message.is_cut_short
 
     def end(self, ending: Ending) -> None:
         """`ending.value` is pytest's exit status, if it has one."""
+        stack = self._stack_file.read_text(errors="replace") if self._stack_file else ""
+        sys.stderr.write(stack)
         if self.running:
-            message = f"its process ended: {describe(ending)}\n\n{ending.trace}".strip()
+            message = f"its process ended: {describe(ending)}\n\n{(ending.trace or stack)[:_STACK_CHARS]}".strip()
             is_hung = ending.how == "stalled"
             self.round.record(Outcome(self.running, "failed", message, kind="hung" if is_hung else "crashed"))
             self.was_broken_off = True

@@ -1,7 +1,9 @@
 """One pytest session, with the plug-in that tells the stage what happens in it."""
 
+import faulthandler
 import os
 import sys
+import tempfile
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
@@ -15,7 +17,7 @@ from jobrunner.base import patterns
 from ..shared import devices
 from ..shared.checkout import Checkout
 from . import collection, hash_seed, reports
-from .messages import Collection, Finished, Outcome, Started, Tally, Trouble
+from .messages import Collection, Finished, Outcome, StackFile, Started, Tally, Trouble
 
 Wrapper = Generator[None, Any, Any]
 
@@ -101,6 +103,7 @@ class Reporter:
         collected = collection.describe(session, self._uncollected)
         for name, item in zip(collected.names, session.items, strict=True):
             self.names[id(item)].append(name)
+        self._keep_stack_of_a_crash()
         self.send(collected)
         self.on_collected(session, collected)
         result = yield
@@ -144,10 +147,16 @@ class Reporter:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Wrapper:
         if self.is_cut_short:
-            self.send(Tally(pytest.ExitCode.INTERRUPTED, has_other_failures=False))
+            self.send(Tally(pytest.ExitCode.INTERRUPTED, is_cut_short=True))
         else:
-            self.send(Tally(self._expected_exit(session), session.testsfailed > self._new_failures))
+            self.send(Tally(self._expected_exit(session), has_other_failures=session.testsfailed > self._new_failures))
         return (yield)
+
+    def _keep_stack_of_a_crash(self) -> None:
+        """In a file, because on stderr it could not be told from another worker's."""
+        descriptor, path = tempfile.mkstemp(prefix="stack-", dir=os.environ["JOBRUNNER_SCRATCH"])
+        faulthandler.enable(descriptor, all_threads=False)
+        self.send(StackFile(Path(path)))
 
     def _expected_exit(self, session: pytest.Session) -> int:
         if self._new_failures:

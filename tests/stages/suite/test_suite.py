@@ -82,6 +82,7 @@ def test_each_test_gets_its_own_outcome(ws):
     record = ws.record("pytest")
     segfault = record["tests"]["failures"]["test_all.py::test_segfaults"]
     assert ("SIGSEGV" in segfault["detail"], segfault["kind"]) == (True, "crashed")
+    assert any("in test_segfaults" in fault.get("traceback", "") for fault in record["faults"])
     assert [fault["severity"] for fault in record["faults"]] == ["wrong", *["crash"] * 4]
     suite = ElementTree.parse(ws.artifact("pytest", "junit.xml")).find("testsuite")
     assert (len(suite.findall("testcase")), suite.get("failures"), suite.get("errors")) == (28, "3", "2")
