@@ -1,5 +1,6 @@
 """A paper's claims against what was measured. Pure."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -11,6 +12,7 @@ from ..records.results import Check, ClaimRecord, Record
 
 # The candidate was tried on such a case, and either declined it or could not have been wrong.
 _TRIED = ("refused", "vacuous")
+_DTYPE = re.compile(r"(fp|bf)\d+\w*")
 
 
 @dataclass(frozen=True)
@@ -73,21 +75,25 @@ def _did_not_run(check: Check) -> bool:
 
 
 def _missing_subjects(claim: Claim, matched: Mapping[str, Check], checks: Mapping[str, Check]) -> list[str]:
-    """Subjects, as in `aspect/subject/…`, that broke before they gave the checks that the claim would cover."""
-    passing = {_subject(name) for name, check in checks.items() if check.state == "passed"}
-    broken = {_subject(name) for name, check in checks.items() if not check.ok} - passing
-    missing = []
-    for subject in sorted(broken - {"", *map(_subject, matched)}):
-        names = (_with_subject(name, subject) for name in matched if _subject(name))
-        if any(patterns.matches(name, pattern) for name in names for pattern in claim.checks):
-            missing.append(subject)
-    return missing
+    """Kernels and optimizers that did not finish, and whose remaining checks the claim would have covered."""
+    missing = set()
+    for name, check in checks.items():
+        parts = name.split("/")
+        if check.ok or parts[0] != "finished" or len(parts) < 2 or parts[2:] == ["timing"]:
+            continue
+        alike = (other for other in matched if "/" in other and _is_of_kernel(other) == _is_of_kernel(name))
+        lost = (_with_subject(other, parts[1]) for other in alike)
+        if any(patterns.matches(each, pattern) for each in lost for pattern in claim.checks):
+            missing.add(parts[1])
+    return sorted(missing)
 
 
-def _subject(name: str) -> str:
-    return name.split("/")[1] if "/" in name else ""
+def _is_of_kernel(name: str) -> bool:
+    return _DTYPE.fullmatch(name.rpartition("/")[2]) is not None
 
 
 def _with_subject(name: str, subject: str) -> str:
-    aspect, _, *rest = name.split("/")
-    return "/".join([aspect, subject, *rest])
+    """A kernel's check is `aspect/subject/…/dtype`, and an optimizer's is `aspect/…/subject`."""
+    parts = name.split("/")
+    parts[1 if _is_of_kernel(name) else -1] = subject
+    return "/".join(parts)

@@ -32,8 +32,14 @@ def judged(record, **claim):
         ({"forward/norm/fp16": unjudged(True)}, "forward/*", "untested"),
         ({"forward/norm/fp16": Check(ok=True, data={"not_run": 3})}, "forward/*", "untested"),
         ({"forward/norm/fp16": unjudged("not run"), "forward/norm/fp8": FAILED}, "forward/*", "fails"),
-        ({"loads/rope": FAILED}, "forward/*", "untested"),
-        ({"loads/rope": FAILED}, "forward/norm/*", "holds"),
+        ({"finished/rope/fp32": FAILED}, "forward/*", "untested"),
+        ({"finished/rope/fp32": FAILED}, "forward/norm/*", "holds"),
+        ({"finished/norm/fp16": FAILED}, "forward/norm/*", "untested"),
+        ({"finished/norm/timing": FAILED}, "forward/*", "holds"),
+        ({"finished/sgd": FAILED}, "forward/*", "holds"),
+        ({"finished/sgd": FAILED, "scale/1e-03/adamw": PASSED}, "scale/1e-03/*", "untested"),
+        ({"finished/sgd": FAILED, "scale/1e-03/adamw": PASSED}, "scale/*/adamw", "holds"),
+        ({"scale/1e+06/adamw": FAILED, "companding/momentum": PASSED}, "companding/*", "holds"),
     ],
 )
 def test_a_claim_on_checks(more, patterns, verdict):
