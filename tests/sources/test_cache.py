@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from jobrunner.base.text import size
 from jobrunner.cli import dispatch
 from jobrunner.sources import cache
 from support.packages import wheel
@@ -32,12 +33,12 @@ def test_the_size_is_shown_and_only_old_entries_of_ours_are_pruned(entry, tmp_pa
     kept = [entry(f"compile/{'c' * 16}", 2), entry("downloads/holiday-photos", 40), entry("elsewhere", 40)]
     (tmp_path / "cache/bytecode").symlink_to(kept[-1])
     assert dispatch.main(["cache"]) == 0
-    assert "holds 8 KiB" in capsys.readouterr().out
+    assert f"holds {size(8192)}" in capsys.readouterr().out
 
     assert dispatch.main(["cache", "prune", "--older-than", "30d"]) == 0
 
     said = capsys.readouterr().out
-    assert "Removed 3 entries, which freed 6 KiB" in said and "holds 2 KiB" in said
+    assert f"Removed 3 entries, which freed {size(6144)}" in said and f"holds {size(2048)}" in said
     assert not any(folder.exists() for folder in old) and all((folder / "file").exists() for folder in kept)
 
 
