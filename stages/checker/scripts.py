@@ -23,8 +23,11 @@ def opening(title: str, refs: Mapping[str, str], env: Mapping[str, str]) -> list
         "import os, sys, traceback",
         "sys.excepthook = lambda *error: (traceback.print_exception(*error), sys.exit(2))",
     ]
-    if env:
-        lines.append(f"os.environ.update({dict(env)!r})")
+    variables = dict(env)
+    if python_path := variables.pop("PYTHONPATH", ""):  # too late for the variable to work
+        lines.append(f"sys.path[:0] = {[os.path.abspath(folder) for folder in python_path.split(os.pathsep)]!r}")
+    if variables:
+        lines.append(f"os.environ.update({variables!r})")
     places = {alias: ref.rpartition(":") for alias, ref in refs.items()}
     folders = [str(Path(where).resolve().parent) for where, _, _ in places.values() if where.endswith(".py")]
     if folders:

@@ -20,6 +20,8 @@ MARGIN_16_BIT_ALONE = 24
 _USUAL_COUNT = 1000
 _CANCELLED = 0.05
 _FEW_JOLTS, _MANY_JOLTS = 6, 24
+# Where a function is smooth, jolts move an element by a little over its limit at most.
+_JUMP = 1.5
 _MOSTLY = 0.25
 
 ABOUT_ZERO, UNDEFINED = "is about 0, or lost in rounding", "is not finite in the reference"
@@ -252,7 +254,7 @@ class _Comparison:
 
     def _reached_by_jumps(self, envelope: Envelope, limits: Limits) -> Tensor:
         span = envelope.high - envelope.low
-        jumps = (envelope.high - self.truth).maximum(self.truth - envelope.low) > limits.elements
+        jumps = (envelope.high - self.truth).maximum(self.truth - envelope.low) > _JUMP * limits.elements
         slack = span / 2 + limits.elements
         return jumps & (envelope.low - slack <= self.found) & (self.found <= envelope.high + slack)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..investigation import Investigation, Reply, Rounds, Task
-from ..results import Reproducer, Result
+from ..results import Fault, Reproducer, Result
 from . import coverage, faults, huge, plan, reproducer
 from .causes import Cause, Explainer, is_same, looks
 from .evidence import CaseResult, Launch
@@ -63,6 +63,7 @@ class KernelInvestigation(Investigation):
         label: str = "",
         expected_dtypes: Sequence[str] = ("fp32",),
         confirm: bool = False,
+        confirmed: set[str] | None = None,
         strict: bool = True,
         is_isolated: bool = True,
     ) -> None:
@@ -70,6 +71,9 @@ class KernelInvestigation(Investigation):
         self.load, self.device, self.seed, self.effort = load, device, seed, effort
         self.env, self.label, self.expected_dtypes = env or {}, label, expected_dtypes
         self.confirm, self.strict, self.is_isolated = confirm, strict, is_isolated
+        #: Keys of faults that need no second confirmation or reproducer. Namesakes may share the set.
+        self.confirmed = set() if confirmed is None else confirmed
+        self._without_reproducer: dict[str, str] = {}
         self.outline: Outline | None = None
         self.entries: list[Entry] = []
         self._keeps_given = False
@@ -211,16 +215,33 @@ class KernelInvestigation(Investigation):
         explainer = Explainer(outline, by_point, self._retry, _TRIES[self.device])
         yield from explainer.explain([entry for entry in self.entries if entry.failures])
         causes = explainer.causes
-        if self.confirm:
-            causes = yield from self._confirmed(causes, outline)
         found = [faults.describe(self.name, cause, outline, by_point) for cause in causes]
+        new = [(cause, fault) for cause, fault in zip(causes, found, strict=True) if fault.key not in self.confirmed]
+        shown = yield from self._add_reproducers([cause for cause, _ in new], [fault for _, fault in new], outline)
+        unconfirmed: list[Cause] = []
+        if self.confirm:  # a reproducer that showed its fault ran in a new process
+            unconfirmed = yield from self._not_recurring(
+                [cause for cause, fault in new if fault.key not in shown], outline
+            )
         for cause, fault in zip(causes, found, strict=True):
-            for failure in cause.failures:
-                failure.fault = fault.key
-                if self.confirm:
-                    self.findings.add(failure)
-        self.findings.faults += found
+            if not any(cause is other for other in unconfirmed):
+                self._report(cause, fault)
 
+    def _report(self, cause: Cause, fault: Fault) -> None:
+        for failure in cause.failures:
+            failure.fault = fault.key
+            if self.confirm:
+                self.findings.add(failure)
+        self.findings.faults.append(fault)
+        if fault.key in self._without_reproducer:
+            self.findings.note(self._without_reproducer[fault.key])
+        if self.confirm:
+            self.confirmed.add(fault.key)
+
+    def _add_reproducers(
+        self, causes: list[Cause], found: list[Fault], outline: Outline
+    ) -> Generator[list[Task], list[Reply], set[str]]:
+        """Returns the keys of the faults whose script was run, and showed them."""
         requests = [
             _Write(cause.smallest, fault.title, self._keeps_given) for cause, fault in zip(causes, found, strict=True)
         ]
@@ -228,7 +249,8 @@ class KernelInvestigation(Investigation):
         for fault, reply in zip(found, replies, strict=True):
             fault.reproducer = reply.messages[0] if reply.messages else None
             if reply.death:
-                self.findings.note(f"no reproducer could be written for '{fault.title}': {reply.death.reason}")
+                why = f"no reproducer could be written for '{fault.title}': {reply.death.reason}"
+                self._without_reproducer[fault.key] = why
         # A script that does not show the fault would mislead whoever gets it.
         testable = [
             fault for fault, cause in zip(found, causes, strict=True) if fault.reproducer and self._can_test(cause)
@@ -237,28 +259,30 @@ class KernelInvestigation(Investigation):
         for fault, reply in zip(testable, replies, strict=True):
             if reply.messages != [1]:
                 fault.reproducer = None
-                self.findings.note(f"'{fault.title}' has no reproducer: a script of its smallest case did not show it")
+                why = f"'{fault.title}' has no reproducer: a script of its smallest case did not show it"
+                self._without_reproducer[fault.key] = why
+        return {fault.key for fault in testable if fault.reproducer}
 
     def _can_test(self, cause: Cause) -> bool:
         assert cause.smallest.origin and cause.smallest.symptom
         is_costly = cause.smallest.origin.family in _HUGE or cause.smallest.symptom.flaw == "died"
         return self.is_isolated and not is_costly
 
-    def _confirmed(self, causes: list[Cause], outline: Outline) -> Generator[list[Task], list[Reply], list[Cause]]:
+    def _not_recurring(self, causes: list[Cause], outline: Outline) -> Generator[list[Task], list[Reply], list[Cause]]:
         cases = [cause.smallest.origin for cause in causes if cause.smallest.origin]
         replies = yield [self._task(case, _FIRST_CALLS, fresh=True, essential=True) for case in cases]
-        confirmed = []
+        unconfirmed = []
         for cause, case, reply in zip(causes, cases, replies, strict=True):
             if any(is_same(failure, cause.smallest) for failure in Entry.of(case, reply, outline).failures):
-                confirmed.append(cause)
                 continue
+            unconfirmed.append(cause)
             for failure in cause.failures:
                 failure.outcome, failure.detail = (
                     "not run",
                     f"a failure did not recur in a new process: {failure.detail}",
                 )
                 self.findings.add(failure)
-        return confirmed
+        return unconfirmed
 
     def _conclude(self, outline: Outline) -> None:
         findings = self.findings

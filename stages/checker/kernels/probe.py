@@ -156,7 +156,10 @@ class Probe:
         yield (forward := self._judge_forward(found))
         yield self._side_effect("output_type", side_effects.output_type(found, self.expectation, self.seen))
         if not forward.symptom or forward.symptom.flaw != "shape":
-            yield from self._backward(trial)
+            for result in self._backward(trial):
+                yield result
+                if result.outcome == "crashed":
+                    return  # the device may be unusable now
         for aspect, verdict in side_effects.writes(trial, self.expectation, self.outline.in_place, self.seen):
             yield self._side_effect(aspect, verdict)
 

@@ -59,11 +59,16 @@ class Rounding(_Mode):
         super().__init__()
         self._amounts = {torch.float64: amount, torch.float32: fp32_amount}
         self._underflow, self._seed = underflow, seed
+        self._last_sum: Tensor | None = None
         self._sources: dict[torch.device, torch.Generator] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         name = func.overloadpacket.__name__.removesuffix("_")
+        if name == "log" and args[0] is self._last_sum and result is not args[0] and result.dtype in self._amounts:
+            # A backward pass may work from the rounded log-sum, which is to have had a slightly different sum.
+            args[0].mul_(1 + self._shares(result) * result.nan_to_num(0.0, 0.0, 0.0) * self._amounts[result.dtype])
+        self._last_sum = result if name == "sum" else self._last_sum
         for value in pytree.tree_leaves(result) if name in _INEXACT else ():
             if isinstance(value, Tensor) and value.dtype in self._amounts and value.layout == torch.strided:
                 value.mul_(1 + self._shares(value) * self._amounts[value.dtype])

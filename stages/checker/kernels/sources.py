@@ -93,7 +93,7 @@ def from_inputs(inputs: Mapping[str, Input], listed: Mapping[str, Sequence[int]]
     names = size_names(inputs.values())
     bounds = {given.below for given in inputs.values()}
     sizes = {
-        name: Size(listed.get(name, [default])[0], tuple(listed.get(name, ())), is_bound=name in bounds)
+        name: Size(plainest(listed.get(name, [default])), tuple(listed.get(name, ())), is_bound=name in bounds)
         for name, default in zip(names, _default_sizes(len(names)), strict=True)
     }
     blueprints = [_blueprint(name, given) for name, given in inputs.items()]
@@ -101,6 +101,11 @@ def from_inputs(inputs: Mapping[str, Input], listed: Mapping[str, Sequence[int]]
     for name, default in _whole_defaults(source.arguments).items():
         sizes[name] = replace(sizes[name], default=default)
     return source
+
+
+def plainest(listed: Sequence[int]) -> int:
+    """The size for the plain case. At 1, a layout or a pattern of values would change nothing."""
+    return next((size for size in listed if size > 1), 1)
 
 
 def _default_sizes(count: int) -> list[int]:
@@ -181,7 +186,7 @@ class Example:
         self.function, self.names = function, names
         parameters = inspect.signature(function).parameters.values()
         defaults = {each.name: each.default for each in parameters if type(each.default) is int}
-        defaults |= {name: values[0] for name, values in listed.items()}
+        defaults |= {name: plainest(values) for name, values in listed.items()}
         tensors = self._call(defaults, seed=0)[2]
         is_marked = any(tensor.requires_grad for tensor in tensors.values())
         self.arguments = Arguments(

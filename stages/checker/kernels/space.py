@@ -95,7 +95,7 @@ class Space:
         sizes = source.arguments.sizes
         check_names(subject.sizes, list(sizes), "no size was inferred that is named")
         for name, listed in subject.sizes.items():
-            sizes[name] = replace(sizes[name], default=listed[0], listed=tuple(listed))
+            sizes[name] = replace(sizes[name], default=sources.plainest(listed), listed=tuple(listed))
         return source
 
     def _vet(self, source: Described, sizes: dict[str, int]) -> bool:
