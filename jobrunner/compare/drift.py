@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..base import sketches
 from ..base.sketches import Movement, State
-from ..base.text import count, share
+from ..base.text import share
 from ..records.results import Record
 from .model import Change, Drift
 
@@ -103,7 +103,8 @@ def _size(changed: Sequence[_Tensor]) -> tuple[float, str]:
     else:
         pooled = sketches.pooled_size(tensor.movement for tensor in finite)
         size = pooled.size
-        details = [f"pooled over {count(len(finite), 'tensor')}, such as {_place(finite[0])}"]
+        pooling = f"pooled over {len(finite):,} tensors, such as" if len(finite) > 1 else "in"
+        details = [f"{pooling} {_place(finite[0])}"]
         if pooled.projections < _EXACT_PROJECTIONS:
             details.append("a rough estimate")
 

@@ -7,7 +7,7 @@ from typing import get_args
 from ..base.names import family
 from ..records import grouping
 from ..records.results import FailureKind, Fault, Record
-from .model import Change, Fate, FaultFate
+from .model import ABSENT, Change, Fate, FaultFate
 from .outcomes import FAILING, PASSING
 
 
@@ -93,11 +93,28 @@ def fates(
     return found
 
 
+def without_old_faults(found: Sequence[FaultFate], changes: Sequence[Change]) -> list[Change]:
+    """A check that the base lacks, and that fails only through a fault which the base had too, is no regression."""
+    old, others = set(), set()
+    for fate, _, fault in found:
+        if fate == "still there" and not _is_by_family(fault):
+            old.update(fault.checks)
+        else:
+            others.update(fault.checks)
+    excused = old - others
+    return [
+        change._replace(effect="changed")
+        if change.kind == "check" and change.before == ABSENT and change.name in excused
+        else change
+        for change in changes
+    ]
+
+
 def hidden_regressions(found: Sequence[FaultFate], changes: Sequence[Change]) -> list[Change]:
     """New faults that moved no check, because their checks were failing already."""
     regressed = {change.name for change in changes if change.effect == "regression"}
     return [
-        Change("regression", stage, "fault", fault.title, "absent", fault.severity, "in checks that already failed")
+        Change("regression", stage, "fault", fault.title, ABSENT, fault.severity, "in checks that already failed")
         for fate, stage, fault in found
         if fate == "new" and regressed.isdisjoint(fault.checks)
     ]

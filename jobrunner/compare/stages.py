@@ -80,7 +80,7 @@ def _add_evidence(found: Comparison, stage: str, base: Record, new: Record) -> l
     found.unchanged += reported - Counter(item.kind for item in items if item.after != ABSENT)
     found.renames += renamed
     found.faults += fates
-    return items + faults.hidden_regressions(fates, items)
+    return faults.without_old_faults(fates, items) + faults.hidden_regressions(fates, items)
 
 
 def _status_change(

@@ -25,7 +25,8 @@ def of(record: Record) -> Coverage | None:
     if record.uses not in _USES:
         return None
     table = [row for row in _as_list(record.info.get("coverage")) if isinstance(row, dict)]
-    keys = list(dict.fromkeys(key for row in table for key in row))
+    every_key = dict.fromkeys(key for row in table for key in row)
+    keys = [key for key in every_key if any(_cell(row.get(key)) for row in table)]
     found = Coverage(
         columns=[key.replace("_", " ").capitalize() for key in keys],
         rows=[[_cell(row.get(key)) for key in keys] for row in table],

@@ -97,7 +97,7 @@ class _Writer:
     def _environment(self, chosen: list[Ranked]) -> Iterator[str]:
         """Of the stages that found the faults: others may have run elsewhere."""
         finders = self.results.model_copy(update={"stages": {each.stage: each.record for each in chosen}})
-        rows = {"Release": self.release, "Commit": self.results.sha}
+        rows = {"Release": self.release or "not recorded: please add it", "Commit": self.results.sha}
         rows |= {facts.MACHINE_WORDS.get(what, what): value for what, value in facts.machine(finders).items()}
         rows["Date"] = facts.date(self.results.started)
         yield "## Versions and hardware"

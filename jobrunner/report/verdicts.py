@@ -111,7 +111,7 @@ def _qualifiers(comparison: Comparison) -> list[str]:
 
 def comparability(comparisons: Sequence[Comparison]) -> tuple[bool, str]:
     """Whether nothing but the upstream differs between the runs, and that in a sentence."""
-    differing = list(dict.fromkeys(difference.what for each in comparisons for difference in each.differences))
+    differing = list(dict.fromkeys(_topic(difference.what) for each in comparisons for difference in each.differences))
     if differing:
         differing.sort(key=lambda what: what not in HARDWARE)
         timings = " Timings from different hardware are not compared." if differing[0] in HARDWARE else ""
@@ -119,6 +119,12 @@ def comparability(comparisons: Sequence[Comparison]) -> tuple[bool, str]:
     if not all(facts.machine(run.results) for each in comparisons for run in (each.base, each.new)):
         return False, "Not known to be comparable: the hardware was not recorded."
     return True, "Comparable: the runs had the same job, settings, hardware and software."
+
+
+def _topic(what: str) -> str:
+    """The table of differences names each setting and variable; the sentence does not."""
+    first_word = what.partition(" ")[0]
+    return f"{first_word}s" if first_word in ("setting", "variable") else what
 
 
 def run_row(run: Run) -> list[str]:

@@ -30,7 +30,7 @@ def test_the_verdict_comes_first_and_the_unchanged_is_one_line(compare, tmp_path
     assert code == 1
     assert [line for line in said.splitlines() if line[:1].strip()] == [
         "regression  a → b: 1 new fault, 1 fixed, 0 still there",
-        "Not fully comparable: besides the upstream, the runs differ in setting timeout.",
+        "Not fully comparable: besides the upstream, the runs differ in settings.",
         "New faults (1)",
         "Fixed faults (1)",
         "Differs besides the upstream",

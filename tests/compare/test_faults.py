@@ -54,6 +54,16 @@ def test_one_failure_of_a_family_in_place_of_another_is_new():
     assert sorted(fates(base, new).values()) == ["fixed", "new"]
 
 
+def test_a_new_check_that_fails_through_an_old_cause_is_no_regression():
+    wider = run(a=[1])
+    wider.checks["backward"], wider.faults[0].checks = Check(ok=False), ["forward", "backward"]
+    assert not compared(run(a=[1]), wider).regressed
+    assert compared(run(a=[1], passing=["backward"]), wider).regressed
+    # Checks that only share a family are not known to share a cause.
+    base, new = (record("failed", checks=dict.fromkeys(names, "failed")) for names in (["f/x"], ["f/x", "f/y"]))
+    assert compared(base, new).regressed
+
+
 def test_a_faults_checks_and_its_stage_are_not_counted_again():
     comparison = compared(audit(broken=False), audit())
     faults, others, *_ = changes.sections(comparison, most=40, alike=4)
