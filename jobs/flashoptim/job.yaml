@@ -134,10 +134,10 @@ stages:
         message: relative error
       groups/sgd*: *dampening
       schedule/sgd*: *dampening
-      gradients_unchanged/sgd-fp32-unfused: &gradient
+      gradients_unchanged/*-fp32-unfused:
         reason: SGD, and since 0.1.4 Adam, add weight decay to the caller's fp32 gradient
         outcome: wrong
-      gradients_unchanged/adam-fp32-unfused: *gradient
+        message: differ from what the caller gave
       huge/*:
         reason: the fused step raises OverflowError beyond 2**31 elements
         outcome: crashed

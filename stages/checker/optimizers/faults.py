@@ -19,7 +19,7 @@ _LIKE_ORDINARY = 10
 _ALWAYS_LIKE_ORDINARY = 0.05
 # Beside an option that is plainly wrong, an error that is this much smaller is taken for a trace of that.
 _TRACE = 0.02
-_LISTED = 4
+_LISTED = 5
 
 
 @dataclass

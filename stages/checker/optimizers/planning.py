@@ -23,6 +23,7 @@ _LONG_STEPS, _TRAJECTORY_STEPS, _SMALL_UPDATE_STEPS = 200, 100, 128
 _ODD_SHAPES: tuple[Shape, ...] = ((1,), (31,), (33,), (7, 11, 13), VECTOR, (256, 128))
 _ODD_MATRICES: tuple[Shape, ...] = ((1, 1), (1, 31), (33, 1), (77, 13), (256, 128))
 _RARE_SHAPES: dict[str, Shape] = {"a scalar": (), "a convolution": (8, 32, 4, 4)}
+_STEP_NAMES = {"at first": "the first steps", "later": "later steps"}
 _SMALL_STEPS_PER_SPACING = 8
 # Of another layout against the plain one, without a reference. Quantised groups may follow the memory's order.
 _LAYOUT_LEEWAY = 0.25
@@ -142,7 +143,7 @@ class _Planner:
         cause = Cause("late", "when a parameter has no gradient in some steps")
         for name, steps in (("at first", range(4)), ("later", range(3, 7))):
             scenario = replace(steady, shapes=(*steady.shapes, MATRIX), absent_steps=steps, steps=12)
-            yield Case("late_gradient", f"absent {name}", "worst error", scenario, cause, where={"absent": name})
+            yield Case("late_gradient", _STEP_NAMES[name], "worst error", scenario, cause, where={"absent": name})
 
         # A kernel that walks raw memory is right while the two layouts agree, so they must also differ.
         for what, subject_and_verb in (
@@ -162,16 +163,16 @@ class _Planner:
         steady, cause = self.steady, Cause("zeros", "when a gradient is all zeros")
         for name, steps in (("at first", range(3)), ("later", range(3, 6))):
             scenario = replace(steady, zero_steps=steps)
-            yield Case("zero_gradient", name, "worst error", scenario, cause, where={"zeros": name})
+            yield Case("zero_gradient", _STEP_NAMES[name], "worst error", scenario, cause, where={"zeros": name})
         scenario = replace(steady, zero_steps=range(3), weight_scale=0.0)
         of_weights, where = Cause("zero weights", "when the weights start at zero"), {"zeros": "weights too"}
         yield Case(
-            "zero_gradient", "at first, with zero weights", "worst error", scenario, of_weights, ("zeros",), where
+            "zero_gradient", "zero weights", "worst error", scenario, of_weights, ("zeros",), where
         )
         if self.can_set_decay:
             scenario = replace(options.strongly_decayed(steady, self.known), zero_steps=range(steady.steps))
             where = {"zeros": "always"}
-            yield Case("zero_gradient", "always, with decay", "overall error", scenario, cause, (DECAY_CAUSE,), where)
+            yield Case("zero_gradient", "every step, with decay", "overall error", scenario, cause, (DECAY_CAUSE,), where)
 
         cause = Cause("sparse", "when most of a gradient is zero")
         scenario = replace(steady, sparse="values")
