@@ -8,7 +8,7 @@ from torch import Tensor
 
 from jobrunner.api import Failed
 
-from ..shared.any_optimizer import set_option
+from ..checker.optimizers.any_optimizer import set_option
 from ..workload.learner import Batch, Learner
 from .settings import Arm, Params
 

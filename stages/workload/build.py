@@ -10,7 +10,7 @@ from torch import nn
 from jobrunner.api import Failed
 from jobrunner.sdk import refs
 
-from ..shared.any_optimizer import AnyOptimizer, Combined, construct
+from ..checker.optimizers.any_optimizer import AnyOptimizer, Combined, construct
 from ..shared.devices import TORCH_NAMES, Dtype
 from .gpt import GPT
 from .settings import Method, Workload

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from jobrunner.api import Failed
 from jobrunner.sdk import refs
 
-from ..shared.any_optimizer import AnyOptimizer, set_mode
+from ..checker.optimizers.any_optimizer import AnyOptimizer, set_mode
 from .build import new_optimizer
 from .settings import Method, Workload
 

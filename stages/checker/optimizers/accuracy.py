@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import torch
 
-from ...shared.any_optimizer import keywords_of
 from . import inputs, measures
+from .any_optimizer import keywords_of
 from .cases import Case, Scenario
 from .playing import play
 from .subject import Observation, Subject

@@ -7,10 +7,10 @@ from typing import Any
 
 from torch import Tensor
 
-from ...shared.any_optimizer import keywords_of
 from .. import errors
 from ..results import Outcome
 from . import measures
+from .any_optimizer import keywords_of
 from .cases import Scenario
 from .playing import Player
 from .subject import Side, Subject

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from ...shared.any_optimizer import Combined, keywords_of
 from . import behaviour_cases, option_cases, options
+from .any_optimizer import Combined, keywords_of
 from .cases import ACCURACY_QUESTIONS, MATRIX, ORDINARY, VECTOR, Case, Cause, Habits, Plan, Scenario, Shape
 from .option_cases import DECAY_CAUSE
 from .options import DECAY

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from ...shared.any_optimizer import set_mode, set_option
 from . import inputs
+from .any_optimizer import set_mode, set_option
 from .cases import Event, Scenario
 from .subject import Observation, Side, Subject
 

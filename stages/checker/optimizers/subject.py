@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from ...shared.any_optimizer import AnyOptimizer, construct
+from .any_optimizer import AnyOptimizer, construct
 from .audit import Audit
 
 #: `truth` is the reference in float64, and `rounded` the reference at the candidate's dtype.
