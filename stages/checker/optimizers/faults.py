@@ -91,7 +91,8 @@ def most_telling(failures: Iterable[Failure]) -> Failure:
     def rank(failure: Failure) -> tuple[Any, ...]:
         case, result = failure.case, failure.result
         if result.outcome != "wrong":
-            return case.cause != ORDINARY, len(case.where), failure.audit.label, case.title
+            intricacy = len(case.scenario.events), len(case.where)
+            return case.cause != ORDINARY, intricacy, failure.audit.label, case.title
         is_root = (result.fault or "").endswith((case.cause.key, ORDINARY.key))
         axes = len(case.where) if case.question == "same" else 0
         return not is_root, case.question == "simulated steps", axes, -failure.error, failure.audit.label, case.title

@@ -69,15 +69,24 @@ class _Planner:
         return False
 
     def _update_size(self, scenario: Scenario) -> float:
-        """From weights of zero. Without a reference that runs, it is guessed from the learning rate."""
-        if self.audit.has("reference"):
+        """The reference's, from weights of zero, or else a guess from the learning rate.
+
+        An optimizer that is its own reference would change its inputs with each release, and two releases could not
+        be compared. So it gets the guess too, in float32, which has precision to spare.
+        """
+        is_own_reference = self.subject.callables.get("reference") is self.subject.factory("candidate")
+        is_torch = getattr(self.subject.factory("candidate"), "__module__", "").startswith("torch.")
+        must_guess = is_own_reference and not is_torch and self.subject.dtype == torch.float32
+        if self.audit.has("reference") and not must_guess:
             with suppress(Exception):
                 update = play(self.subject, "truth", replace(scenario, weight_scale=0.0)).updates[-1]
                 size = float(update.square().mean().sqrt())
                 if 0 < size < math.inf:
                     return size
         rate = self.known.get("lr")
-        return scenario.steps * (rate if options.is_number(rate) and rate else 1e-3)
+        if not options.is_number(rate) or not rate:
+            rate = 1e-3
+        return scenario.steps * rate * min(1.0, scenario.gradient_scale)
 
     def _scaled(self, scenario: Scenario, factor: float = 1.0) -> Scenario:
         """Weights of the order of the update, so that neither hides in the other's rounding.

@@ -89,6 +89,15 @@ def test_a_planted_fault_is_found_named_and_reproduced(fault, check, words, sett
         assert exit_code(script) == 0
 
 
+def test_a_crash_is_named_after_the_plainest_case_that_has_it():
+    class CannotLoad(torch.optim.AdamW):
+        def load_state_dict(self, saved):
+            assert not saved["state"], "bad state"
+
+    (fault,) = [fault for fault in audit(candidate=CannotLoad).faults if fault.severity == "crash"]
+    assert "crashes after load_state_dict: AssertionError: bad state" in fault.title and len(fault.checks) == 2
+
+
 def test_faults_are_ranked_by_what_they_do():
     class Three(planted.AdamW):
         def __init__(self, params, **options):

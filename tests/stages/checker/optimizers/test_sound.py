@@ -12,7 +12,7 @@ from jobrunner.stages.checker.optimizers.direct import check_optimizer
 from jobrunner.stages.checker.optimizers.faults import Book
 from jobrunner.stages.checker.optimizers.investigation import OptimizerInvestigation
 from support import planted_optimizers as planted
-from support.optimizer_audits import FLASHSIM, audit, failing
+from support.optimizer_audits import FLASHSIM, NO_OPTIONS, audit, failing
 
 DENSE = ["Adadelta", "Adafactor", "Adagrad", "Adam", "Adamax", "ASGD", "NAdam", "RAdam", "RMSprop", "Rprop", "SGD"]
 
@@ -105,9 +105,9 @@ def test_bad_settings_are_named(settings, words):
         check_optimizer(planted.AdamW, **settings)
 
 
-def sketches_of(candidate):
-    described = Audit("x", "x", {"candidate": None}, options={"weight_decay": 0.1})
-    investigation = OptimizerInvestigation(described, lambda: {"candidate": candidate}, Book())
+def sketches_of(candidate, roles=("candidate",)):
+    described = Audit("x", "x", dict.fromkeys(roles), options={"lr": 1e-3, "weight_decay": 0.1}, vary=NO_OPTIONS)
+    investigation = OptimizerInvestigation(described, lambda: dict.fromkeys(roles, candidate), Book())
     run_here(investigation)
     return investigation.findings.sketches
 
@@ -120,6 +120,16 @@ def test_sketches_tell_a_change_of_numbers_and_its_size():
     assert {sketches.compare(*pair).state for pair in zip(first, again, strict=True)} == {"identical"}
     movement = sketches.compare(first[0], changed[0])
     assert (movement.state, movement.size) == ("changed", pytest.approx(0.3, rel=0.2))
+
+
+def test_an_optimizer_that_is_its_own_reference_gets_the_same_inputs_in_each_release():
+    def release(factor):
+        def optimizer(params, lr, weight_decay):
+            return torch.optim.AdamW(params, lr=factor * lr, weight_decay=weight_decay)
+
+        return sketches_of(optimizer, roles=("candidate", "reference"))
+
+    assert {sketches.compare(*pair).state for pair in zip(release(1), release(10), strict=True)} == {"changed"}
 
 
 def test_an_optimizer_with_a_random_source_of_its_own_is_not_sketched():
