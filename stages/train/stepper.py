@@ -47,7 +47,7 @@ class Stepper:
         self._rates = [float(group["lr"]) for group in learner.optimizer.param_groups]
         self._all_finite = torch.ones((), dtype=torch.bool, device=learner.device)
         self._graph: torch.cuda.CUDAGraph | None = None
-        self._named_weights = dict(learner.model.named_parameters())
+        self._named_weights: dict[str, Tensor] = dict(learner.model.named_parameters())
         self._has_buffers = any(True for _ in learner.model.buffers())
         self.last_good_state = {name: tensor.detach().clone() for name, tensor in self._state().items()}
 

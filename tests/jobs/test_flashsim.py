@@ -1,7 +1,7 @@
 """The reference itself, and the checks that hold an implementation to it."""
 
-import json
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
@@ -75,11 +75,11 @@ LINEAR = {
         (LINEAR, {"quantise/momentum", "quantise/variance", "companding/momentum", "companding/variance"}),
     ],
 )
-def test_a_wrong_codec_fails(ctx, fault, expected):
+def test_a_wrong_codec_fails(fault, expected):
+    ctx = mock.Mock()
     codec = SimpleNamespace(**{**CORRECT, **fault})
     checks.splitting(ctx, "cpu", codec, stride=100_003)
     checks.huge_split(ctx, "cpu", codec, elements=20_000)
     checks.quantisation(ctx, "cpu", codec)
-    events = map(json.loads, (ctx.out / "events.jsonl").read_text().splitlines())
-    failing = {event["name"] for event in events if event["event"] == "check" and not event["ok"]}
+    failing = {call.args[0] for call in ctx.check.call_args_list if not call.args[1]}
     assert failing >= expected if expected else failing == set()

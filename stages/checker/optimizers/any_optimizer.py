@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
+from torch.nn import Parameter
 
 #: A `torch.optim.Optimizer`, or anything with its methods. Wrappers often do not inherit from it.
 AnyOptimizer = Any
@@ -52,7 +53,7 @@ def keywords_of(factory: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
 
 
 def construct(
-    factory: Callable[..., Any], params: Sequence[Any], names: Mapping[Tensor, str], options: Mapping[str, Any]
+    factory: Callable[..., Any], params: Sequence[Any], names: Mapping[Parameter, str], options: Mapping[str, Any]
 ) -> AnyOptimizer:
     """Ready to step. A factory with a keyword `names` gets each parameter's name, and it may return a list."""
     # YAML has no tuples, and some optimizers insist on one for `betas`.

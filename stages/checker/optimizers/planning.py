@@ -175,13 +175,13 @@ class _Planner:
             yield Case("zero_gradient", _STEP_NAMES[name], "worst error", scenario, cause, where={"zeros": name})
         scenario = replace(steady, zero_steps=range(3), weight_scale=0.0)
         of_weights, where = Cause("zero weights", "when the weights start at zero"), {"zeros": "weights too"}
-        yield Case(
-            "zero_gradient", "zero weights", "worst error", scenario, of_weights, ("zeros",), where
-        )
+        yield Case("zero_gradient", "zero weights", "worst error", scenario, of_weights, ("zeros",), where)
         if self.can_set_decay:
             scenario = replace(options.strongly_decayed(steady, self.known), zero_steps=range(steady.steps))
             where = {"zeros": "always"}
-            yield Case("zero_gradient", "every step, with decay", "overall error", scenario, cause, (DECAY_CAUSE,), where)
+            yield Case(
+                "zero_gradient", "every step, with decay", "overall error", scenario, cause, (DECAY_CAUSE,), where
+            )
 
         cause = Cause("sparse", "when most of a gradient is zero")
         scenario = replace(steady, sparse="values")

@@ -84,7 +84,8 @@ class Player:
         grads = self._gradients(step)
         seed_step(step + 1, self.params[0].device)
         if self.scenario.release:
-            torch.autograd.backward([(param * grad).sum() for param, grad in zip(self.params, grads, strict=True)])
+            pairs = zip(self.params, grads, strict=True)
+            torch.autograd.backward([(param * grad).sum() for param, grad in pairs if grad is not None])
             self.kept_gradients |= any(param.grad is not None for param in self.params)
             return
         for param, grad in zip(self.params, grads, strict=True):

@@ -25,7 +25,9 @@ def test_the_foreach_form_of_each_torch_optimizer_passes_against_the_plain_one(s
 
 
 def test_an_optimizer_of_matrices_gets_only_matrices():
-    report = audit(candidate=torch.optim.Muon, reference=torch.optim.Muon, options={"ns_steps": 1}, vary={"ns_coefficients": []})
+    report = audit(
+        candidate=torch.optim.Muon, reference=torch.optim.Muon, options={"ns_steps": 1}, vary={"ns_coefficients": []}
+    )
     assert report.ok and "only matrices" in report.notes[0]
 
 
