@@ -31,7 +31,7 @@ class Params(Settings):
     markers: str | None = None
     record_time: Duration | None = None
     quiet_time: Duration = 20
-    check_time: Duration = 170
+    check_time: Duration | None = None
     calls: int = field(default=4, metadata={"ge": 1, "le": 32})
     only: Texts = field(default_factory=list)
     skip: Texts = field(default_factory=list)
@@ -48,9 +48,7 @@ class Params(Settings):
             if not all(part.isidentifier() for part in package.split(".")):
                 raise ValueError(f"packages: '{package}' is not a module's name; write it as you would import it")
         if self.run and (self.tests or self.paths or self.ignore or self.k or self.markers):
-            raise ValueError(
-                "with `run` no tests are run, so leave out `tests`, `paths`, `ignore`, `k` and `markers`"
-            )
+            raise ValueError("with `run` no tests are run, so leave out `tests`, `paths`, `ignore`, `k` and `markers`")
 
 
 def run(params: Params, ctx: Context) -> None:

@@ -11,6 +11,7 @@ from jobrunner.base import patterns
 
 from .recording.journal import Call, Seen, Target
 
+LEFT_OUT = "left out by `only` or `skip`"
 # Calls are compared as if each cost this much more: below it, a smaller one is no faster to check.
 _FIXED_COST = 1 << 18
 # A further call that costs more than this, and more than the first, is not worth its traits.
@@ -30,6 +31,11 @@ class Chosen:
     why_not: str = ""
     #: The checked functions that stand for it.
     through: list[str] = field(default_factory=list)
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether a layout that it gets wrong may be one that its callers never pass."""
+        return all(call.guarded for call in self.calls)
 
 
 def is_named(name: str, target: Target, pattern: str) -> bool:
@@ -73,7 +79,7 @@ def choose(
     for target in sorted(seen, key=lambda target: names[target].lower()):
         name, count = names[target], seen[target].count
         if target in left_out:
-            chosen.append(Chosen(name, target, count, why_not="left out by `only` or `skip`"))
+            chosen.append(Chosen(name, target, count, why_not=LEFT_OUT))
         elif target in stand_ins and not (calls[target] and matches_any(target, [*only, *described])):
             chosen.append(Chosen(name, target, count, through=sorted(names[other] for other in stand_ins[target])))
         elif calls[target]:
@@ -155,4 +161,4 @@ def _why_not(seen: Seen) -> str:
         return "it was called on another device than the scan's"
     if seen.obstacles:
         return seen.obstacles.most_common(1)[0][0]
-    return "no call of it was kept"
+    return "no call of it was kept" if seen.count else "every call of it raised an error, or was stopped"

@@ -1,53 +1,67 @@
 """Saying what a scan covered: a row for each function that the workload reached, and the kernels that it did not."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..checker.investigation import Investigation
 from . import inventory
-from .choice import Chosen
+from .checking import Plan
 from .recording.journal import Journal
 
 _KINDS = {"autograd": "autograd.Function", "operator": "operator", "function": "function"}
+_OUT_OF_TIME = "the time budget ran out"
 
 
-def is_judged(investigations: Sequence[Investigation]) -> bool:
-    return any(
-        result.failed or result.outcome == "passed" for each in investigations for result in each.findings.results
-    )
-
-
-def row(chosen: Chosen, investigations: Sequence[Investigation], has_reference: bool) -> dict[str, Any]:
+def row(plan: Plan) -> dict[str, Any]:
     """A relation is one check: it holds if some case passed it and none failed it."""
-    results = [result for each in investigations for result in each.findings.results]
+    results = [result for each in plan.investigations for result in each.findings.results]
     failed = {result.check for result in results if result.failed}
     held = {result.check for result in results if result.outcome == "passed"} - failed
     return {
-        "function": chosen.name,
-        "kind": _KINDS[chosen.target.kind],
-        "calls_seen": chosen.calls_seen,
-        "calls_checked": len({each.label for each in investigations if is_judged([each])}),  # type: ignore[attr-defined]
-        "held": len(held),
+        "function": plan.chosen.name,
+        "kind": _KINDS[plan.chosen.target.kind],
+        "calls_seen": plan.chosen.calls_seen,
+        "calls_checked": plan.calls_judged,
+        "relations_held": len(held),
         "failed": len(failed),
         "unjudged": len({result.check for result in results} - held - failed),
-        "faults": len({fault.key for each in investigations for fault in each.findings.faults}),
-        "remark": _remark(chosen, investigations, has_reference),
+        "faults": len({fault.key for each in plan.investigations for fault in each.findings.faults}),
+        "remark": remark(plan),
     }
 
 
-def _remark(chosen: Chosen, investigations: Sequence[Investigation], has_reference: bool) -> str:
+def _gaps(plan: Plan) -> list[str]:
+    return [gap for each in plan.investigations for gap in each.findings.not_covered]
+
+
+def was_cut_short(plan: Plan) -> bool:
+    return any(_OUT_OF_TIME in gap for gap in _gaps(plan))
+
+
+def remark(plan: Plan) -> str:
+    chosen = plan.chosen
     if chosen.through:
         return f"checked through {', '.join(chosen.through)}"
     if not chosen.calls:
         return f"not checked: {chosen.why_not}"
-    if not is_judged(investigations):
-        reasons = [reason for each in investigations for reason in each.findings.not_covered]
-        return f"not checked: {reasons[0] if reasons else 'no case could be judged'}"
-    remarks = ["against its reference"] if has_reference else []
-    if all(call.guarded for call in chosen.calls):
-        remarks.append("layouts were not varied, as the code that calls it makes tensors contiguous")
+    if not plan.calls_judged:
+        return f"not checked: {_why_unjudged(plan)}"
+    remarks = []
+    if plan.described.reference:
+        remarks.append("against its reference")
+    if chosen.is_guarded:
+        remarks.append("layouts not varied, as its caller makes tensors contiguous")
+    if was_cut_short(plan):
+        remarks.append("cut short")
     return "; ".join(remarks)
+
+
+def _why_unjudged(plan: Plan) -> str:
+    for investigation in plan.investigations:
+        for result in investigation.findings.results:
+            return f"its replay was {result.outcome}: {result.detail}"
+    if was_cut_short(plan):
+        return _OUT_OF_TIME
+    return (_gaps(plan) or ["no case could be judged"])[-1]
 
 
 def unreached(journal: Journal) -> list[str]:

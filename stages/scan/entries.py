@@ -3,13 +3,14 @@
 import ast
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..checker.kernels.kernel import KernelInvestigation
 from ..checker.kernels.outline import Outline
+from .checking import Plan
 from .choice import Chosen
 from .recording.journal import Call, Target
 from .subjects import Setting
@@ -27,21 +28,20 @@ class _Entry:
     code: str
 
 
-def write(rows: Sequence[Chosen], planned: Mapping[str, Sequence[Any]], setting: Setting, folder: Path) -> int:
+def write(plans: Sequence[Plan], setting: Setting, folder: Path) -> int:
     """Returns how many functions have an entry."""
-    found = (_first_entry(row, planned[row.name]) for row in rows)
-    entries = [entry for entry in found if entry]
+    entries = [entry for entry in map(_first_entry, plans) if entry]
     if entries:
         (folder / JOB_FILE).write_text(_job_file(entries, setting))
         (folder / _CODE_FILE).write_text(_code_file(entries, setting))
     return len(entries)
 
 
-def _first_entry(row: Chosen, investigations: Sequence[Any]) -> _Entry | None:
-    outlines = [each.outline for each in investigations if isinstance(each, KernelInvestigation)]
-    for call, outline in zip(row.calls, outlines, strict=True):
+def _first_entry(plan: Plan) -> _Entry | None:
+    outlines = [each.outline for each in plan.investigations if isinstance(each, KernelInvestigation)]
+    for call, outline in zip(plan.chosen.calls, outlines, strict=True):
         if outline and _is_describable(call, outline):
-            return _entry(row, call, outline)
+            return _entry(plan.chosen, call, outline)
     return None
 
 

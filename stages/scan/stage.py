@@ -4,9 +4,6 @@ import json
 import os
 import shutil
 import sysconfig
-from collections.abc import Sequence
-from dataclasses import fields, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +11,10 @@ from jobrunner.api import Context, Failed
 from jobrunner.base import text
 from jobrunner.base.errors import suggest
 
-from ..checker.investigation import Investigation
-from ..checker.kernels.kernel import KernelInvestigation
 from ..shared import devices, triton_sharing
-from ..shared.investigating import investigate
 from ..shared.isolate import preload
-from ..shared.publishing import Publisher, job_env
-from . import Function, Params, choice, compiling, coverage, entries, subjects
-from .choice import Chosen
-from .operator_checks import OperatorInvestigation
+from . import Params, checking, choice, compiling, coverage, entries, subjects
+from .checking import Plan
 from .recording.journal import Journal
 from .workload import Workload
 from .workloads.outcome import Outcome
@@ -85,7 +77,7 @@ def _why_nothing(outcome: Outcome, journal: Journal, packages: list[str]) -> str
 
 
 def check_recording(journal: Journal, params: Params, device: str, ctx: Context) -> None:
-    rows = choice.choose(
+    chosen = choice.choose(
         journal.targets,
         device=device,
         most_calls=params.calls,
@@ -94,102 +86,57 @@ def check_recording(journal: Journal, params: Params, device: str, ctx: Context)
         described=list(params.functions),
     )
     setting = _setting(journal, params)
-    described = {row.name: _description(row, params) for row in rows}
-    planned = {row.name: _investigations(row, described[row.name], setting, params) for row in rows}
-    # Every function's first call comes before any second one.
-    everything = sorted((each for group in planned.values() for each in group), key=lambda each: each.label)
+    plans = [checking.plan(each, setting, params) for each in chosen]
     ctx.info("unreached", coverage.unreached(journal))
-    publisher = Publisher(ctx, everything)
-    preload("torch.fx.experimental.symbolic_shapes")  # or each worker's first backward pass imports it
-
-    investigate(
-        everything,
-        workers=params.workers or devices.workers(device == "cuda"),
-        patience=params.case_timeout,
-        budget=params.check_time,
-        mix_subjects=True,
-        on_finished=publisher.finish,
-    )
-    ctx.info("coverage", [coverage.row(row, planned[row.name], bool(described[row.name].reference)) for row in rows])
-    judged = [row for row in rows if coverage.is_judged(planned[row.name])]
-    _check_requests(rows, judged, params, ctx)
-    if not judged:
-        first = coverage.row(rows[0], planned[rows[0].name], has_reference=False)
-        raise Failed(
-            f"{text.count(len(rows), 'function')} seen, and none checked; {rows[0].name} was {first['remark']}"
-        )
-    _conclude(rows, judged, planned, described, setting, ctx)
+    checking.run(plans, params, device, ctx)
+    ctx.info("coverage", [coverage.row(plan) for plan in plans])
+    _check_requests(plans, params, ctx)
+    _conclude(plans, setting, ctx)
 
 
 def _setting(journal: Journal, params: Params) -> subjects.Setting:
     variables = {} if params.compile else dict(compiling.VARIABLES)
     if "interpreted" in journal.facts:
         variables["TRITON_INTERPRET"] = "1"
-    # A test suite's folders are gone by the time that anyone runs a reproducer, and no kernel needs them.
-    scratch = os.environ["JOBRUNNER_SCRATCH"]
-    folders = [folder for _, path in journal.imports.values() for folder in path if not folder.startswith(scratch)]
-    return subjects.Setting(journal.folder, list(dict.fromkeys(folders)), variables)
+    # A test suite's copy is gone by the time that anyone runs a reproducer, and no kernel needs it.
+    scratch = os.path.realpath(os.environ["JOBRUNNER_SCRATCH"])
+    folders = [folder for _, path in journal.imports.values() for folder in path]
+    lasting = [folder for folder in folders if not os.path.realpath(folder).startswith(scratch)]
+    return subjects.Setting(journal.folder, list(dict.fromkeys(lasting)), variables)
 
 
-def _description(row: Chosen, params: Params) -> Function:
-    """Of all the entries of `functions` that name it. A later one adds to the earlier."""
-    merged = nothing = Function()
-    for pattern, entry in params.functions.items():
-        if choice.is_named(row.name, row.target, pattern):
-            given = {field.name: getattr(entry, field.name) for field in fields(entry)}
-            merged = replace(merged, **{key: value for key, value in given.items() if value != getattr(nothing, key)})
-    return merged
-
-
-def _investigations(row: Chosen, described: Function, setting: subjects.Setting, params: Params) -> list[Any]:
-    env = job_env() | setting.variables
-    if setting.own_folders:
-        env["PYTHONPATH"] = os.pathsep.join(setting.own_folders)
-    found: list[Any] = []
-    for number, call in enumerate(row.calls, 1):
-        load = partial(subjects.load, row, call, described, setting)
-        shared: dict[str, Any] = {"device": call.device, "env": env, "label": f"call {number}"}
-        found.append(
-            KernelInvestigation(
-                row.name, load, seed=params.seed, effort=params.effort, confirm=True, strict=False, **shared
-            )
-        )
-        if row.target.kind == "operator":
-            found.append(OperatorInvestigation(row.name, load, **shared))
-    return found
-
-
-def _check_requests(rows: list[Chosen], judged: list[Chosen], params: Params, ctx: Context) -> None:
+def _check_requests(plans: list[Plan], params: Params, ctx: Context) -> None:
     """A function that the user asked for, or gave a reference, must not pass by being absent."""
     with_reference = [pattern for pattern, entry in params.functions.items() if entry.reference]
     for pattern in dict.fromkeys([*params.only, *params.functions]):
-        named = [row for row in rows if choice.is_named(row.name, row.target, pattern)]
-        if any(row in judged for row in named):
+        named = [plan for plan in plans if choice.is_named(plan.chosen.name, plan.chosen.target, pattern)]
+        if any(plan.calls_judged for plan in named):
             continue
-        why = "it could not be checked; see the coverage"
-        if not named:
-            why = f"the workload called no such function; {suggest(pattern, [row.name for row in rows])}"
-        if pattern in params.only or pattern in with_reference:
-            ctx.check(f"checked/{pattern}", False, why)
+        if named:
+            why = f"{named[0].chosen.name} was {coverage.remark(named[0])}"
+        else:
+            why = f"the workload called no such function; {suggest(pattern, [plan.chosen.name for plan in plans])}"
+        is_left_out = bool(named) and all(plan.chosen.why_not == choice.LEFT_OUT for plan in named)
+        if pattern in params.only or (pattern in with_reference and not is_left_out):
+            ctx.check(f"checked/{pattern}", False, why, outcome="crashed")
         else:
             ctx.note(f"functions: {pattern}: {why}")
 
 
-def _conclude(
-    rows: list[Chosen],
-    judged: list[Chosen],
-    planned: dict[str, Sequence[Investigation]],
-    described: dict[str, Function],
-    setting: subjects.Setting,
-    ctx: Context,
-) -> None:
-    unchecked = sum(1 for row in rows if row not in judged and not row.through)
+def _conclude(plans: list[Plan], setting: subjects.Setting, ctx: Context) -> None:
+    judged = [plan for plan in plans if plan.calls_judged]
+    if not judged:
+        first = f"{plans[0].chosen.name} was {coverage.remark(plans[0])}"
+        raise Failed(f"{text.count(len(plans), 'function')} seen, and none checked; {first}")
+    unchecked = sum(1 for plan in plans if not plan.calls_judged and not plan.chosen.through)
     ctx.metric("functions_checked", len(judged))
     ctx.info("summary", f"{text.count(len(judged), 'function')} checked" + (f", {unchecked} not" if unchecked else ""))
-    lacking = [row for row in judged if not described[row.name].reference]
-    if lacking:
-        written = entries.write(lacking, planned, setting, ctx.out)
-        ctx.note(
-            f"{text.count(len(lacking), 'function')} had no reference, and a kernel that is consistently wrong passes "
-            "against itself" + (f"; {entries.JOB_FILE} has an entry for {written} of them" if written else "")
+    if cut := sum(map(coverage.was_cut_short, plans)):
+        ctx.note(f"`check_time` ran out before all the cases of {text.count(cut, 'function')} had run")
+    if lacking := [plan for plan in judged if not plan.described.reference]:
+        note = (
+            f"{text.count(len(lacking), 'function')} had no reference, "
+            "and a kernel that is consistently wrong passes against itself"
         )
+        written = entries.write(lacking, setting, ctx.out)
+        ctx.note(f"{note}; {entries.JOB_FILE} is ready for the references of {written}" if written else note)

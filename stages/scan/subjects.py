@@ -80,7 +80,7 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
         in_place=[*call.in_place, *described.in_place],
         tolerance={} if described.tolerance is None else dict.fromkeys(TORCH_NAMES, described.tolerance),
         surrogate=described.surrogate,
-        layouts=not all(each.guarded for each in chosen.calls),
+        layouts=not chosen.is_guarded,
         autocast=call.autocast,
         refs={"candidate": reference_to(target)} | ({"reference": described.reference} if described.reference else {}),
         imports=[target.module],

@@ -21,7 +21,7 @@ from .workloads.suite_worker import Session
 
 # A command may load data and a model first. A suite's clock starts after its imports.
 _COMMAND_SECONDS = 600
-_SUITE_SECONDS = 70
+_SUITE_SECONDS = {"quick": 40, "normal": 60, "thorough": 300}
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Workload:
         )
         sampler = suite.Sampler(
             command.Novelty(self.journal, params.quiet_time),
-            params.record_time or _SUITE_SECONDS,
+            params.record_time or _SUITE_SECONDS[params.effort],
             params.workers or devices.workers(self.device == "cuda"),
             self._kernel_modules(session.import_path),
             self._show_progress,

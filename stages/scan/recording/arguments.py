@@ -18,7 +18,7 @@ from .journal import Kind
 _PLAIN = (type(None), bool, int, float, complex, str, slice, torch.dtype, torch.device, torch.memory_format)
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _LONGEST_SEQUENCE = 256
-_FEWEST_USEFUL_ELEMENTS = 64
+_FEWEST_USEFUL_ELEMENTS = 256
 #: Added to the cost of a call for each thing that makes it a poor example.
 PENALTY = 1 << 18
 
@@ -143,10 +143,13 @@ def size_in_bytes(tensors: dict[str, torch.Tensor]) -> int:
 def cost(tensors: dict[str, torch.Tensor]) -> int:
     """A tiny call, a size of 1 and a square tensor all hide mistakes in indexing."""
     largest = max(tensors.values(), key=torch.Tensor.numel)
-    flaws = [
-        largest.numel() < _FEWEST_USEFUL_ELEMENTS,
-        1 in largest.shape,
-        len(set(largest.shape)) < largest.dim(),
-    ]
-    emptiness = 64 * any(tensor.numel() == 0 for tensor in tensors.values())
-    return size_in_bytes(tensors) + PENALTY * (sum(flaws) + emptiness)
+    penalties = 0
+    if any(tensor.numel() == 0 for tensor in tensors.values()):
+        penalties += 64
+    if largest.numel() < _FEWEST_USEFUL_ELEMENTS:
+        penalties += 4
+    if 1 in largest.shape:
+        penalties += 2
+    if len(set(largest.shape)) < largest.dim():
+        penalties += 1
+    return size_in_bytes(tensors) + PENALTY * penalties
