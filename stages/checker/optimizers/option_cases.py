@@ -7,6 +7,7 @@ from typing import Any
 from . import options
 from .cases import Case, Cause, Scenario
 from .options import DECAY, Defaults, NoRegime, Regime, with_options
+from .playing import Player
 from .subject import Subject
 from .verdicts import NotRun
 
@@ -87,7 +88,7 @@ def _with_decay(given: Case, known: dict[str, Any]) -> Case:
     )
 
 
-def _in_the_other_loop(subject: Subject, cases: Sequence[Case], candidate: Defaults) -> Iterator[Case]:
+def _in_the_other_loop(subject: Subject, base: Scenario, cases: Sequence[Case], candidate: Defaults) -> Iterator[Case]:
     """With `foreach` the formulas are written a second time, so each option is tried in both forms."""
     audit = subject.audit
     if "foreach" not in candidate.values or "foreach" in {**audit.options, **audit.candidate_options, **audit.vary}:
@@ -95,6 +96,10 @@ def _in_the_other_loop(subject: Subject, cases: Sequence[Case], candidate: Defau
     usual = candidate.values["foreach"]
     if usual is None:  # torch's rule, which others follow
         usual = audit.device != "cpu"
+    try:
+        Player(subject, "candidate", replace(base, candidate_options={"foreach": not usual}))
+    except Exception:  # it has no such form under these options, as with `fused`
+        return
     for case in cases:
         yield replace(
             case,
@@ -135,4 +140,4 @@ def all_cases(subject: Subject, base: Scenario, reference: Defaults, candidate: 
         else:
             found += _cases_of(subject, regime, reference, candidate)
     given = [case for case in found if case.check.startswith("option/") and not case.settled]
-    return [*found, *_in_the_other_loop(subject, given, candidate)]
+    return [*found, *_in_the_other_loop(subject, base, given, candidate)]

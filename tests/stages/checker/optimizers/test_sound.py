@@ -24,6 +24,11 @@ def test_the_foreach_form_of_each_torch_optimizer_passes_against_the_plain_one(s
     audit(candidate=optimizer, reference=optimizer, candidate_options={"foreach": True}, seed=seed).assert_ok()
 
 
+def test_a_fused_optimizer_is_not_blamed_for_having_no_foreach_form():
+    report = audit(candidate=torch.optim.AdamW, candidate_options={"fused": True}, vary={})
+    assert failing(report) <= {"transposed"}  # torch's CPU kernel walks raw memory
+
+
 def test_an_optimizer_of_matrices_gets_only_matrices():
     report = audit(
         candidate=torch.optim.Muon, reference=torch.optim.Muon, options={"ns_steps": 1}, vary={"ns_coefficients": []}
