@@ -15,8 +15,6 @@ from pathlib import Path
 from pairs import outcomes, releases
 from pairs.catalog import Audit, Pair, all_pairs
 
-from jobrunner.records import reading
-
 BY_HAND = Path(__file__).with_name("by_hand.py").absolute()
 MODULES = {"fla-core": "fla", "liger-kernel": "liger_kernel"}  # where the name to import is not the library's
 
@@ -30,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--site", type=Path, default=Path("runs/releases"), help="where releases are installed")
     parser.add_argument("--wheels", type=Path, help="install from this folder alone; for `wheels`, save to it")
     parser.add_argument("--parallel", type=int, default=1, help="runs at once")
-    parser.add_argument("--keep", action="store_true", help="do not repeat a run whose results are in --out")
+    parser.add_argument("--keep", action="store_true", help="do not repeat a run that has finished in --out")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="passed to jobrunner")
     parser.add_argument("--faults", action="store_true", help="list each pair's new and remaining faults")
     args = parser.parse_args()
@@ -56,7 +54,7 @@ def by_hand(audit: Audit) -> list[str]:
 
 def run(audit: Audit, args: argparse.Namespace) -> None:
     folder = audit.folder(args.out / args.action)
-    if args.keep and (folder / reading.FILE_NAME).exists():
+    if args.keep and outcomes.finished(folder):
         return
     shutil.rmtree(folder, ignore_errors=True)
     options = ["--out", str(folder), *(f"--set={setting}" for setting in args.set)]
@@ -66,10 +64,10 @@ def run(audit: Audit, args: argparse.Namespace) -> None:
         command = ["scan", "--package", MODULES.get(audit.library, audit.library), *options, "--", *by_hand(audit)]
     environment = releases.environment(audit.library, audit.release, args.site)
     done = subprocess.run(
-        [sys.executable, "-m", "jobrunner", *command], env=environment, capture_output=True, text=True
+        [sys.executable, "-P", "-m", "jobrunner", *command], env=environment, capture_output=True, text=True
     )
     print(f"{audit.library} {audit.release} {audit.job}: exit {done.returncode}", file=sys.stderr)
-    if done.returncode > 1:
+    if not outcomes.finished(folder):
         print(done.stderr, file=sys.stderr)
 
 

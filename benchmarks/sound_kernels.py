@@ -36,7 +36,7 @@ def audit(seed: int, args: argparse.Namespace) -> Record:
     out = args.out.absolute() / f"seed-{seed}"
     shutil.rmtree(out, ignore_errors=True)
     settings = {**chosen_subjects(args.only or ["*"], args.skip), "device": args.device, "seed": seed}
-    command = [sys.executable, "-m", "jobrunner", "run", str(JOB), "--out", str(out)]
+    command = [sys.executable, "-P", "-m", "jobrunner", "run", str(JOB), "--out", str(out)]
     command += [f"--set={setting}" for setting in (f"equivalence.with={json.dumps(settings)}", *args.set)]
     # Paths on a command line start at the current folder.
     if subprocess.run(command, cwd=JOB.parent, stdout=subprocess.DEVNULL).returncode > 1:

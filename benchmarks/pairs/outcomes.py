@@ -25,6 +25,10 @@ def describe(fault: Fault) -> str:
     return f"{fault.title} [needs: {'; '.join(fault.needs)}]"
 
 
+def finished(folder: Path) -> bool:
+    return (folder / reading.FILE_NAME).exists() and reading.read(folder).status in ("ok", "failed")
+
+
 def _record(audit: Audit, out: Path, stage: str) -> Record | None:
     folder = audit.folder(out)
     if not (folder / reading.FILE_NAME).exists():

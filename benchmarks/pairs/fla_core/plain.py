@@ -33,7 +33,12 @@ def causal_conv1d(
         y = functional.silu(y)
     if residual is not None:
         y = y + residual
-    return y, history[..., -taps:] if output_final_state else None
+    if not output_final_state:
+        return y, None
+    if seq < taps:
+        return y, history[..., -taps:]
+    # Every release gives the oldest token no gradient through the state. Judging that would hide any other fault.
+    return y, torch.cat([history[..., -taps, None].detach(), history[..., 1 - taps :]], dim=-1)
 
 
 @functools.cache
