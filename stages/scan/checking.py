@@ -61,6 +61,7 @@ def plan(chosen: Chosen, setting: subjects.Setting, params: Params) -> Plan:
                 label=label,
                 confirm=True,
                 confirmed=confirmed,
+                keeps_given=choice.has_related_integers(call) and not planned.described.reference,
                 strict=False,
             )
         ]

@@ -1,6 +1,7 @@
 """From all that was recorded to what is checked: which functions, under which names, on which calls. Pure."""
 
 import ast
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -16,6 +17,8 @@ LEFT_OUT = "left out by `only` or `skip`"
 _FIXED_COST = 1 << 18
 # A further call that costs more than this, and more than the first, is not worth its traits.
 _AFFORDABLE_COST = 16 << 20
+_LABELS = re.compile(r"label|target|mask|token|ids?$")
+_ADDRESSES = re.compile(r"(?<!cu_seq)(?<!cu_seq_)len|table|slot|ptr|start|mapping")
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,17 @@ def is_named(name: str, target: Target, pattern: str) -> bool:
     return patterns.matches(name, pattern) or patterns.matches(f".{target.name}", f"*.{pattern}")
 
 
+def has_related_integers(call: Call) -> bool:
+    """Whether its integers may have to agree with each other or with several sizes, as a page table's do.
+
+    Others drawn at random could then point outside a tensor, and the kernel would be blamed for it.
+    """
+    names = [trait.removesuffix(":dtype") for trait, value in call.traits.items() if value in ("int32", "int64")]
+    if any(_ADDRESSES.search(name) for name in names):
+        return True
+    return len(names) > 1 and not all(_LABELS.search(name) for name in names)
+
+
 def short_names(targets: Iterable[Target]) -> dict[Target, str]:
     """A function's own name, with as much of its module's as tells it from the others."""
     lengths = {target: len(target.path.split(".")) for target in targets}
@@ -61,6 +75,7 @@ def choose(
     *,
     device: str,
     most_calls: int,
+    is_interpreted: bool = False,
     only: Sequence[str] = (),
     skip: Sequence[str] = (),
     described: Sequence[str] = (),
@@ -71,7 +86,10 @@ def choose(
     def matches_any(target: Target, wanted: Sequence[str]) -> bool:
         return any(is_named(names[target], target, pattern) for pattern in wanted)
 
-    calls = {target: cover(_alike(seen[target].kept, device), most_calls) for target in seen}
+    calls = {}
+    for target in seen:
+        kept = [call for call in seen[target].kept if not (is_interpreted and "bfloat16" in call.traits.values())]
+        calls[target] = cover(_alike(kept, device), most_calls)
     left_out = {target for target in seen if matches_any(target, skip) or (only and not matches_any(target, only))}
     checkable = {target for target in seen if calls[target] and target not in left_out}
     stand_ins = _stand_ins(seen, checkable)
@@ -85,7 +103,7 @@ def choose(
         elif calls[target]:
             chosen.append(Chosen(name, target, count, calls[target], _options(seen[target].calls)))
         else:
-            chosen.append(Chosen(name, target, count, why_not=_why_not(seen[target])))
+            chosen.append(Chosen(name, target, count, why_not=_why_not(seen[target], device)))
     return chosen
 
 
@@ -156,7 +174,9 @@ def _options(calls: list[Call]) -> dict[str, list[Any]]:
     return dict(options)
 
 
-def _why_not(seen: Seen) -> str:
+def _why_not(seen: Seen, device: str) -> str:
+    if any(call.device in (device, "cpu") for call in seen.kept):
+        return "it was only called in bf16, which Triton's interpreter computes wrongly"
     if seen.kept:
         return "it was called on another device than the scan's"
     if seen.obstacles:

@@ -81,6 +81,7 @@ def check_recording(journal: Journal, params: Params, device: str, ctx: Context)
         journal.targets,
         device=device,
         most_calls=params.calls,
+        is_interpreted="interpreted" in journal.facts,
         only=params.only,
         skip=params.skip,
         described=list(params.functions),
@@ -102,7 +103,7 @@ def _setting(journal: Journal, params: Params) -> subjects.Setting:
     scratch = os.path.realpath(os.environ["JOBRUNNER_SCRATCH"])
     folders = [folder for _, path in journal.imports.values() for folder in path]
     lasting = [folder for folder in folders if not os.path.realpath(folder).startswith(scratch)]
-    return subjects.Setting(journal.folder, list(dict.fromkeys(lasting)), variables)
+    return subjects.Setting(journal.folder, list(dict.fromkeys(lasting)), variables, params.effort == "thorough")
 
 
 def _check_requests(plans: list[Plan], params: Params, ctx: Context) -> None:

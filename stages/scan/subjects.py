@@ -32,6 +32,7 @@ class Setting:
     recording: Path
     import_path: list[str]
     variables: dict[str, str]
+    autotunes: bool
 
     @property
     def own_folders(self) -> list[str]:
@@ -56,6 +57,8 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
     setting.enter()
     target = chosen.target
     module = importlib.import_module(target.module)
+    if not setting.autotunes:
+        compiling.skip_autotuning()
     callee = reduce(getattr, target.path.split("."), torch.ops if target.kind == "operator" else module)
 
     assert call.file
@@ -76,6 +79,7 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
             on_cpu=on_cpu,
         ),
         options={name: values for name, values in chosen.options.items() if isinstance(named.get(name, ...), _PLAIN)},
+        dtypes=_interpretable_dtypes(snapshot) if "TRITON_INTERPRET" in setting.variables else None,
         backward=target.kind == "autograd" or any(trait.endswith(":grad") for trait in call.traits),
         in_place=[*call.in_place, *described.in_place],
         tolerance={} if described.tolerance is None else dict.fromkeys(TORCH_NAMES, described.tolerance),
@@ -85,6 +89,12 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
         refs={"candidate": reference_to(target)} | ({"reference": described.reference} if described.reference else {}),
         imports=[target.module],
     )
+
+
+def _interpretable_dtypes(snapshot: dict[str, Any]) -> list[str]:
+    """Triton's interpreter computes bf16 wrongly. The call's own dtype comes first."""
+    is_half = any(saved.values.dtype == torch.float16 for saved in snapshots.saved_tensors(snapshot).values())
+    return ["fp16", "fp32"] if is_half else ["fp32"]
 
 
 def _defaults_to_pass(callee: Any, target: Target, call: Call) -> dict[str, Any]:

@@ -122,6 +122,7 @@ class _Runner:
         self.channel.send(("started", item.nodeid))
         self.outcome, self.error = "passed", ""
         triton_sharing.share()
+        compiling.skip_autotuning()
         sys.modules["torch"].manual_seed(self.seed)  # so that a test makes the same calls wherever it runs
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
         showed_more = self.journal.written_calls > calls_before
