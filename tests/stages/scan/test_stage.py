@@ -1,0 +1,123 @@
+"""One scan of a small library by its test suite, as a user would run it."""
+
+import json
+import runpy
+import sys
+
+import pytest
+import torch
+
+from jobrunner.job import loader
+from support.workspace import Workspace
+
+LIBRARY = """
+import torch
+
+class Scale(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, factor=2.0, negate=False):
+        ctx.factor = factor
+        return x * (-factor if negate else factor)
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * ctx.factor, None, None
+
+class Shrink(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 0.501
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * 0.501
+
+class Reverse(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 1
+
+    @staticmethod
+    def backward(ctx, grad):
+        return -grad
+
+class Forgotten(Reverse):
+    pass
+"""
+TESTS = """
+import os, pytest, torch, kit
+
+def test_dies():
+    os.abort()
+
+@pytest.mark.parametrize("function", [kit.Scale, kit.Shrink, kit.Reverse])
+def test_runs(function):
+    function.apply(torch.randn(40, requires_grad=True)).sum().backward()
+"""
+FUNCTIONS = {
+    "Shrink": {"reference": "plain.py:half"},
+    "Reverse": {"surrogate": True},
+    "Shrunk": {"reference": "plain.py:half"},
+}
+
+
+@pytest.fixture(scope="module")
+def scanned(tmp_path_factory):
+    ws = Workspace(tmp_path_factory.mktemp("scan"))
+    ws.write("kit.py", LIBRARY)
+    ws.write("plain.py", "def half(x):\n    return x / 2\n")
+    ws.write("tests/test_kit.py", TESTS)
+    ws.write("tests/test_other.py", "import absent_helper\n")
+    ws.write("pytest.ini", "[pytest]\naddopts = --absent-plugin\n")
+    settings = [f"functions={json.dumps(FUNCTIONS)}", "workers=1", "device=cpu"]
+    assignments = [word for setting in settings for word in ("--set", f"scan.with.{setting}")]
+    assert ws.cli("scan", "--package", "kit", "--tests", "tests", "--effort=quick", "--out=out", *assignments) == 1
+    return ws
+
+
+def faults_of(scanned, function):
+    return [fault for fault in scanned.record("scan")["faults"] if fault["title"].startswith(f"{function}:")]
+
+
+def test_an_option_that_no_test_passes_is_tried(scanned):
+    (fault,) = faults_of(scanned, "Scale")
+    assert fault["severity"] == "wrong"
+    assert "negate is True" in fault["title"]
+    assert fault["reproducer"]
+
+
+def test_a_consistent_error_shows_against_an_attached_reference(scanned):
+    assert [fault["severity"] for fault in faults_of(scanned, "Shrink")] == ["wrong"]
+
+
+def test_a_surrogate_gradient_is_no_fault(scanned):
+    assert not faults_of(scanned, "Reverse")
+
+
+def test_a_reference_for_a_function_that_was_never_called_fails(scanned):
+    check = scanned.record("scan")["checks"]["checked/Shrunk"]
+    assert not check["ok"]
+    assert "did you mean 'Shrink'" in check["detail"]
+
+
+def test_a_test_that_dies_or_cannot_be_imported_costs_only_itself(scanned):
+    record = scanned.record("scan")
+    assert "3 passed, 1 crashed" in record["checks"]["workload"]["detail"]
+    assert any("absent_helper" in note for note in record["notes"])
+
+
+def test_the_results_say_what_was_covered(scanned):
+    info = scanned.record("scan")["info"]
+    rows = [(row["function"], row["calls_checked"], row["faults"]) for row in info["coverage"]]
+    assert rows == [("Reverse", 1, 0), ("Scale", 1, 1), ("Shrink", 1, 1)]
+    assert info["unreached"] == ["kit.Forgotten"]
+    assert not [path for path in (scanned.folder / "out").rglob("*.pt") if not path.name.startswith("reproduce_")]
+
+
+def test_the_written_entries_lack_only_their_references(scanned, monkeypatch):
+    (step,) = loader.load(str(scanned.artifact("scan", "equivalence.yaml"))).steps
+    assert list(step.params["kernels"]) == ["Reverse", "Scale"]
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    pairs = runpy.run_path(str(scanned.artifact("scan", "equivalence_pairs.py")))
+    assert pairs["fused_Scale"](torch.ones(2)).tolist() == [2.0, 2.0]
+    del sys.modules["kit"]
