@@ -127,7 +127,8 @@ class OptimizerInvestigation(Investigation):
     def _conclude(self) -> None:
         if self._cut:
             detail = f"{len(self._cut)} cases were not run: {self._cut[0]}"
-            self.findings.add(Result(f"finished/{self.name}", "hung" if "hung" in detail else "crashed", detail))
+            self.findings.not_covered.append(detail)
+            self.findings.add(Result(f"finished/{self.name}", "hung", detail))
         self._require_a_judged_update()
         if self._lossy:
             self.findings.note(f"its updates are off by {self._lossy.error:.2g}; {self._advice()}")
