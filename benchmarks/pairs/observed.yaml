@@ -1,7 +1,37 @@
 # What was seen when the checker ran the pairs of pairs.yaml.
 #
-#   first_try      caught or missed, on the first run of the pair. It is written once and never revised
+#   first_try      caught, missed or unfinished, on the first run of the pair. It is written once and never revised
 #   shows_as       a regular expression for the title and needs of the fault that is this bug. A new fault counts
 #                  only if it matches, and the expression is written only after reading that fault
 #   scan_shows_as  the same, for the faults of `scan`
-{}
+
+layer_norm_padding: {first_try: unfinished}
+cross_entropy_row_weights: {first_try: caught, shows_as: "gradient.*reduction is 'none'"}
+rms_norm_overflow: {first_try: unfinished}
+rope_batch: {first_try: caught, shows_as: 'output.* off \[needs: (batch.*)?\]'}
+linear_cross_entropy_no_grad: {first_try: caught, shows_as: 'UnboundLocalError'}
+linear_cross_entropy_row_weights: {first_try: caught, shows_as: "gradient.*reduction is 'none'"}
+jsd_beta: {first_try: caught, shows_as: 'off when beta'}
+jsd_underflow: {first_try: caught, shows_as: 'NaN'}
+jsd_ignore_index: {first_try: caught, shows_as: 'ignored labels'}
+conv_short_sequence: {first_try: unfinished}
+l2_warp_upstream: {first_try: caught, shows_as: 'gradient of logits'}
+split_overflow: {first_try: caught, shows_as: 'illegal memory access'}
+psnr_bytes: {first_try: caught, shows_as: 'output is .* off'}
+ergas_ratio: {first_try: caught, shows_as: 'output is .* off'}
+ssim_border: {first_try: caught, shows_as: 'output is .* off'}
+uqi_epsilon: {first_try: missed}
+ndcg_ties: {first_try: caught, shows_as: 'ties|-inf'}
+exact_match_ignored: {first_try: missed}
+accuracy_one_sample: {first_try: missed}
+average_precision_no_positive: {first_try: missed}
+calibration_zero: {first_try: missed}
+rotation_at_zero: {first_try: caught, shows_as: 'gradient.*NaN'}
+rgba_alpha: {first_try: caught, shows_as: 'output is .* off'}
+dice_weights: {first_try: caught, shows_as: 'must match the size'}
+ycbcr_range: {first_try: caught, shows_as: 'output is .* off'}
+focal_alpha: {first_try: missed}
+rms_norm_variance: {first_try: caught, shows_as: 'output is .* off'}
+multi_query_scale: {first_try: caught, shows_as: 'output is .* off'}
+generalized_dice_sum: {first_try: caught, shows_as: 'output is .* off'}
+fft_real_shift: {first_try: caught, shows_as: 'is_complex is False'}
