@@ -35,3 +35,17 @@ rms_norm_variance: {first_try: caught, shows_as: 'output is .* off'}
 multi_query_scale: {first_try: caught, shows_as: 'output is .* off'}
 generalized_dice_sum: {first_try: caught, shows_as: 'output is .* off'}
 fft_real_shift: {first_try: caught, shows_as: 'is_complex is False'}
+
+lookahead_groups: {first_try: caught, shows_as: 'changed after load'}
+adopt_order: {first_try: caught, shows_as: 'off when betas'}
+portable_flash_load: {first_try: caught, shows_as: 'error_bits'}
+lion_momentum: {first_try: caught, shows_as: 'at ordinary settings'}
+sgdp_nesterov: {first_try: caught, shows_as: 'at ordinary settings'}
+adamg_bias: {first_try: caught, shows_as: 'at ordinary settings'}
+ademamix_cautious: {first_try: caught, shows_as: 'cautious is True'}
+grokfast_delay: {first_try: caught, shows_as: 'grok_exp_avg'}
+adamp_late_gradient: {first_try: caught, shows_as: 'KeyError'}
+adamp_zero_gradient: {first_try: caught, shows_as: 'NaN.*zeros'}
+sgd_first_momentum: {first_try: missed}
+lars_decay: {first_try: caught, shows_as: 'off when weight_decay'}
+schedule_free_idle_group: {first_try: missed}

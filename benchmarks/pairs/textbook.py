@@ -141,6 +141,20 @@ class ScheduleFreeSgd(Textbook):
         state["z"] = z - lr * (gradient + group["weight_decay"] * weights)
         weights.copy_(state["z"].lerp(x.lerp(state["z"], share), group["momentum"]))
 
+    @torch.no_grad()
+    def train(self, training: bool = True) -> None:
+        """For evaluation, the parameter holds x."""
+        for group in self.param_groups:
+            if group.get("training", True) != training:
+                group["training"] = training
+                towards_z = 1 - group["momentum"] if training else 1 - 1 / group["momentum"]
+                for weights in group["params"]:
+                    if "z" in self.state.get(weights, {}):
+                        weights.lerp_(self.state[weights]["z"], towards_z)
+
+    def eval(self) -> None:
+        self.train(False)
+
 
 class Lion(Textbook):
     """Chen et al., 2023."""
