@@ -49,13 +49,10 @@ def summarise(results: list[Result]) -> Check:
 def _failed(failures: list[Result], totals: str) -> Check:
     smallest = failures[0]
     place = f" at {smallest.case}" if smallest.case else ""
-    data = {
-        "outcome": smallest.outcome,
-        "case": smallest.case,
-        "failing": [failure.case for failure in failures[:_LISTED_CASES]],
-        **smallest.data,
-        "failures": [_as_failure(failure) for failure in failures],
-    }
+    data: dict[str, Any] = {"outcome": smallest.outcome}
+    if smallest.case:
+        data |= {"case": smallest.case, "failing": [failure.case for failure in failures[:_LISTED_CASES]]}
+    data |= {**smallest.data, "failures": [_as_failure(failure) for failure in failures]}
     return Check(False, f"{smallest.outcome}{place}: {smallest.detail}{totals}", data)
 
 

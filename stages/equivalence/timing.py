@@ -11,7 +11,9 @@ from torch import Tensor
 from ..checker.investigation import Investigation, Rounds, Task
 from ..checker.kernels.inputs import check_names
 from ..checker.kernels.recipes import DTYPES
-from ..checker.kernels.space import Sample, Space
+from ..checker.kernels.sample import Sample
+from ..checker.kernels.sides import Side
+from ..checker.kernels.space import Space
 from ..checker.kernels.subject import Subject
 from ..checker.kernels.trees import outputs_of
 from ..checker.results import Result
@@ -25,9 +27,9 @@ _FLUSH_BYTES = 256 << 20
 class _Pass:
     """One side's forward and backward pass, ready to be repeated."""
 
-    def __init__(self, space: Space, side: str, sample: Sample) -> None:
+    def __init__(self, space: Space, side: Side, sample: Sample) -> None:
         self.sample = sample
-        self.function = space.function(side, sample, DTYPES[sample.point.dtype], sample.weights)
+        self.function = space.sides.function(side, sample, DTYPES[sample.point.dtype], sample.weights)
         self.values = {name: space.to_device(name, value) for name, value in sample.tensors.items()}
         self.parameters = list(self.function.parameters()) if isinstance(self.function, torch.nn.Module) else []
         self.upstream: list[Tensor] = []
@@ -66,10 +68,11 @@ class Timing(Investigation):
         check, outline = f"timed/{self.name}", self.space.outline
         yield Result(check, "running")
         point = outline.base("bf16" if "bf16" in outline.dtypes else None).resized(self.sizes)
-        sides = ["candidate", "reference"] if outline.has_reference else ["candidate"]
+        sides: list[Side] = ["candidate", "reference"] if outline.has_reference else ["candidate"]
         passes = {side: _Pass(self.space, side, self.space.sample(point)) for side in sides}
         flush = torch.empty(_FLUSH_BYTES if self.device == "cuda" else 0, dtype=torch.uint8, device=self.device)
-        samples, yardsticks = defaultdict(list), []
+        samples: dict[str, list[float]] = defaultdict(list)
+        yardsticks = []
         for _ in range(_WARM_UP + _SAMPLES):
             yardsticks.append(timings.yardstick())
             for side, each in passes.items():  # in turns, so that drift hits both alike

@@ -5,7 +5,6 @@ left are what the fault needs. Then the sizes are made smaller. Any other failur
 axes belongs to the same fault.
 """
 
-import re
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field, replace
 
@@ -13,9 +12,10 @@ from ..investigation import Reply, Task
 from . import plan
 from .evidence import CaseResult
 from .inputs import GRAD_OUTPUT
+from .keywords import IGNORE_INDEX
 from .outline import Outline
 from .patterns import PATTERNS
-from .point import Case, Change, Point
+from .point import AS_GIVEN, HUGE_FAMILIES, Case, Change, Point
 from .record import Entry
 
 Search = Generator[list[Task], list[Reply], "Cause"]
@@ -27,29 +27,14 @@ _DEGENERATE = 1
 _POISONED = Change("call", "poisoned")
 
 
-def error_kind(result: CaseResult) -> str:
-    """An error's message without the numbers and dtypes that vary from case to case."""
-    text = re.sub(r"(?i)\b(b?float|half|double|fp|bf)\d*\b", "", result.detail)
-    return " ".join(re.sub(r"0x\w+|\[[^]]*\]|\([^)]*\)|[\d.]+", "", text).split())[:80]
-
-
-def looks(result: CaseResult) -> tuple[str, ...]:
-    """What two failures must share to be the same."""
-    assert result.symptom
-    flaw = result.symptom.flaw
-    if flaw in ("raised", "died"):
-        return (result.outcome, error_kind(result))
-    return (result.aspect, "numbers" if flaw == "quotient" else flaw)
-
-
 def is_same(result: CaseResult, other: CaseResult) -> bool:
-    assert result.symptom and other.symptom
-    shares_a_tensor = not result.symptom.tensors or bool({*result.symptom.tensors} & {*other.symptom.tensors})
-    return looks(result) == looks(other) and shares_a_tensor
+    tensors = result.failure.tensors
+    return result.looks == other.looks and (not tensors or bool(tensors & other.failure.tensors))
 
 
-def _is_not_finite(result: CaseResult) -> bool:
-    return result.symptom is not None and result.symptom.effect in ("is NaN", "is infinite")
+def _is_one_whatever_it_needs(result: CaseResult) -> bool:
+    """An error names its own cause. And a kernel that overwrites an input does so wherever it has made no copy."""
+    return result.failure.flaw in ("raised", "died", "changed", "dtype", "idle output")
 
 
 def need_of(change: Change) -> str:
@@ -60,7 +45,7 @@ def need_of(change: Change) -> str:
         family = PATTERNS[change.value].family
         return "large values" if family in ("shifted", "huge") else f"{family} values"
     if change.kind == "option":
-        return change.target
+        return "labels values" if change.target == IGNORE_INDEX else change.target
     if change.kind in ("absent", "call"):
         return "earlier calls" if change.value == "repeat" else f"{change.kind} {change.value}"
     return "earlier calls" if change.kind == "after" else change.kind
@@ -79,16 +64,21 @@ class Cause:
     failures: list[CaseResult] = field(default_factory=list)
 
     @property
+    def tensors(self) -> set[str]:
+        alike = (each for each in (self.example, *self.failures) if each.looks == self.example.looks)
+        return {tensor for each in alike for tensor in each.failure.tensors}
+
+    @property
     def key(self) -> tuple[str, ...]:
-        if self.example.outcome != "wrong":
-            return looks(self.example)
+        if _is_one_whatever_it_needs(self.example):
+            return self.example.looks
         needs = sorted({*map(need_of, self.changes)})
         needs += [f"{name} of 1" if size == 1 else name for name, size in self.sizes.items()]
         if self.needs_first_call:
             needs = ["first call"]
-        elif self.needs_dtype and _is_not_finite(self.example):
+        elif self.needs_dtype and self.example.failure.is_not_finite:
             needs = ["overflow in 16 bits"]
-        return (*looks(self.example), *(needs or ["16 bits"] * self.needs_dtype))
+        return (*self.example.looks, *(needs or ["16 bits"] * self.needs_dtype))
 
 
 class Explainer:
@@ -102,12 +92,12 @@ class Explainer:
 
     def explain(self, failing: list[Entry]) -> Generator[list[Task], list[Reply], None]:
         for entry in sorted(failing, key=self._complexity):
-            of_forward = None
+            of_forward: Cause | None = None
             for result in entry.failures:
                 # What follows a wrong forward pass is wrong because of it.
-                assert result.symptom
-                follows = result.symptom.flaw in ("numbers", "quotient", "shape")
-                cause = (of_forward if follows else None) or self._known(result) or (yield from self._new(result))
+                follows = of_forward is not None and result.failure.flaw in ("numbers", "quotient", "shape")
+                cause = of_forward if follows else (yield from self._cause_of(result))
+                assert cause
                 cause.failures.append(result)
                 if result.aspect == "forward":
                     of_forward = cause
@@ -118,20 +108,44 @@ class Explainer:
         dtype_rank = list(self.outline.dtypes).index(point.dtype)
         is_cold, is_degenerate = entry.case.family == "cold", _DEGENERATE in resized.values()
         elements = self.outline.arguments.elements(point.sizes)
-        is_poisoned = point.changes == (_POISONED,) and not resized and any(map(_is_not_finite, entry.failures))
-        return not is_poisoned, len(point.changes) + len(resized), dtype_rank, is_cold, is_degenerate, elements
+        is_poisoned = (
+            point.changes == (_POISONED,) and not resized and any(each.failure.is_not_finite for each in entry.failures)
+        )
+        is_slight = all(each.failure.is_slight for each in entry.failures)
+        return (
+            not is_poisoned,
+            is_slight,
+            len(point.changes) + len(resized),
+            dtype_rank,
+            is_cold,
+            is_degenerate,
+            elements,
+        )
 
-    def _known(self, result: CaseResult) -> Cause | None:
-        return next((cause for cause in self.causes if self._explains(cause, result)), None)
+    def _cause_of(self, result: CaseResult) -> Search:
+        """A tensor that no known cause accounts for is followed up, though others in the same case are known."""
+        for cause in self.causes if result.aspect == "backward" and result.outcome == "wrong" else ():
+            if cause.example.failure.flaw == "no gradient" and not (cause.changes or cause.sizes):
+                return cause
+        alike = [cause for cause in self.causes if self._could_explain(cause, result)]
+        if result.failure.is_slight:  # a small bias crosses the limit here and there, wherever the limit is tight
+            for cause in (*alike, *self.causes):
+                if cause.example.looks[1] == "numbers" and result.aspect in ("backward", cause.example.aspect):
+                    return cause
+        unexplained = result.failure.tensors.difference(*(cause.tensors for cause in alike))
+        for cause in alike:
+            if _is_one_whatever_it_needs(result) or (not unexplained and cause.tensors & result.failure.tensors):
+                return cause
+        return (yield from self._new(result.about(unexplained)))
 
-    def _explains(self, cause: Cause, result: CaseResult) -> bool:
-        if result.outcome != "wrong":
-            return looks(result) == looks(cause.example)
+    def _could_explain(self, cause: Cause, result: CaseResult) -> bool:
         assert result.origin
-        point = result.origin.point
-        if not any(is_same(result, other) for other in (cause.example, *cause.failures)):
+        point = result.point
+        if result.looks != cause.example.looks:
             return False
-        if _POISONED in cause.changes and _is_not_finite(result):
+        if _is_one_whatever_it_needs(result):
+            return True
+        if _POISONED in cause.changes and result.failure.is_not_finite:
             return True  # fresh memory holds NaN by chance in other cases too
         if cause.needs_first_call:
             return result.origin.family == "cold"
@@ -145,11 +159,11 @@ class Explainer:
         """A size of 1 has faults of its own, unless other small sizes fail as well."""
         if cause.sizes[name] == _DEGENERATE or size != _DEGENERATE:
             return (cause.sizes[name] == _DEGENERATE) == (size == _DEGENERATE)
-        failing = (each.origin.point.sizes[name] for each in cause.failures if each.origin)
+        failing = (each.point.sizes[name] for each in cause.failures)
         return min(failing, default=cause.sizes[name]) < self.outline.arguments.sizes[name].default
 
     def _new(self, result: CaseResult) -> Search:
-        is_slow = result.outcome == "hung" or (result.origin is not None and result.origin.family in ("tall", "wide"))
+        is_slow = result.outcome == "hung" or (result.origin is not None and result.origin.family in HUGE_FAMILIES)
         self._tries_left = 0 if is_slow else self.tries
         cause = yield from self._reduce(result)
         for earlier in self.causes:
@@ -174,32 +188,27 @@ class Explainer:
                 self.entries[point] = entry
         if entry is None:
             return like if again else None
-        return next((failure for failure in entry.failures if is_same(failure, like)), None)
+        same = next((failure for failure in entry.failures if is_same(failure, like)), None)
+        return same.about(like.failure.tensors) if same else None
 
     def _reduce(self, result: CaseResult) -> Search:
-        assert result.origin
-        point, base = result.origin.point, self.outline.base()
+        point, base = result.point, self.outline.base()
         if not (yield from self._failure_at(point, result, again=True)):
             return Cause(result, result, needs_first_call=True)
-        simpler: list[Callable[[Point], Point]] = [
-            *(lambda point, change=change: point.without(change) for change in point.changes),  # type: ignore[misc]
-            *(
-                lambda point, name=name: point.resized({name: base.sizes[name]})
-                for name in self.outline.resized_in(point)
-            ),  # type: ignore[misc]
-            lambda point: replace(point, dtype=base.dtype),
-        ]
-        for simplify in simpler:
-            tried = simplify(point)
-            may_be_chance = _POISONED in point.changes and _POISONED not in tried.changes
-            if tried != point and (failure := (yield from self._failure_at(tried, result, again=may_be_chance))):
+        for step in [*point.changes, *self.outline.resized_in(point), None]:
+            if isinstance(step, Change):
+                tried = point.without(step)
+            elif step:
+                tried = point.resized({step: base.sizes[step]})
+            else:
+                tried = replace(point, dtype=base.dtype)
+            if tried != point and (failure := (yield from self._failure_at(tried, result, again=step == _POISONED))):
                 point, result = tried, failure
         return Cause(result, result, point.changes, self.outline.resized_in(point), point.dtype != base.dtype)
 
     def _shrink(self, cause: Cause) -> Generator[list[Task], list[Reply], None]:
-        assert cause.example.origin
-        point = cause.example.origin.point
-        if any(change.value == "as given" for change in point.changes):
+        point = cause.example.point
+        if any(change.value == AS_GIVEN for change in point.changes):
             return
         for name in point.sizes:
             smaller = sorted(
@@ -223,6 +232,6 @@ class Explainer:
         if alone is None or plain is None:
             return size == _DEGENERATE
         if plain.failures:
-            is_worse = {*map(looks, alone.failures)} > {*map(looks, plain.failures)}
+            is_worse = {each.looks for each in alone.failures} > {each.looks for each in plain.failures}
             return is_worse or size == _DEGENERATE
         return bool(alone.failures) or alone.outcome("forward") != "passed"

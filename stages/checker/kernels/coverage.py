@@ -27,11 +27,17 @@ def judged(name: str, outline: Outline, entries: Sequence[Entry]) -> Result:
     return Result(f"judged/{name}", "passed", "most ordinary cases would fail a wrong kernel")
 
 
+def _is_degenerate(outline: Outline, entry: Entry) -> bool:
+    """A norm or a softmax over one or two elements is constant, through no fault of the job's."""
+    is_tiny = any(size <= 2 for size in outline.resized_in(entry.case.point).values())
+    return is_tiny and bool(entry.seen.blind)
+
+
 def _shortfalls(outline: Outline, entries: Sequence[Entry]) -> Iterator[str]:
-    ordinary = [entry for entry in entries if entry.case.family == "sizes"]
+    ordinary = [entry for entry in entries if entry.case.family == "sizes" and not _is_degenerate(outline, entry)]
     for aspect in ("forward", "backward"):
         every = [result for entry in entries for result in entry.results if result.aspect == aspect]
-        results = [result for result in every if result.origin and result.origin.family == "sizes"]
+        results = [result for entry in ordinary for result in entry.results if result.aspect == aspect]
         if outline.is_inferred:  # the sizes were our guesses
             results = [result for result in results if result.outcome not in ("refused", "not run")]
         shown = sum(result.outcome in _JUDGED for result in results)

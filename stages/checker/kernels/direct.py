@@ -55,7 +55,7 @@ def subject_of(
     dtypes: Any,
     in_place: Any,
     tolerance: Mapping[Any, float] | float | None,
-    **flags: bool,
+    **flags: Any,
 ) -> Subject:
     """Raises ValueError."""
     has_call = args is not None or kwargs is not None

@@ -73,7 +73,7 @@ def of_floats(tensor: Tensor) -> Domain | None:
     if values.numel() >= _TELLING and len(distinct := values.unique()) <= _MOST_CHOICES:
         return draws.choice, (distinct.tolist(),)
     mean, spread = values.mean(), values.std()
-    is_bounded = values.numel() >= 4 * _TELLING and values.abs().max() <= min(1, 1.9 * spread)
+    is_bounded = values.numel() >= 4 * _TELLING and float(values.abs().max()) <= min(1, 1.9 * float(spread))
     if low >= 0 or high <= 0 or is_bounded:
         return draws.uniform, (_rounded(low), _rounded(high))
     centre = _rounded(mean) if abs(mean) > spread / 2 else 0

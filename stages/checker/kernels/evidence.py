@@ -1,15 +1,18 @@
 """What a worker sends back about one case. Plain data, and no torch."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from jobrunner.base.sketches import Sketch
 
 from ..results import Result
-from .point import Case
+from .point import Case, Point
 
 Aspect = Literal["forward", "backward", "output_type", "inputs_unchanged", "grad_output_unchanged"]
-Flaw = Literal["numbers", "quotient", "shape", "no gradient", "dtype", "changed", "stray write", "raised", "died"]
+Flaw = Literal[
+    "numbers", "quotient", "idle output", "shape", "no gradient", "dtype", "changed", "stray write", "raised", "died"
+]
 
 
 @dataclass(frozen=True)
@@ -25,25 +28,69 @@ class Measure:
 
 
 @dataclass(frozen=True)
+class Defect:
+    """What is wrong with one tensor. `effect` completes a sentence that begins with its name."""
+
+    tensor: str
+    effect: str
+    detail: str
+    measure: Measure = Measure()
+
+
+@dataclass(frozen=True)
 class Symptom:
-    """How a case failed. `effect` completes a sentence about the first of the `tensors`."""
+    """How a case failed. The first defect is the one that a fault is named after."""
 
     flaw: Flaw
-    tensors: tuple[str, ...] = ()
-    effect: str = ""
-    measure: Measure = Measure()
+    defects: tuple[Defect, ...] = ()
+    #: Only a little over the limit.
+    is_slight: bool = False
+
+    @property
+    def tensors(self) -> set[str]:
+        return {defect.tensor for defect in self.defects}
+
+    @property
+    def is_not_finite(self) -> bool:
+        return any(defect.effect in ("is NaN", "is infinite") for defect in self.defects[:1])
 
 
 @dataclass
 class CaseResult(Result):
-    """`flowing` names the outputs that were given a gradient. While `is_reference`, a death is not the candidate's."""
+    """`flowing` has the shapes of the outputs that were given a gradient. While `is_reference`, a death is not the
+    candidate's. `is_tuned` says that an autotuned kernel ran."""
 
     aspect: Aspect = "forward"
     origin: Case | None = None
     symptom: Symptom | None = None
-    flowing: tuple[str, ...] = ()
-    flowing_shapes: tuple[tuple[int, ...], ...] = ()
+    flowing: dict[str, tuple[int, ...]] = field(default_factory=dict)
     is_reference: bool = False
+    is_tuned: bool = False
+
+    @property
+    def point(self) -> Point:
+        assert self.origin
+        return self.origin.point
+
+    @property
+    def failure(self) -> Symptom:
+        assert self.symptom
+        return self.symptom
+
+    @property
+    def looks(self) -> tuple[str, ...]:
+        """What two failures must share to be the same. In an error's message, numbers and dtypes may differ."""
+        if self.outcome == "wrong":
+            return (self.aspect, "numbers" if self.failure.flaw == "quotient" else self.failure.flaw)
+        text = re.sub(r"(?i)\b(b?float|half|double|fp|bf)\d*\b", "", self.detail)
+        return (self.outcome, " ".join(re.sub(r"0x\w+|\[[^]]*\]|\([^)]*\)|[\d.]+", "", text).split())[:80])
+
+    def about(self, tensors: set[str]) -> "CaseResult":
+        """The same failure, with only these of its tensors."""
+        defects = tuple(defect for defect in self.failure.defects if defect.tensor in tensors)
+        if defects[:1] == self.failure.defects[:1]:
+            return replace(self, symptom=replace(self.failure, defects=defects))
+        return replace(self, detail=defects[0].detail, symptom=replace(self.failure, defects=defects))
 
 
 @dataclass(frozen=True)

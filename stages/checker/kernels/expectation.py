@@ -15,8 +15,9 @@ from torch import Tensor
 from . import watch
 from .recipes import DTYPES
 from .rounding import Rounding, jittered, roundoff, smallest
+from .sample import Script
 from .space import Space
-from .trial import Convert, Script, Trial, upstream_for
+from .trial import Convert, Trial, upstream_for
 
 # A large result samples the noise well enough by itself; a scalar needs more draws.
 _DRAWS, _DRAWS_WHEN_SMALL, _SMALL = 3, 8, 256
@@ -70,7 +71,7 @@ class Expectation:
         if self.has_reference:
             self._find_truth()
         elif against_fp32:
-            self._try_truth(torch.float32)
+            self._hold_against_fp32()
         self._noise: dict[float, dict[str, Tensor]] = {}
         self._envelopes: dict[float, tuple[int, dict[str, Envelope]]] = {}
 
@@ -88,6 +89,19 @@ class Expectation:
     def forward_of(self, trial: Trial) -> dict[str, Tensor]:
         return trial.forward_values(self.written, self.buffers)
 
+    def paths_in(self, trial: Trial) -> dict[str, str]:
+        """A lone tensor stands for the first of several: kernels often return statistics beside their result."""
+        expected = [path for path in self.forward if path.startswith("output")]
+        if len(expected) == 1 and trial.outputs and expected[0] not in trial.outputs:
+            return {expected[0]: next(iter(trial.outputs))}
+        return {}
+
+    def forward_of_candidate(self, trial: Trial) -> dict[str, Tensor]:
+        """Under the reference's names."""
+        names = {own: expected for expected, own in self.paths_in(trial).items()}
+        values = trial.values | self.forward_of(trial) if names else self.forward_of(trial)
+        return {names.get(path, path): value for path, value in values.items()}
+
     def _own_gradients(self, own: Trial) -> dict[str, Tensor]:
         try:
             gradients = own.backward(self.upstream) if self.upstream else {}
@@ -95,6 +109,15 @@ class Expectation:
             self.backward_error, self.upstream = error, {}
             return {}
         return own.zero_gradients() | gradients if self.upstream and self.has_reference else gradients
+
+    def _hold_against_fp32(self) -> None:
+        """Unless a shape or an integer differs there: the dtype has then tipped a choice, and all that follows it."""
+        plain = self.truth
+        self._try_truth(torch.float32)
+        for name, own in self.own.items():
+            if own.shape != self.truth[name].shape or not (own.is_floating_point() or (own == self.truth[name]).all()):
+                self.truth, self.wide = plain, self.dtype
+                return
 
     def _find_truth(self) -> None:
         """A reference may be tied to fp32, by a constant or a buffer of its own."""

@@ -31,7 +31,7 @@ def _phrase(change: Change) -> str:
         case "layout":
             return f"{target} {LAYOUTS[change.value].phrase}"
         case "values":
-            return f"{'the inputs' if change.target == EVERY_INPUT else target} {PATTERNS[change.value].phrase}"
+            return f"{target} {PATTERNS[change.value].phrase}"
         case "option":
             return f"{target} is {change.value!r}"
         case "absent":
@@ -62,7 +62,7 @@ def _size_phrase(cause: Cause, name: str, outline: Outline, entries: Mapping[Poi
 
 
 def _points(results: Iterable[CaseResult]) -> list[Point]:
-    return [result.origin.point for result in results if result.origin]
+    return [result.point for result in results]
 
 
 def _needs(cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> list[str]:
@@ -86,29 +86,27 @@ def _regardless(cause: Cause, outline: Outline) -> list[str]:
 
 
 def _effect(result: CaseResult) -> str:
-    assert result.symptom
     phase = f"the {result.aspect} pass"
     if result.outcome == "hung":
         return f"{phase} hangs"
-    if result.symptom.flaw == "died":
+    if result.failure.flaw == "died":
         return f"{phase} ends the process ({result.detail.partition(';')[0]})"
-    if result.symptom.flaw == "raised":
+    if result.failure.flaw == "raised":
         return f"{phase} raises {result.detail[:120]}"
-    tensor = result.symptom.tensors[0]
+    tensor = result.failure.defects[0].tensor
     if tensor.startswith(f"{GRAD_OUTPUT} of "):
         tensor = "the upstream gradient"
     elif result.aspect == "inputs_unchanged":
         tensor = f"the caller's {tensor}"
     elif tensor == "output" or tensor.startswith(("gradient", "buffer")):
         tensor = f"the {tensor}"
-    return f"{tensor} {result.symptom.effect}"
+    return f"{tensor} {result.failure.defects[0].effect}"
 
 
 def severity_of(result: CaseResult) -> Severity:
-    assert result.symptom
     if result.outcome != "wrong":
         return "crash"
-    return "contract" if result.symptom.flaw in ("changed", "dtype") else "wrong"
+    return "contract" if result.failure.flaw in ("changed", "dtype", "idle output") else "wrong"
 
 
 def _accept(name: str, cause: Cause, title: str, outline: Outline) -> dict[str, dict[str, Any]]:
@@ -123,9 +121,10 @@ def _accept(name: str, cause: Cause, title: str, outline: Outline) -> dict[str, 
     entry: dict[str, Any] = {"reason": title, "outcome": cause.example.outcome}
     if where:
         entry["where"] = where
-    assert cause.example.symptom
     # Up to the first figure, which differs from case to case.
-    words = cause.example.symptom.tensors[:1] or [re.split(r"[\d*?]", cause.example.detail)[0].strip()]
+    words = [defect.tensor for defect in cause.example.failure.defects] or [
+        re.split(r"[\d*?]", cause.example.detail)[0].strip()
+    ]
     if all(words[0] in failure.detail for failure in failures):
         entry["message"] = words[0]
     aspects = {failure.aspect for failure in failures}

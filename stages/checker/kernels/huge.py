@@ -13,17 +13,17 @@ import torch
 from torch import Tensor
 
 from .. import errors
-from .evidence import Aspect, CaseResult, Seen, Symptom
+from . import watch
+from .evidence import CaseResult, Seen, Symptom
 from .expectation import Expectation
-from .judge import Rule, judge
+from .grading import Grader
 from .plan import FEW_ROWS
 from .point import Case
-from .probe import Prober, announcement
-from .recipes import DTYPES
-from .rounding import roundoff
-from .space import Sample, Space
+from .prober import Prober
+from .sample import Sample, Script
+from .space import Space
 from .trees import outputs_of
-from .trial import Script, Trial, gradient_name, written_name
+from .trial import Trial, gradient_name, written_name
 
 # The input, its gradient, the output, the upstream gradient, and room for the kernel's own.
 _COPIES = 5
@@ -83,39 +83,46 @@ def _free_bytes(device: str) -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
 
 
-def probe_huge(prober: Prober, case: Case, with_backward: bool) -> Iterator[CaseResult | Seen]:
-    space = prober.space
+def _obstacle(space: Space, case: Case, tall: Tall, expectation: Expectation) -> str:
+    if space.outline.is_module or not tall.has_rows or not _is_row_wise(space, tall, expectation):
+        return f"the output is not computed row by row along '{case.point.dimensions[0][0]}'; leave out reductions"
+    needed, free = tall.needed_bytes(), _free_bytes(space.device)
+    return f"it needs {needed >> 30} GiB, and {free >> 30} are free" if needed > free else ""
 
-    def running(aspect: Aspect) -> CaseResult:
-        return announcement(prober.name, prober.label, space, case, aspect)
 
-    yield replace(running("forward"), is_reference=True)
-    tall = Tall(space, case)
-    expectation = Expectation(space, Script(tall.few, with_backward=with_backward))
-    if space.is_module or not tall.has_rows or not _is_row_wise(space, tall, expectation):
-        detail = f"the output is not computed row by row along '{case.point.dimensions[0][0]}'; leave out reductions"
-        yield replace(running("forward"), outcome="not run", detail=detail)
-        return
-    if (needed := tall.needed_bytes()) > (free := _free_bytes(space.device)):
-        detail = f"it needs {needed >> 30} GiB, and {free >> 30} are free"
-        yield replace(running("forward"), outcome="not run", detail=detail)
-        return
-
-    current = running("forward")
-    yield current
+def probe_huge(prober: Prober, case: Case, with_backward: bool) -> Iterator[CaseResult]:
+    space, running = prober.space, prober.announcement(case, "forward")
+    yield replace(running, is_reference=True)
+    tall, launches = Tall(space, case), watch.Launches.untuned()
     try:
-        call = _HugeCall(space, tall, tall.few, with_backward)
-        yield _judged(current, call.forward(expectation), expectation, space)
+        with watch.Launches.untuned().watching():
+            expectation = Expectation(space, Script(tall.few, with_backward=with_backward))
+            obstacle = _obstacle(space, case, tall, expectation)
+    except Exception as error:
+        obstacle = f"the reference raised {errors.describe(error)}"
+    if obstacle:
+        yield replace(running, outcome="not run", detail=obstacle)
+        return
+
+    grader = Grader(prober, case, expectation, launches, Seen())
+    yield running
+    try:
+        with launches.watching():
+            call = _HugeCall(space, tall, tall.few, with_backward)
+        yield grader.result(running, grader.verdicts(call.forward(expectation), expectation.forward))
         if expectation.upstream:
-            yield (current := replace(running("backward"), flowing=tuple(expectation.upstream)))
-            yield _judged(current, call.backward(expectation), expectation, space)
+            flowing = {path: tuple(value.shape) for path, value in expectation.upstream.items()}
+            yield (running := replace(prober.announcement(case, "backward"), flowing=flowing))
+            with launches.watching():
+                gradients = call.backward(expectation)
+            yield grader.result(running, grader.verdicts(gradients, expectation.backward))
     except torch.OutOfMemoryError:
-        yield replace(current, outcome="not run", detail="the device ran out of memory")
+        yield replace(running, outcome="not run", detail="the device ran out of memory")
     except Exception as error:
         if case.family == "wide" and errors.is_refusal(error):
-            yield replace(current, outcome="refused", detail=errors.describe(error))
+            yield replace(running, outcome="refused", detail=errors.describe(error))
         else:
-            crashed = replace(current, outcome="crashed", detail=errors.describe(error), symptom=Symptom("raised"))
+            crashed = replace(running, outcome="crashed", detail=errors.describe(error), symptom=Symptom("raised"))
             yield replace(crashed, traceback=errors.trace(error))
 
 
@@ -132,8 +139,9 @@ class _HugeCall:
         self.outputs = dict(outputs_of(few.call(space.subject.candidate, self.arguments)))
 
     def _output(self, path: str, expectation: Expectation) -> Tensor:
-        written = {written_name(name): self.arguments[name] for name in expectation.written}
-        return (written | self.outputs).get(path, next(iter(self.outputs.values()), None))
+        """A lone output of the reference stands for the candidate's first."""
+        found = self.outputs | {written_name(name): self.arguments[name] for name in expectation.written}
+        return found[path] if path in found else next(iter(found.values()))
 
     def forward(self, expectation: Expectation) -> dict[str, Tensor]:
         return {path: self._output(path, expectation).detach()[self.tall.rows].cpu() for path in expectation.forward}
@@ -150,16 +158,3 @@ class _HugeCall:
             for name, gradient in zip(leaves, gradients, strict=True)
         }
         return {name: found[name] for name in expectation.backward}
-
-
-def _judged(running: CaseResult, found: dict[str, Tensor], expectation: Expectation, space: Space) -> CaseResult:
-    assert running.origin
-    dtype = running.origin.point.dtype
-    rule = Rule(roundoff(DTYPES[dtype]), space.subject.tolerance.get(dtype))
-    verdicts = {name: judge(name, value, expectation, rule) for name, value in found.items()}
-    for name, verdict in verdicts.items():
-        if verdict.outcome == "wrong":
-            symptom = Symptom(verdict.flaw, (name,), verdict.effect, verdict.measure)
-            return replace(running, outcome="wrong", detail=verdict.detail, data=verdict.data, symptom=symptom)
-    worst = max(verdicts.values(), key=lambda verdict: (verdict.outcome == "passed", verdict.data.get("error", -1)))
-    return replace(running, outcome=worst.outcome, detail=worst.detail)

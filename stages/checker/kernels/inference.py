@@ -302,29 +302,3 @@ def _size_name(dimension: Dimension) -> str:
 def _label(dimension: Dimension) -> str:
     name, axis = dimension
     return name if axis is None else f"{name}.shape[{axis}]"
-
-
-def as_inputs(source: Described) -> dict[str, Any]:
-    """The `inputs:` of a job file, as far as one can say what was inferred."""
-    names = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16", "float8_e4m3fn": "fp8"}
-    inputs: dict[str, Any] = {}
-    for blueprint in source.blueprints:
-        leaf = blueprint.leaf
-        shape = [size.expressions[0] for size in blueprint.shape]
-        entry: dict[str, Any] = {"shape": [int(size) if size.isdecimal() else size for size in shape]}
-        if leaf.role == "index":
-            defaults = {name: size.default for name, size in source.arguments.sizes.items()}
-            limits = blueprint.args[1].expressions
-            named = [limit for limit in limits if not limit.isdecimal()] or limits
-            entry["below"] = min(named, key=lambda limit: Sized((limit,)).at(defaults))
-            entry |= {"also": list(leaf.sentinels)} if leaf.sentinels else {}
-        elif leaf.role == "offsets":
-            entry["offsets"] = blueprint.args[0].expressions[0]
-        elif blueprint.draw is draws.uniform:
-            entry["range"] = list(blueprint.args)
-        if leaf.dtype and (leaf.role, leaf.dtype) not in (("index", "int64"), ("offsets", "int32")):
-            entry["dtype"] = names.get(leaf.dtype, leaf.dtype)
-        if leaf.role == "data" and not leaf.grad:
-            entry["grad"] = False
-        inputs[leaf.name] = entry if len(entry) > 1 else entry["shape"]
-    return inputs

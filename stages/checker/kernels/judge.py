@@ -20,8 +20,9 @@ MARGIN_16_BIT_ALONE = 24
 _USUAL_COUNT = 1000
 _CANCELLED = 0.05
 _FEW_JOLTS, _MANY_JOLTS = 6, 24
-# Where a function is smooth, jolts move an element by a little over its limit at most.
-_JUMP = 1.5
+# Where a function is smooth, jolts move an element by a little over its limit, and by several times its own noise.
+_JUMP, _JUMP_IN_OWN_NOISE = 1.5, 30
+_SLIGHT = 3
 _MOSTLY = 0.25
 
 ABOUT_ZERO, UNDEFINED = "is about 0, or lost in rounding", "is not finite in the reference"
@@ -50,6 +51,7 @@ class Verdict:
     data: dict[str, Any] = field(default_factory=dict)
     measure: Measure = field(default_factory=Measure)
     excused: int = 0
+    is_slight: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Excess:
     words: str
     measure: Measure
     worst: int
+    times: float = math.inf
 
 
 def _worst_of(count: int) -> float:
@@ -69,8 +72,9 @@ def _worst_of(count: int) -> float:
 class Limits:
     """From the error that is allowed in each element."""
 
-    def __init__(self, allowed: Tensor) -> None:
+    def __init__(self, allowed: Tensor, margin: float = 1) -> None:
         self.width = allowed.shape[1]
+        self.noise = allowed / margin
         self.whole = float(allowed.norm())
         # One row's own sample of the noise can be lucky, so none is held to less than the average.
         self.rows = allowed.norm(dim=1).clamp_min(self.whole / math.sqrt(len(allowed))) * _worst_of(len(allowed))
@@ -81,17 +85,19 @@ class Limits:
         over = error / self.elements
         if (whole := float(error.norm())) > self.whole:
             words = f"is off by {whole / self.whole:.3g} times the limit"
-            return Excess(words, Measure(limit=self.whole), int(over.argmax()))
+            return Excess(words, Measure(limit=self.whole), int(over.argmax()), whole / self.whole)
         row_shares = error.norm(dim=1) / self.rows
         if row_shares.max() > 1:
             row = int(row_shares.argmax())
             measure = Measure(row * self.width, (row + 1) * self.width, float(self.rows[row]))
             words = f"is off in row {row} by {row_shares.max():.3g} times the limit"
-            return Excess(words, measure, measure.start + int(over[row].argmax()))
+            return Excess(words, measure, measure.start + int(over[row].argmax()), float(row_shares.max()))
         if over.max() > 1:
             worst = int(over.argmax())
             measure = Measure(worst, worst + 1, float(self.elements[worst // self.width]))
-            return Excess(f"is off in an element by {over.max():.3g} times the limit", measure, worst)
+            return Excess(
+                f"is off in an element by {over.max():.3g} times the limit", measure, worst, float(over.max())
+            )
         return None
 
 
@@ -169,6 +175,8 @@ class _Comparison:
         return has_repeats(self.found) & (self.error > 0) & (applies and is_pick_for_each_row)
 
     def of_floats(self) -> Verdict:
+        if self.rule.only_finite:
+            self.error = self.error.where(self.truth.isfinite() & self.own.isfinite(), 0)
         if not self.error.isfinite().all():
             return self._not_finite()
         if self.rule.only_finite:
@@ -233,7 +241,7 @@ class _Comparison:
         if modelled and may_have_cancelled and self.magnitude.max() < _CANCELLED:
             # Terms of order 1 cancel, as in a softmax over one class, and what is left says nothing of their rounding.
             allowed = allowed.clamp_min(min(_CANCELLED, math.sqrt(2 * rule.unit)))
-        return Limits(allowed)
+        return Limits(allowed, margin)
 
     def _excess_beside_jumps(self, limits: Limits) -> tuple[Excess | None, int]:
         """At a tie or a threshold, one rounding moves an element far. There, anything that jolts reach is right."""
@@ -254,7 +262,9 @@ class _Comparison:
 
     def _reached_by_jumps(self, envelope: Envelope, limits: Limits) -> Tensor:
         span = envelope.high - envelope.low
-        jumps = (envelope.high - self.truth).maximum(self.truth - envelope.low) > _JUMP * limits.elements
+        jumps = (envelope.high - self.truth).maximum(self.truth - envelope.low) > (_JUMP * limits.elements).minimum(
+            _JUMP_IN_OWN_NOISE * limits.noise
+        )
         slack = span / 2 + limits.elements
         return jumps & (envelope.low - slack <= self.found) & (self.found <= envelope.high + slack)
 
@@ -262,7 +272,7 @@ class _Comparison:
         """A reproducer knows nothing of jumps, so it must look where there is none."""
         excess = limits.excess(error)
         if excess and (limit := float(limits.elements[excess.worst // limits.width])) < error.flatten()[excess.worst]:
-            return Excess(excess.words, Measure(excess.worst, excess.worst + 1, limit), excess.worst)
+            return replace(excess, measure=Measure(excess.worst, excess.worst + 1, limit))
         return excess
 
     def _breaks_a_tie_wrongly(self) -> Excess | None:
@@ -282,13 +292,17 @@ class _Comparison:
         return Excess("", measure, row * width + int(self.error[row].argmax()))
 
     def _wrong(self, effect: str, summary: str, excess: Excess, data: dict[str, Any]) -> Verdict:
-        index, rest = [], excess.worst
+        index: list[int] = []
+        rest = excess.worst
         for size in reversed(self.shape):
             rest, position = divmod(rest, size)
             index.insert(0, position)
         got, wanted = (float(values.flatten()[excess.worst]) for values in (self.found, self.truth))
         worst = {"tensor": self.name, "index": index, "got": got, "expected": wanted}
-        detail = f"{self.name} {summary or effect}; at {index} it is {got:.6g}, not {wanted:.6g}"
+        place = f"at {index} " if index else ""
+        detail = f"{self.name} {summary or effect}; {place}it is {got:.6g}, not {wanted:.6g}"
         is_widened = self.expectation.wide != self.expectation.dtype
         measure = replace(excess.measure, wide=str(self.expectation.wide) if is_widened else "")
-        return Verdict("wrong", detail, effect, data={**data, "worst": worst}, measure=measure)
+        return Verdict(
+            "wrong", detail, effect, data={**data, "worst": worst}, measure=measure, is_slight=excess.times < _SLIGHT
+        )

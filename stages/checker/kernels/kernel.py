@@ -1,25 +1,22 @@
 """The whole investigation of one function or module: first calls, single axes, their combinations, then the causes."""
 
-import runpy
-import sys
-import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, replace
-from io import StringIO
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from ..investigation import Investigation, Reply, Rounds, Task
-from ..results import Fault, Reproducer, Result
-from . import coverage, faults, huge, plan, reproducer
-from .causes import Cause, Explainer, is_same, looks
-from .evidence import CaseResult, Launch
+from ..results import FAILURES, Reproducer, Result
+from . import combining, coverage, faults, huge, plan, proving, reproducer
+from .causes import Explainer
+from .evidence import Launch
 from .inputs import Effort
 from .outline import Outline
-from .point import Case, Point
-from .probe import Prober
+from .point import HUGE_FAMILIES, Case, Point
+from .probe import Probe
+from .prober import Prober
+from .proving import Suspect
 from .record import Entry, Run
 from .space import Space
 from .subject import Subject
@@ -28,18 +25,10 @@ from .subject import Subject
 _TRIES = {"cuda": 10, "cpu": 30}
 # Under a deadline, lower tiers run first.
 _FIRST_CALLS, _ONE_AXIS, _SIZES, _COMBINED = range(4)
-_HUGE = ("tall", "wide")
 
 
 @dataclass(frozen=True)
 class _Describe:
-    keeps_given: bool
-
-
-@dataclass(frozen=True)
-class _Write:
-    failure: CaseResult
-    title: str
     keeps_given: bool
 
 
@@ -49,6 +38,7 @@ class KernelInvestigation(Investigation):
 
     With `confirm`, a fault counts only if it shows again in a new process. Unless `strict`, a subject of which too
     little was judged is only said to be so. `is_isolated` says that tasks can have new processes at all.
+    With `keeps_given`, an example call's tensors are used as they are, and no size is varied.
     """
 
     def __init__(
@@ -66,6 +56,7 @@ class KernelInvestigation(Investigation):
         confirmed: set[str] | None = None,
         strict: bool = True,
         is_isolated: bool = True,
+        keeps_given: bool = False,
     ) -> None:
         super().__init__(name)
         self.load, self.device, self.seed, self.effort = load, device, seed, effort
@@ -73,18 +64,17 @@ class KernelInvestigation(Investigation):
         self.confirm, self.strict, self.is_isolated = confirm, strict, is_isolated
         #: Keys of faults that need no second confirmation or reproducer. Namesakes may share the set.
         self.confirmed = set() if confirmed is None else confirmed
-        self._without_reproducer: dict[str, str] = {}
         self.outline: Outline | None = None
         self.entries: list[Entry] = []
-        self._keeps_given = False
+        self._keeps_given = keeps_given
         self._with_backward: dict[str, bool] = {}
         self._planned: dict[Task, Case] = {}
-        self._cut: dict[str, Counter[str]] = {}
+        self._cut: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)  # by dtype and reason
         self._probers: dict[bool, Prober] = {}
 
     def prepare(self) -> None:
         self.subject = self.load()
-        self._prober(keeps_given=False)
+        self._prober(self._keeps_given)
 
     def _prober(self, keeps_given: bool) -> Prober:
         if keeps_given not in self._probers:
@@ -94,45 +84,55 @@ class KernelInvestigation(Investigation):
 
     def perform(self, request: Any) -> Iterator[Any]:
         if isinstance(request, Reproducer):
-            yield _exit_code_of(request)
+            yield proving.exit_code_of(request)
             return
         prober = self._prober(request.keeps_given)
         if isinstance(request, _Describe):
             yield prober.space.outline
-        elif isinstance(request, _Write):
+        elif isinstance(request, proving.Write):
             yield reproducer.write(prober, request.failure, request.title, self.env)
-        elif request.case.family in _HUGE:
+        elif request.case.family in HUGE_FAMILIES:
             yield from huge.probe_huge(prober, request.case, request.with_backward)
         else:
-            yield from prober.run(request.case, request.with_backward)
+            yield from Probe(prober, request.case, request.with_backward).run()
 
     def rounds(self) -> Rounds:
         colds = yield from self._first_calls()
         if self.outline is None:
             return
         outline = self.outline
-        usable = {entry.case.point.dtype: entry for entry in colds if entry.outcome("forward") not in (None, "refused")}
-        usable = {dtype: entry for dtype, entry in usable.items() if not entry.seen.ruled_out}
-        tasks = []
-        for dtype, cold in usable.items():
-            self._with_backward[dtype] = cold.seen.has_backward and cold.outcome("backward") != "refused"
-            seen = cold.seen if self._with_backward[dtype] else replace(cold.seen, differentiable=())
-            plain, *resized = plan.size_cases(outline, dtype, self.effort)
-            tier = _ONE_AXIS if dtype == outline.base().dtype else _SIZES
-            tasks += self._plan([plain], _ONE_AXIS)
-            tasks += self._plan(plan.one_axis_cases(outline, dtype, seen, self.effort), tier)
-            tasks += self._plan([*resized, *plan.vocabulary_cases(outline, dtype, self.effort)], _SIZES)
-        yield tasks
-        combined = (
-            plan.combined_cases(outline, each, self._sound(each), self._launches(each), self.effort) for each in usable
-        )
-        done = {entry.case.point for entry in self.entries}
-        yield self._plan([case for cases in combined for case in cases if case.point not in done], _COMBINED)
+        usable = {entry.case.point.dtype: entry for entry in colds if entry.was_accepted}
+        yield [task for cold in usable.values() for task in self._plan_single_axes(outline, cold)]
+        yield [task for dtype in usable for task in self._plan_combinations(outline, dtype)]
         if outline.huge and usable:
             dtype = "bf16" if "bf16" in usable else next(iter(usable))
             yield self._plan(plan.huge_cases(outline, dtype, self._launches(dtype)), _COMBINED)
         yield from self._explain(outline)
         self._conclude(outline)
+
+    def _plan_single_axes(self, outline: Outline, cold: Entry) -> list[Task]:
+        dtype = cold.case.point.dtype
+        self._with_backward[dtype] = cold.seen.has_backward and cold.outcome("backward") != "refused"
+        seen = cold.seen if self._with_backward[dtype] else replace(cold.seen, differentiable=())
+        plain, *resized = plan.size_cases(outline, dtype, self.effort)
+        tier = _ONE_AXIS if dtype == outline.base().dtype else _SIZES
+        return [
+            *self._plan([plain], _ONE_AXIS),
+            *self._plan(plan.one_axis_cases(outline, dtype, seen, self.effort), tier),
+            *self._plan([*resized, *plan.vocabulary_cases(outline, dtype, self.effort)], _SIZES),
+        ]
+
+    def _plan_combinations(self, outline: Outline, dtype: str) -> list[Task]:
+        entries = self._of_dtype(dtype)
+        plain = [entry for entry in entries if entry.case.point == outline.base(dtype)]
+        if plain and plain[0].outcome("forward") in FAILURES:
+            self.findings.not_covered.append(f"axes were not combined in {dtype}, where the plain case already fails")
+            return []
+        everywhere = {failure.looks for entry in plain for failure in entry.failures}
+        crossable = [entry.case for entry in entries if entry.is_worth_crossing(everywhere)]
+        done = {entry.case.point for entry in entries}
+        cases = combining.combined_cases(outline, dtype, crossable, self._launches(dtype), self.effort)
+        return self._plan([case for case in cases if case.point not in done], _COMBINED)
 
     def _first_calls(self) -> Generator[list[Task], list[Reply], list[Entry]]:
         """If the arguments that were inferred from an example call are not valid, its own tensors are kept."""
@@ -145,7 +145,7 @@ class KernelInvestigation(Investigation):
             cases = [Case("cold", outline.base(dtype)) for dtype in outline.dtypes]
             replies = yield [self._task(case, _FIRST_CALLS) for case in cases]
             entries = [Entry.of(case, reply, outline) for case, reply in zip(cases, replies, strict=True)]
-            is_valid = entries[0].outcome("forward") in ("passed", "wrong", "crashed", "hung") or replies[0].cut
+            is_valid = entries[0].outcome("forward") in ("passed", *FAILURES) or replies[0].cut
             if is_valid or self._keeps_given or not outline.is_inferred:
                 break
             self._keeps_given = True
@@ -163,7 +163,7 @@ class KernelInvestigation(Investigation):
 
     def _task(self, case: Case, tier: int, **traits: bool) -> Task:
         request = Run(case, self._with_backward.get(case.point.dtype, True), self._keeps_given)
-        return Task(request, case.point.dtype, tier, alone=case.family in _HUGE, **traits)
+        return Task(request, case.point.dtype, tier, alone=case.family in HUGE_FAMILIES, **traits)
 
     def _plan(self, cases: Iterable[Case], tier: int) -> list[Task]:
         planned = {self._task(case, tier): case for case in cases}
@@ -178,7 +178,7 @@ class KernelInvestigation(Investigation):
     def _record(self, entry: Entry, reply: Reply) -> None:
         if reply.cut or (reply.death and not entry.results):
             reason = reply.cut or (reply.death.reason if reply.death else "")
-            self._cut.setdefault(f"{entry.case.point.dtype}\0{reason}", Counter())[entry.case.family] += 1
+            self._cut[entry.case.point.dtype, reason][entry.case.family] += 1
             return
         self.entries.append(entry)
         for result in entry.results:
@@ -187,19 +187,6 @@ class KernelInvestigation(Investigation):
 
     def _of_dtype(self, dtype: str) -> list[Entry]:
         return [each for each in self.entries if each.case.point.dtype == dtype and each.case.family != "cold"]
-
-    def _sound(self, dtype: str) -> list[Case]:
-        """The cases that were judged, and went no worse than the plain one."""
-        assert self.outline
-        entries, base = self._of_dtype(dtype), self.outline.base(dtype)
-        everywhere = {looks(failure) for each in entries if each.case.point == base for failure in each.failures}
-        return [
-            entry.case
-            for entry in entries
-            if {*map(looks, entry.failures)} <= everywhere
-            and entry.outcome("forward") in ("passed", "wrong")
-            and entry.outcome("backward") != "refused"
-        ]
 
     def _launches(self, dtype: str) -> dict[Point, frozenset[Launch]]:
         sized = (entry for entry in self._of_dtype(dtype) if entry.case.family == "sizes")
@@ -214,75 +201,33 @@ class KernelInvestigation(Investigation):
         by_point = {entry.case.point: entry for entry in self.entries if entry.case.family != "cold"}
         explainer = Explainer(outline, by_point, self._retry, _TRIES[self.device])
         yield from explainer.explain([entry for entry in self.entries if entry.failures])
-        causes = explainer.causes
-        found = [faults.describe(self.name, cause, outline, by_point) for cause in causes]
-        new = [(cause, fault) for cause, fault in zip(causes, found, strict=True) if fault.key not in self.confirmed]
-        shown = yield from self._add_reproducers([cause for cause, _ in new], [fault for _, fault in new], outline)
-        unconfirmed: list[Cause] = []
-        if self.confirm:  # a reproducer that showed its fault ran in a new process
-            unconfirmed = yield from self._not_recurring(
-                [cause for cause, fault in new if fault.key not in shown], outline
-            )
-        for cause, fault in zip(causes, found, strict=True):
-            if not any(cause is other for other in unconfirmed):
-                self._report(cause, fault)
+        suspects = [Suspect(cause, faults.describe(self.name, cause, outline, by_point)) for cause in explainer.causes]
+        new = [suspect for suspect in suspects if suspect.fault.key not in self.confirmed]
+        yield from proving.add_reproducers(new, self._keeps_given, outline.base().dtype)
+        if self.is_isolated:
+            yield from proving.try_reproducers(new)
+        if self.confirm:
+            yield from proving.replay(new, outline, partial(self._task, tier=_FIRST_CALLS, fresh=True, essential=True))
+        for suspect in suspects:
+            self._report(suspect)
 
-    def _report(self, cause: Cause, fault: Fault) -> None:
-        for failure in cause.failures:
-            failure.fault = fault.key
+    def _report(self, suspect: Suspect) -> None:
+        """With `confirm`, its failures have been held back until now."""
+        key = suspect.fault.key
+        counts = not self.confirm or suspect.was_seen_again or key in self.confirmed
+        for failure in suspect.cause.failures:
+            if counts:
+                failure.fault = key
+            else:
+                failure.outcome = "not run"
+                failure.detail = f"a failure did not recur in a new process: {failure.detail}"
             if self.confirm:
                 self.findings.add(failure)
-        self.findings.faults.append(fault)
-        if fault.key in self._without_reproducer:
-            self.findings.note(self._without_reproducer[fault.key])
-        if self.confirm:
-            self.confirmed.add(fault.key)
-
-    def _add_reproducers(
-        self, causes: list[Cause], found: list[Fault], outline: Outline
-    ) -> Generator[list[Task], list[Reply], set[str]]:
-        """Returns the keys of the faults whose script was run, and showed them."""
-        requests = [
-            _Write(cause.smallest, fault.title, self._keeps_given) for cause, fault in zip(causes, found, strict=True)
-        ]
-        replies = yield [Task(request, outline.base().dtype, essential=True) for request in requests]
-        for fault, reply in zip(found, replies, strict=True):
-            fault.reproducer = reply.messages[0] if reply.messages else None
-            if reply.death:
-                why = f"no reproducer could be written for '{fault.title}': {reply.death.reason}"
-                self._without_reproducer[fault.key] = why
-        # A script that does not show the fault would mislead whoever gets it.
-        testable = [
-            fault for fault, cause in zip(found, causes, strict=True) if fault.reproducer and self._can_test(cause)
-        ]
-        replies = yield [Task(fault.reproducer, fresh=True, essential=True) for fault in testable]
-        for fault, reply in zip(testable, replies, strict=True):
-            if reply.messages != [1]:
-                fault.reproducer = None
-                why = f"'{fault.title}' has no reproducer: a script of its smallest case did not show it"
-                self._without_reproducer[fault.key] = why
-        return {fault.key for fault in testable if fault.reproducer}
-
-    def _can_test(self, cause: Cause) -> bool:
-        assert cause.smallest.origin and cause.smallest.symptom
-        is_costly = cause.smallest.origin.family in _HUGE or cause.smallest.symptom.flaw == "died"
-        return self.is_isolated and not is_costly
-
-    def _not_recurring(self, causes: list[Cause], outline: Outline) -> Generator[list[Task], list[Reply], list[Cause]]:
-        cases = [cause.smallest.origin for cause in causes if cause.smallest.origin]
-        replies = yield [self._task(case, _FIRST_CALLS, fresh=True, essential=True) for case in cases]
-        unconfirmed = []
-        for cause, case, reply in zip(causes, cases, replies, strict=True):
-            if any(is_same(failure, cause.smallest) for failure in Entry.of(case, reply, outline).failures):
-                continue
-            unconfirmed.append(cause)
-            for failure in cause.failures:
-                failure.outcome, failure.detail = (
-                    "not run",
-                    f"a failure did not recur in a new process: {failure.detail}",
-                )
-                self.findings.add(failure)
-        return unconfirmed
+        if counts:
+            self.findings.faults.append(suspect.fault)
+            self.confirmed.add(key)
+        if counts and suspect.remark:
+            self.findings.note(suspect.remark)
 
     def _conclude(self, outline: Outline) -> None:
         findings = self.findings
@@ -296,8 +241,7 @@ class KernelInvestigation(Investigation):
             sketches, key=lambda each: (-len(each.projections), "fp32" not in each.case, each.case)
         )
 
-        for key, families in self._cut.items():
-            dtype, reason = key.split("\0")
+        for (dtype, reason), families in self._cut.items():
             detail = f"{families.total()} {dtype} cases were not run, as {reason}: {', '.join(families)}"
             findings.not_covered.append(detail)
             if self.strict:
@@ -307,16 +251,3 @@ class KernelInvestigation(Investigation):
             findings.add(judged)
         elif judged.failed and not self._cut:
             findings.not_covered.append(" ".join(filter(None, [self.label, judged.detail.rpartition("; give")[0]])))
-
-
-def _exit_code_of(script: Reproducer) -> Any:
-    with tempfile.TemporaryDirectory() as folder, redirect_stdout(StringIO()), redirect_stderr(StringIO()):
-        path = Path(folder, "reproduce.py")
-        path.write_text(script.script)
-        path.with_suffix(".pt").write_bytes(script.tensors or b"")
-        sys.argv = [str(path)]
-        try:
-            runpy.run_path(str(path), run_name="__main__")
-        except SystemExit as exit:
-            return exit.code
-    return 0

@@ -17,7 +17,6 @@ _USUAL_VALUES: dict[str, list[Any]] = {
     "approximate": ["none", "tanh"],
     "dim": [-1, 0],
     "axis": [-1, 0],
-    IGNORE_INDEX: [1],
 }
 _NUMBERS_THOUGH_NONE = ("scale", "softcap", "sm_scale", "softmax_scale", "temperature")
 _EPSILON = 1e-3
@@ -59,19 +58,27 @@ def _alternatives(annotation: Any) -> list[Any]:
     return [annotation]
 
 
+def _literals(annotation: Any) -> list[Any]:
+    kinds = [kind for kind in _alternatives(annotation) if typing.get_origin(kind) is Literal]
+    return [value for kind in kinds for value in typing.get_args(kind)]
+
+
 def other_values(name: str, default: Any, annotations: list[Any]) -> tuple[list[Any], Trust]:
     """Integers are only `guessed`: a kernel may well need one to be a power of two, or to divide a size."""
     if name in _LEFT_ALONE or "dropout" in name:
         return [], "guessed"
     kinds = [kind for annotation in annotations for kind in _alternatives(annotation)]
-    literals = [value for kind in kinds if typing.get_origin(kind) is Literal for value in typing.get_args(kind)]
+    offered = [_literals(annotation) for annotation in annotations if _literals(annotation)]
+    literals = [value for value in offered[0] if all(value in each for each in offered)] if offered else []
     trust: Trust = "likely"
-    if literals:
+    if offered:
         values = literals
     elif isinstance(default, enum.Enum):
         values = list(type(default))
     elif isinstance(default, bool) or (default is None and bool in kinds):
         values = [False, True]
+    elif name == IGNORE_INDEX:
+        values = [-100, 1]
     elif name in _USUAL_VALUES and isinstance(default, str | int):
         values = _USUAL_VALUES[name]
     elif isinstance(default, float) or (type(default) is int and float in kinds):

@@ -1,7 +1,7 @@
 """Giving a module and its reference the same weights."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -27,7 +27,7 @@ def buffers_of(module: nn.Module) -> dict[str, Tensor]:
     return {plain_name(name): buffer for name, buffer in module.named_buffers()}
 
 
-def build(origin: Callable[..., Any], options: dict[str, Any], seed: int) -> nn.Module:
+def build(origin: Callable[..., Any], options: Mapping[str, Any], seed: int) -> nn.Module:
     """A new module each time, so that no case sees what another left in it."""
     if isinstance(origin, nn.Module):
         return copy.deepcopy(origin)

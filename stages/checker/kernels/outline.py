@@ -17,6 +17,7 @@ class Leaf:
     """One tensor argument. `dtype` is torch's name for it, or None if it takes the case's.
 
     The values of a `free` leaf may be anything. Those of another must keep to the domain that they were drawn from.
+    `bounds` are the ends of a range that the user gave.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Leaf:
     grad: bool = False
     optional: bool = False
     sentinels: tuple[int, ...] = ()
+    bounds: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Unusual values, as edits of the ordinary ones. Reproducers quote the functions, so each is short and uses only torch."""
+"""Unusual values, as edits of the ordinary ones. Reproducers quote the functions, so they use only torch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,6 +26,23 @@ def tied(x: Tensor) -> Tensor:
     """Each row's largest value stands in it twice."""
     largest, place = x.max(-1, keepdim=True)
     return x.scatter(-1, (place + 1 + x.shape[-1] // 3) % x.shape[-1], largest)
+
+
+def coarse(x: Tensor) -> Tensor:
+    return x.round()
+
+
+def at_both_ends(x: Tensor, low: float, high: float) -> Tensor:
+    places = torch.arange(x.numel()).view(x.shape)
+    return x.masked_fill(places % 5 == 0, low).masked_fill(places % 5 == 3, high)
+
+
+def at_low_end(x: Tensor, low: float, high: float) -> Tensor:
+    return torch.full_like(x, low)
+
+
+def all_zero(x: Tensor) -> Tensor:
+    return torch.zeros_like(x)
 
 
 def padded(x: Tensor, side: str, labels: Tensor | None = None) -> Tensor:
@@ -77,6 +94,14 @@ def _has_free_rows(leaf: Leaf) -> bool:
     return leaf.free and leaf.rank > 0
 
 
+def _has_rows_to_tie(leaf: Leaf) -> bool:
+    return (leaf.free or bool(leaf.bounds)) and leaf.rank > 0
+
+
+def _is_bounded(leaf: Leaf) -> bool:
+    return bool(leaf.bounds)
+
+
 def _has_sentinel(leaf: Leaf) -> bool:
     return bool(leaf.sentinels)
 
@@ -97,7 +122,8 @@ def _is_offsets(leaf: Leaf) -> bool:
 class Pattern:
     """`phrase` follows an input's name in a sentence. `amounts` replaces `args` in the dtypes that it names.
 
-    A pattern that is `shared` is given to all the inputs that it suits at once.
+    A pattern that is `shared` is given to all the inputs that it suits at once. Where one `lands_on_kinks`, correct
+    kernels disagree about the gradient, which then need only be finite.
     """
 
     family: str
@@ -107,30 +133,37 @@ class Pattern:
     args: tuple[Any, ...] = ()
     amounts: dict[str, float] | None = None
     shared: bool = False
+    lands_on_kinks: bool = False
 
     def args_for(self, dtype: str) -> tuple[Any, ...]:
         return (self.amounts[dtype],) if self.amounts and dtype in self.amounts else self.args
 
 
 _ALMOST_ALL = 0.999999
-_FAR = "have a mean far from 0"
+_FAR = "has a mean far from 0"
 PATTERNS = {
-    "mean 3": Pattern("shifted", "have a mean of 3", _is_free, shifted, (3,), shared=True),
-    "mean -5": Pattern("shifted", "have a mean of -5", _is_free, shifted, (-5,), shared=True),
+    "mean 3": Pattern("shifted", "has a mean of 3", _is_free, shifted, (3,), shared=True),
+    "mean -5": Pattern("shifted", "has a mean of -5", _is_free, shifted, (-5,), shared=True),
     "far above 0": Pattern("shifted", _FAR, _is_free, shifted, (100,), {"fp32": 1000}, shared=True),
     "far below 0": Pattern("shifted", _FAR, _is_free, shifted, (-100,), {"fp32": -1000}, shared=True),
     # For fp16, values whose squares leave its range although they themselves do not.
     "tiny": Pattern("tiny", "is tiny", _is_free, scaled, (1e-4,), {"fp16": 1e-3}),
     "huge": Pattern("huge", "is huge", _is_free, scaled, (1e4,), {"fp16": 300}),
-    "zero rows": Pattern("zeros", "has rows of zeros", _has_free_rows, zero_rows),
-    "ties": Pattern("ties", "has ties", _has_free_rows, tied),
+    "zero rows": Pattern("zeros", "has rows of zeros", _has_free_rows, zero_rows, lands_on_kinks=True),
+    "ties": Pattern("ties", "has ties", _has_rows_to_tie, tied),
+    "whole numbers": Pattern("ties", "holds whole numbers", _has_free_rows, coarse, lands_on_kinks=True),
+    "both ends": Pattern("bounds", "holds both ends of its range", _is_bounded, at_both_ends, lands_on_kinks=True),
+    "low end": Pattern(
+        "bounds", "is all at the low end of its range", _is_bounded, at_low_end, shared=True, lands_on_kinks=True
+    ),
     "-inf first": Pattern("masked", "has rows that begin with -inf", _has_free_rows, padded, ("left",)),
     "-inf last": Pattern("masked", "has rows that end in -inf", _has_free_rows, padded, ("right",)),
     "one NaN": Pattern("nan", "holds a NaN", _has_free_rows, one_nan),
-    "some ignored": Pattern("labels", "has ignored labels", _has_sentinel, ignored, (0.4,)),
+    "some ignored": Pattern("labels", "holds ignored labels", _has_sentinel, ignored, (0.4,)),
     "one not ignored": Pattern("labels", "has one label that is not ignored", _has_sentinel, ignored, (_ALMOST_ALL,)),
     "all ignored": Pattern("labels", "has only ignored labels", _has_sentinel, ignored, (1,)),
-    "all equal": Pattern("labels", "repeats one index", _is_index, all_equal),
+    "all equal": Pattern("labels", "is the last index throughout", _is_index, all_equal),
+    "all 0": Pattern("labels", "is 0 throughout", _is_index, all_zero),
     "false first": Pattern("masks", "has rows that begin false", _is_mask, true_from, (0.75,)),
     "all true": Pattern("masks", "is all true", _is_mask, true_from, (0,)),
     "one true": Pattern("masks", "is true once in each row", _is_mask, true_from, (_ALMOST_ALL,)),

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 #: The target of a change that applies to every input.
 EVERY_INPUT = "inputs"
+HUGE_FAMILIES = ("tall", "wide")
 Kind = Literal["layout", "values", "option", "absent", "call", "after", "only_grad", "only_output", "config"]
 #: Values of the kind `call`, beside no_grad, poisoned, repeat and twice.
 AS_GIVEN, OTHER_MODE = "as given", "other mode"

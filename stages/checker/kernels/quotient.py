@@ -11,8 +11,10 @@ from . import draws
 from .evidence import Measure
 from .judge import Verdict, amount_off
 from .recipes import seed_of
+from .rounding import TF32_ROUNDOFF, roundoff
+from .sample import Script
 from .space import Space
-from .trial import Script, Trial, gradient_name
+from .trial import Trial, gradient_name, parameter_name, upstream_for
 
 UNSETTLED = "could not be settled by difference quotients"
 DIRECTIONS = 3
@@ -36,7 +38,55 @@ def _rms(values: list[float]) -> float:
     return math.hypot(*values) / math.sqrt(len(values))
 
 
-def judge_gradient(
+def judge_gradients(
+    space: Space, script: Script, gradients: Mapping[str, Tensor], upstream: Mapping[str, Tensor], uses_tf32: bool
+) -> dict[str, Verdict]:
+    unit = TF32_ROUNDOFF / 4 if uses_tf32 else roundoff(torch.float32)
+    verdicts = _judge_each(space, script, gradients, upstream, unit)
+    wrong = [name for name, verdict in verdicts.items() if verdict.outcome == "wrong"]
+    if wrong and (idle := _idle_output(space, script, upstream, unit)):
+        effect = f"leaves out {idle}, although that requires a gradient"
+        for name in wrong:
+            verdicts[name] = replace(verdicts[name], flaw="idle output", effect=effect, detail=f"{name} {effect}")
+    return verdicts
+
+
+def _idle_output(space: Space, script: Script, upstream: Mapping[str, Tensor], unit: float) -> str | None:
+    """An output that is only there to be logged, if dropping its gradient is all that the backward pass gets wrong."""
+
+    def gradients_from(given: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return Trial(space, "candidate", script, seed=space.seed).backward(given)
+
+    point = script.sample.point
+    every = upstream_for(Trial(space, "candidate", Script(space.sample(point.without(*point.of_kind("only_output"))))))
+    idle = [path for path in every if not any(each.any() for each in gradients_from({path: every[path]}).values())]
+    if len(idle) == len(every) or not any(path in upstream for path in idle):
+        return None
+    live = {path: value for path, value in upstream.items() if path not in idle}
+    verdicts = _judge_each(space, script, gradients_from(live), live, unit) if live else {}
+    if any(verdict.outcome == "wrong" for verdict in verdicts.values()):
+        return None
+    return next(path for path in idle if path in upstream)
+
+
+def _judge_each(
+    space: Space, script: Script, gradients: Mapping[str, Tensor], upstream: Mapping[str, Tensor], unit: float
+) -> dict[str, Verdict]:
+    values = dict(script.sample.tensors)
+    if not space.outline.resized_in(script.sample.point):  # each parameter costs a dozen calls
+        values |= {parameter_name(name): value for name, value in script.sample.weights.items()}
+    verdicts = {}
+    for name, value in values.items():
+        label = gradient_name(name)
+        if label in gradients and value.dtype == torch.float32:
+            try:
+                verdicts[label] = _judge_one(space, script, name, value, gradients[label], upstream, unit)
+            except Exception:  # the candidate checks its input's domain, which the step has left
+                verdicts[label] = Verdict("vacuous", f"{label} {UNSETTLED}", UNSETTLED)
+    return verdicts
+
+
+def _judge_one(
     space: Space,
     script: Script,
     name: str,

@@ -47,6 +47,18 @@ class Entry:
     def failures(self) -> list[CaseResult]:
         return [result for result in self.results if result.failed]
 
+    @property
+    def was_accepted(self) -> bool:
+        return self.outcome("forward") not in (None, "refused") and not self.seen.ruled_out
+
+    def is_worth_crossing(self, everywhere: set[tuple[str, ...]]) -> bool:
+        """A case with a fault of its own would only show it again. But one wrong option can hide a second fault."""
+        if self.outcome("forward") not in ("passed", "wrong") or self.outcome("backward") == "refused":
+            return False
+        own = [failure for failure in self.failures if failure.looks not in everywhere]
+        is_only_a_gradient = all(failure.aspect == "backward" and failure.outcome == "wrong" for failure in own)
+        return not own or (self.case.family == "options" and is_only_a_gradient)
+
     def outcome(self, aspect: str) -> str | None:
         return next((result.outcome for result in self.results if result.aspect == aspect), None)
 

@@ -30,7 +30,9 @@ def trust_in(case: Case, outline: Outline) -> Trust:
             trusts.append(outline.options[change.target].trust)
         elif change.kind == "values" or (change.kind == "layout" and change.target != GRAD_OUTPUT):
             trusts.append("likely")
-    return max(trusts, key=_LENIENCY.index)
+    trust = max(trusts, key=_LENIENCY.index)
+    # Each part of a combination has worked alone, so none is a mere guess any more.
+    return "likely" if trust == "guessed" and case.family == "combined" and outline.has_reference else trust
 
 
 def is_refused(error: Exception, trust: Trust) -> bool:

@@ -2,14 +2,17 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import torch
 
 from .expectation import Expectation
+from .patterns import PATTERNS
 from .point import Case
 from .rounding import cost_of
+from .sample import Script
 from .space import Space
-from .trial import Script, Trial
+from .trial import Trial
 
 _PROBED_WIDTHS = (128, 512)
 _MOST_OPERATIONS = 20_000
@@ -23,7 +26,7 @@ def is_too_costly(space: Space, case: Case) -> bool:
     costs = []
     for probed in _PROBED_WIDTHS:
         script = Script(space.sample(case.point.resized({name: probed * step})), with_backward=False)
-        costs.append(cost_of(lambda script=script: Trial(space, "reference", script)))  # type: ignore[misc]
+        costs.append(cost_of(partial(Trial, space, "reference", script)))
     small, large = _PROBED_WIDTHS
     (fewer, smaller), (more, larger) = costs
     operations = more + (more - fewer) * width / (step * (large - small))
@@ -31,9 +34,12 @@ def is_too_costly(space: Space, case: Case) -> bool:
     return operations > _MOST_OPERATIONS or larger * (width / (large * step)) ** power > _MOST_ELEMENTS
 
 
-def treats_as_mask(space: Space, script: Script, expectation: Expectation) -> bool:
-    """Whether -inf takes an element out of its row, as in a softmax, and is not merely an extreme value."""
-    (change,) = script.sample.point.of_kind("values")
+def is_relevant(space: Space, script: Script, expectation: Expectation) -> bool:
+    """-inf is tried only where it takes an element out of its row, as in a softmax, and is not merely extreme."""
+    changes = script.sample.point.of_kind("values")
+    change = next((each for each in changes if PATTERNS[each.value].family == "masked"), None)
+    if change is None:
+        return True
     hidden = script.sample.tensors[change.target].isinf()
     for name in expectation.forward:
         truth = expectation.truth[name]

@@ -2,7 +2,6 @@
 
 import ast
 import io
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,13 +9,13 @@ import torch
 
 from .. import scripts
 from ..results import Reproducer
-from . import draws, huge, layouts, modules, patterns, quotient
-from .evidence import CaseResult
+from . import draws, endings, huge, layouts, modules, patterns, quotient
+from .evidence import CaseResult, Defect
 from .inputs import GRAD_OUTPUT
-from .point import OTHER_MODE
-from .probe import Prober
+from .point import HUGE_FAMILIES, OTHER_MODE
+from .prober import Prober
 from .recipes import DTYPES, Cast, Recipe, Slot, Stored, seed_of, source_of
-from .space import Sample
+from .sample import Sample
 from .trial import written_name
 
 _MOST_INLINE_ELEMENTS = 64
@@ -84,11 +83,13 @@ class _Writer:
         self.space, self.failure, self.symptom = prober.space, failure, failure.symptom
         self.point, self.stores_everything = failure.origin.point, stores_everything
         self.has_reference = self.space.subject.reference is not None
-        self.tall = huge.Tall(self.space, failure.origin) if failure.origin.family in ("tall", "wide") else None
+        self.tall = huge.Tall(self.space, failure.origin) if failure.origin.family in HUGE_FAMILIES else None
         self.script = prober.script(self.tall.few.point if self.tall else self.point, with_backward=True)
         self.sample = self.script.sample
         self.plain_sample = prober.script(prober.baseline(self.sample.point), with_backward=True).sample
-        self.tensor = self.symptom.tensors[0] if self.symptom.tensors else ""
+        self.defect = self.symptom.defects[0] if self.symptom.defects else Defect("", "", "")
+        self.tensor = self.defect.tensor
+        self.has_quotients = self.symptom.flaw in ("quotient", "idle output")
         self.has_backward = bool(failure.flowing) and failure.aspect not in ("forward", "output_type")
         self.has_backward &= self.symptom.flaw != "no gradient"
         self.stored: dict[str, Any] = {}
@@ -96,7 +97,7 @@ class _Writer:
 
     def lines(self, title: str, env: Mapping[str, str]) -> list[str]:
         subject = self.space.subject
-        body = [*self._values(), *self._run(), *self._verdict()]
+        body = [*self._values(), *self._run(), *self._ending()]
         opening = scripts.opening(title, subject.refs, env)
         position = opening.index("import torch") + 1
         opening[position:position] = [f"import {module}" for module in subject.imports]
@@ -159,7 +160,7 @@ class _Writer:
 
     def _set_up(self) -> list[str]:
         space, call, lines = self.space, self.point.value_of("call"), []
-        if space.is_module:
+        if space.outline.is_module:
             self.stored["weights"] = self.sample.weights
             built = f"function({_arguments([], self.sample.build_options)})"
             if not space.subject.builds_modules:
@@ -172,11 +173,12 @@ class _Writer:
             lines.append("torch.set_grad_enabled(not unusual)")
         if call == "poisoned":
             lines.append("torch.use_deterministic_algorithms(unusual, warn_only=True)  # fills fresh memory with NaN")
-        if (config := self.point.value_of("config")) is not None:
-            chosen = f"tuner.configs[{config} if unusual else 0 :][:1] or tuner.configs"
+        if self.failure.is_tuned and self.failure.origin and self.failure.origin.family != "cold":
+            config = self.point.value_of("config") or 0
             lines += [
-                "from triton.runtime.autotuner import Autotuner",
-                f"Autotuner.prune_configs = lambda tuner, _: {chosen}",
+                "from triton.runtime.autotuner import Autotuner  # one config runs, as in the audit",
+                f"chosen = lambda tuner: tuner.configs[{config} if unusual else 0 :][:1] or tuner.configs[:1]",
+                "Autotuner.prune_configs = lambda tuner, _: chosen(tuner)",
                 "for tuner in __import__('gc').get_objects(): type(tuner) is Autotuner and tuner.cache.clear()",
             ]
         if space.subject.autocast:
@@ -193,12 +195,10 @@ class _Writer:
             wanted = f"({wanted} if unusual else {self.plain_sample.wants_grad})"
         lines = [f"leaves = {{name: {value}.requires_grad_(name in {wanted}) for name, x in values.items()}}"]
         if self.tall:
-            return [
-                *lines,
-                f"given = {{name: x.clone() if name in {list(self.space.outline.in_place)} else x for name, x in leaves.items()}}",
-            ]
+            copied = f"x.clone() if name in {list(self.space.outline.in_place)} else x"
+            return [*lines, f"given = {{name: {copied} for name, x in leaves.items()}}"]
         lines.append("given = {name: x.clone() for name, x in leaves.items()}")
-        is_about_memory = self.symptom.flaw == "stray write" or "NaN" in self.symptom.effect
+        is_about_memory = self.symptom.flaw == "stray write" or self.symptom.is_not_finite
         placements = {
             name: layouts.placement(sample.layout_of(name), value.shape)
             for name, value in sample.tensors.items()
@@ -216,7 +216,7 @@ class _Writer:
         assert other
         given = "{name: convert(name, x).requires_grad_(name in %s).clone() for name, x in other_values.items()}"
         call = f"(lambda given: function({_arguments(other.args, other.kwargs)}))({given % other.wants_grad})"
-        return [call if self.has_reference or self.space.is_module else f"unusual and {call}"]
+        return [call if self.has_reference or self.space.outline.is_module else f"unusual and {call}"]
 
     def _accessor(self, name: str) -> str:
         """Python for one of the names that results use."""
@@ -224,7 +224,7 @@ class _Writer:
             leaf = name.removeprefix("gradient of ")
             return f"{self._accessor(leaf) if leaf.startswith('parameter ') else f'leaves[{leaf!r}]'}.grad"
         if name.startswith(f"{GRAD_OUTPUT} of "):
-            return f"seeds[{self.failure.flowing.index(name.removeprefix(f'{GRAD_OUTPUT} of '))}]"
+            return f"seeds[{list(self.failure.flowing).index(name.removeprefix(f'{GRAD_OUTPUT} of '))}]"
         for kind in ("parameter", "buffer"):
             if name.startswith(f"{kind} "):
                 return f"function.get_{kind}({name.removeprefix(f'{kind} ')!r})"
@@ -258,17 +258,17 @@ class _Writer:
             spread = f"{self._use(huge.only_at)}(x, {self.tall.height}, {self.tall.rows})"
             lines.append(f"seeds = [{spread} if unusual else x for x in seeds]")
         if layout := self.sample.layout_of(GRAD_OUTPUT):
-            placements = [layouts.placement(layout, shape) for shape in self.failure.flowing_shapes]
+            placements = [layouts.placement(layout, shape) for shape in self.failure.flowing.values()]
             placed = f"{self._use(layouts.placed)}(x, *layout) if unusual else x"
             lines.append(f"seeds = [{placed} for x, layout in zip(seeds, {placements})]")
         lines += self._remember(is_upstream=True)
         if self.point.value_of("call") == "twice":
-            every = "[*leaves.values(), *function.parameters()]" if self.space.is_module else "leaves.values()"
+            every = "[*leaves.values(), *function.parameters()]" if self.space.outline.is_module else "leaves.values()"
             lines += [
                 "if unusual: torch.autograd.backward(outputs, [x.clone() for x in seeds], retain_graph=True)",
                 f"for leaf in {every}: leaf.grad = None",
             ]
-        if self.symptom.flaw == "quotient":
+        if self.has_quotients:
             lines.append("total = sum((x.detach().double() * seed).sum() for x, seed in zip(outputs, seeds))")
         return [*lines, "torch.autograd.backward(outputs, seeds)"]
 
@@ -289,63 +289,14 @@ class _Writer:
             )
         if self.tall and self.tensor.removeprefix("gradient of ") not in self.sample.recipes.keys() - self.tall.long:
             lines.append(f"result = result[{self.tall.rows}] if unusual else result")
-        return [*lines, f"return {'total, ' if flaw == 'quotient' else ''}torch.as_tensor(result).detach().cpu()"]
+        return [*lines, f"return {'total, ' if self.has_quotients else ''}torch.as_tensor(result).detach().cpu()"]
 
-    def _verdict(self) -> list[str]:
-        flaw, measure = self.symptom.flaw, self.symptom.measure
-        got = "run(candidate, values, unusual=True)"
-        if flaw == "died":
-            return [got]
-        if flaw == "raised":
-            kind = self.failure.detail.partition(":")[0]
-            return [
-                "try:",
-                f"    {got}",
-                "except Exception as error:",
-                "    traceback.print_exc()",
-                f"    sys.exit(1 if type(error).__name__ == {kind!r} else 2)",
-            ]
-        if flaw in ("no gradient", "changed", "stray write"):
-            said = f"{self.tensor} {self.symptom.effect}"
-            return [f"remains = bool({got})", f"print({said!r} if remains else 'fixed')", "sys.exit(int(remains))"]
-        if flaw == "quotient":
-            return self._quotient_verdict()
-        other = "reference" if self.has_reference else "candidate"
-        if flaw in ("shape", "dtype"):
-            compared = (
-                "got.shape != want.shape"
-                if flaw == "shape"
-                else "got.dtype != want.dtype and got.itemsize <= want.itemsize"
-            )
-            return [
-                f"got, want = {got}, run({other}, values)",
-                f"print(f'{self._label()} is {{got.dtype}} {{got.shape}}, and should be {{want.dtype}} {{want.shape}}')",
-                f"sys.exit(int({compared}))",
-            ]
-        part = "" if measure.stop is None else f"[{measure.start}:{measure.stop}]"
-        return [
-            f"got, want = {got}.double(), run({other}, values, {measure.wide or None}).double()",
-            f"error = torch.where((got == want) | want.isnan(), 0, got - want).flatten(){part}",
-            f"error = float({'error.sum().abs()' if measure.of_sum else 'error.norm()'})",
-            f"print(f'{self._label()} is off by {{error:.3g}}, where rounding explains {measure.limit:.3g}')",
-            f"sys.exit(int(not error <= {measure.limit:.6g}))",
-        ]
-
-    def _label(self) -> str:
-        return re.sub(r"[^\w .\[\]]", "", self.tensor)
-
-    def _quotient_verdict(self) -> list[str]:
-        name, step = self.tensor.removeprefix("gradient of "), quotient.STEPS[-1]
+    def _ending(self) -> list[str]:
+        if not self.has_quotients:
+            return endings.ending(self.failure, "reference" if self.has_reference else "candidate")
+        name = self.tensor.removeprefix("gradient of ")
         if name not in self.sample.recipes:
             raise _NotExpressible
         self._use(draws.normal)
-        limit = self.symptom.measure.limit
-        return [
-            f"x, gradient, errors = values[{name!r}], run(candidate, values)[1].double(), []",
-            f"for towards in [{self._use(quotient.direction)}(x, seed) for seed in {quotient.seeds(self.space, name)}]:",
-            f"    ahead, behind = (run(candidate, values | {{{name!r}: x + step * towards}})[0] for step in ({step}, -{step}))",
-            f"    errors.append(float(ahead - behind) / {2 * step} - float((gradient * towards).sum()))",
-            "error = float(torch.tensor(errors).square().mean().sqrt())",
-            f"print(f'{self._label()} differs from the slope of the forward pass by {{error:.3g}}; {limit:.3g} is allowed')",
-            f"sys.exit(int(not error <= {limit:.6g}))",
-        ]
+        self._use(quotient.direction)
+        return endings.of_quotient(self.defect, name, quotient.seeds(self.space, name), quotient.STEPS[-1])

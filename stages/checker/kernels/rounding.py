@@ -59,7 +59,7 @@ class Rounding(_Mode):
         super().__init__()
         self._amounts = {torch.float64: amount, torch.float32: fp32_amount}
         self._underflow, self._seed = underflow, seed
-        self._last_sum: Tensor | None = None
+        self._last_sum: Any = None
         self._sources: dict[torch.device, torch.Generator] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

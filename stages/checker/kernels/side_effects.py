@@ -1,21 +1,14 @@
 """What a call must get right beside its numbers: the types of its outputs, and what it leaves alone."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from .evidence import Aspect, Seen, Symptom
+from .evidence import Aspect, Defect, Seen, Symptom
 from .expectation import Expectation
 from .inputs import GRAD_OUTPUT
 from .trial import Trial
-
-
-@dataclass(frozen=True)
-class Effect:
-    detail: str
-    symptom: Symptom
 
 
 def _name(dtype: torch.dtype) -> str:
@@ -29,24 +22,24 @@ def _loses_nothing(found: torch.dtype, wanted: torch.dtype, of_case: torch.dtype
     return found.itemsize > wanted.itemsize or (wanted == torch.float64 and found in (of_case, torch.float32))
 
 
-def output_type(found: dict[str, Tensor], expectation: Expectation, seen: Seen) -> Effect | None:
+def output_type(found: dict[str, Tensor], expectation: Expectation, seen: Seen) -> Symptom | None:
     for name in expectation.forward:
         got, wanted = found.get(name), expectation.own[name]
         if got is None or got.shape != wanted.shape:
             effect = "is missing" if got is None else f"has shape {list(got.shape)}, not {list(wanted.shape)}"
-            return Effect(f"{name} {effect}", Symptom("shape", (name,), effect))
+            return Symptom("shape", (Defect(name, effect, f"{name} {effect}"),))
         if got.dtype == wanted.dtype:
             continue
         effect = f"is {_name(got.dtype)}, not {_name(wanted.dtype)}"
         if not _loses_nothing(got.dtype, wanted.dtype, expectation.dtype):
-            return Effect(f"{name} {effect}", Symptom("dtype", (name,), effect))
+            return Symptom("dtype", (Defect(name, effect, f"{name} {effect}"),))
         seen.notes.append(f"{name} is {_name(got.dtype)} where the reference's is {_name(wanted.dtype)}")
     return None
 
 
 def writes(
     trial: Trial, expectation: Expectation, in_place: Collection[str], seen: Seen
-) -> Iterator[tuple[Aspect, Effect | None]]:
+) -> Iterator[tuple[Aspect, Symptom | None]]:
     """An input that the reference overwrites too is an output, and is judged as one."""
     changes = {name: watched.changes() for name, watched in trial.watched.items()}
     changes |= {name: (1, 0) for name in trial.changed_buffers if name in expectation.steady_buffers}
@@ -54,17 +47,19 @@ def writes(
     allowed = {*in_place, *expectation.written}
     upstream = [name for name in changes if name.startswith(f"{GRAD_OUTPUT} of ")]
     inputs = [name for name in changes if name not in upstream]
-    yield "inputs_unchanged", _effect({name: changes[name] for name in inputs}, allowed)
+    yield "inputs_unchanged", _overwritten({name: changes[name] for name in inputs}, allowed)
     if upstream:
-        yield "grad_output_unchanged", _effect({name: changes[name] for name in upstream}, allowed)
+        yield "grad_output_unchanged", _overwritten({name: changes[name] for name in upstream}, allowed)
 
 
-def _effect(changes: dict[str, tuple[int, int]], allowed: set[str]) -> Effect | None:
-    if stray := {name: outside for name, (_, outside) in changes.items() if outside}:
-        detail = "; ".join(f"{name}: {count} elements outside it were overwritten" for name, count in stray.items())
-        return Effect(detail, Symptom("stray write", tuple(stray), "has the memory beside it overwritten"))
-    changed = {name: inside for name, (inside, _) in changes.items() if inside and name.split(" of ")[0] not in allowed}
-    if changed:
-        detail = "; ".join(f"{name}: {count} of its elements were changed" for name, count in changed.items())
-        return Effect(detail, Symptom("changed", tuple(changed), "is overwritten"))
-    return None
+def _overwritten(changes: dict[str, tuple[int, int]], allowed: set[str]) -> Symptom | None:
+    stray, changed = [], []
+    for name, (inside, outside) in changes.items():
+        if outside:
+            detail = f"{name}: {outside} elements outside it were overwritten"
+            stray.append(Defect(name, "has the memory beside it overwritten", detail))
+        elif inside and name.split(" of ")[0] not in allowed:
+            changed.append(Defect(name, "is overwritten", f"{name}: {inside} of its elements were changed"))
+    if stray:
+        return Symptom("stray write", tuple(stray))
+    return Symptom("changed", tuple(changed)) if changed else None

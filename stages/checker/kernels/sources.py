@@ -88,6 +88,34 @@ class Described:
         args, kwargs = pytree.tree_map_only(Sized, lambda sized: sized.at(sizes), (self.args, self.kwargs))
         return Draft(args, kwargs, {each.leaf.name: each.recipe(sizes, seed) for each in self.blueprints})
 
+    def as_inputs(self) -> dict[str, Any]:
+        """The `inputs:` of a job file, as far as one can say these blueprints."""
+        defaults = {name: size.default for name, size in self.arguments.sizes.items()}
+        return {blueprint.leaf.name: _as_input(blueprint, defaults) for blueprint in self.blueprints}
+
+
+def _as_input(blueprint: Blueprint, defaults: Mapping[str, int]) -> Any:
+    leaf = blueprint.leaf
+    shape = [size.expressions[0] for size in blueprint.shape]
+    entry: dict[str, Any] = {"shape": [int(size) if size.isdecimal() else size for size in shape]}
+    if leaf.role == "index":
+        limits = blueprint.args[1].expressions
+        named = [limit for limit in limits if not limit.isdecimal()] or limits
+        entry["below"] = min(named, key=lambda limit: expressions.evaluate(limit, defaults))
+        if leaf.sentinels:
+            entry["also"] = list(leaf.sentinels)
+    elif leaf.role == "offsets":
+        entry["offsets"] = blueprint.args[0].expressions[0]
+    elif blueprint.draw is draws.uniform:
+        entry["range"] = list(blueprint.args)
+    if leaf.dtype and (leaf.role, leaf.dtype) not in (("index", "int64"), ("offsets", "int32")):
+        entry["dtype"] = next(
+            (name for name, torch_name in _TORCH_NAMES.items() if torch_name == leaf.dtype), leaf.dtype
+        )
+    if leaf.role == "data" and not leaf.grad:
+        entry["grad"] = False
+    return entry if len(entry) > 1 else entry["shape"]
+
 
 def from_inputs(inputs: Mapping[str, Input], listed: Mapping[str, Sequence[int]]) -> Described:
     names = size_names(inputs.values())
@@ -152,7 +180,13 @@ def _blueprint(name: str, given: Input) -> Blueprint:
         low, high = map(int, given.range or _INTEGER_RANGES[given.dtype])
         return Blueprint(leaf("codes", given.dtype), shape, draws.integers, (low, high + 1))
     is_fp8 = given.dtype == "fp8"
-    data = leaf("data", given.dtype, free=not given.range and not is_fp8, grad=given.grad and not is_fp8)
+    data = leaf(
+        "data",
+        given.dtype,
+        free=not given.range and not is_fp8,
+        grad=given.grad and not is_fp8,
+        bounds=tuple(given.range or ()),
+    )
     return Blueprint(data, shape, draws.uniform, tuple(given.range)) if given.range else Blueprint(data, shape)
 
 

@@ -49,3 +49,7 @@ class Subject:
     autocast: str | None = None
     refs: Mapping[str, str] = field(default_factory=dict)
     imports: Sequence[str] = ()
+
+    def listed_options(self) -> dict[str, list[Any]]:
+        """A list is swept, and anything else is the only value."""
+        return {name: values if isinstance(values, list) else [values] for name, values in self.options.items()}

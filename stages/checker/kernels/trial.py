@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,9 +10,10 @@ from torch import Tensor, nn
 from . import draws, layouts, modules, patterns, trees
 from .inputs import GRAD_OUTPUT
 from .recipes import DTYPES, Cast, Recipe, seed_of
-from .space import Sample, Space
+from .sample import Sample, Script
+from .sides import Side
+from .space import Space
 
-Side = Literal["candidate", "reference"]
 #: Given a floating-point tensor and its name, returns the one to use.
 Convert = Callable[[str, Tensor], Tensor]
 
@@ -34,16 +34,6 @@ def written_name(name: str) -> str:
     return f"{name} after the call"
 
 
-@dataclass(frozen=True)
-class Script:
-    """A case's calls on one object: the one that is judged, and any `before` it or `between` its two passes."""
-
-    sample: Sample
-    before: Sample | None = None
-    between: Sample | None = None
-    with_backward: bool = True
-
-
 def _snapshot(value: Any) -> Tensor:
     if not isinstance(value, Tensor):
         return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
@@ -55,7 +45,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, Tensor | bool | int | float)
 
 
-def random_state(device: str) -> bytes | int:
+def random_state(device: str) -> int:
     """Changes when a call draws random numbers on the device."""
     if device == "cuda":
         return torch.cuda.default_generators[torch.cuda.current_device()].get_offset()
@@ -81,7 +71,7 @@ class Trial:
         self._convert, self._laid_out, self._with_backward = convert, laid_out, script.with_backward
         self.watched: dict[str, layouts.Watched] = {}
         weights = {name: self._converted(parameter_name(name), each) for name, each in self.sample.weights.items()}
-        self.function = space.function(side, self.sample, dtype or DTYPES[self.sample.point.dtype], weights)
+        self.function = space.sides.function(side, self.sample, dtype or DTYPES[self.sample.point.dtype], weights)
         self.leaves, self.arguments = self._arguments(self.sample, self.watched)
         buffers_before = self._prepare_module(script.with_backward)
 
@@ -131,7 +121,7 @@ class Trial:
         return leaves, arguments
 
     def _prepare_module(self, with_backward: bool) -> dict[str, Tensor]:
-        if not self.space.is_module:
+        if not self.space.sides.are_modules:
             return {}
         assert isinstance(self.function, nn.Module)
         point = self.sample.point
@@ -145,7 +135,7 @@ class Trial:
         return self._buffers()
 
     def _buffers(self) -> dict[str, Tensor]:
-        if not self.space.is_module:
+        if not self.space.sides.are_modules:
             return {}
         assert isinstance(self.function, nn.Module)
         return {buffer_name(name): _snapshot(value) for name, value in modules.buffers_of(self.function).items()}

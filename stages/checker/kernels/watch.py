@@ -70,6 +70,10 @@ class Launches:
         self._config, self._lenient = config, lenient
         self._tuned: set[str] = set()
 
+    @staticmethod
+    def untuned() -> "Launches":
+        return Launches(0, lenient=True)
+
     @contextmanager
     def watching(self) -> Iterator[None]:
         with (
@@ -152,10 +156,11 @@ class Compiler(logging.Handler):
 @contextmanager
 def without_tf32(device: str) -> Iterator[None]:
     with ExitStack() as stack:
-        for backend in (torch.backends.cudnn, torch.backends.cuda.matmul) if device == "cuda" else ():
+        backends: list[Any] = [torch.backends.cudnn, torch.backends.cuda.matmul] if device == "cuda" else []
+        for backend in backends:
             with suppress(RuntimeError):  # torch refuses this switch to a program that has used its newer one
                 if backend.allow_tf32:
-                    backend.allow_tf32 = False  # type: ignore[misc]
+                    backend.allow_tf32 = False
                     stack.callback(setattr, backend, "allow_tf32", True)
         yield
 

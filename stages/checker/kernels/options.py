@@ -1,0 +1,103 @@
+"""The arguments that are not tensors: which are varied, over what values, and how each is passed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from torch.utils import _pytree as pytree
+
+from . import keywords
+from .keywords import IGNORE_INDEX
+from .outline import Option
+from .point import Point
+from .recipes import Slot
+from .sample import Sample
+from .sides import Sides
+from .sources import Sized, positional_names
+from .subject import Subject
+
+
+class Options:
+    """They are those that the user lists, the scalars of an example call, and the keywords that both sides accept.
+
+    `args` and `kwargs` are the ordinary arguments, and `names` those of the positional ones.
+    """
+
+    def __init__(
+        self, subject: Subject, sides: Sides, args: Sequence[Any], kwargs: Mapping[str, Any], names: Sequence[str]
+    ) -> None:
+        self._subject, self._sides = subject, sides
+        self._positional = positional_names(args, names)
+        self._passed = dict(zip(self._positional, args, strict=True)) | dict(kwargs)
+        self._listed = subject.listed_options()
+        accepted = _common_defaults(sides.factories) | _common_defaults(sides.functions, len(args))
+        self._defaults = {name: default for name, default in accepted.items() if name not in self._passed}
+        if subject.call:
+            self._defaults |= {name: value for name, value in self._passed.items() if _is_plain_value(value)}
+        #: What the plain case passes beyond its ordinary arguments.
+        self.plain: dict[str, Any] = {}
+        self.described: dict[str, Option] = {}
+        self._others: dict[str, list[Any]] = {}
+        for name in self._defaults | self._listed:
+            self._add(name)
+
+    def _add(self, name: str) -> None:
+        if name in self._listed and not (self._subject.call and name in self._passed):
+            default, *others = self._listed[name]
+            self.plain[name] = default
+            option = Option(keywords.label(default), tuple(map(keywords.label, others)), "listed")
+        else:
+            default, has_reference = self._defaults.get(name), self._subject.reference is not None
+            owners = self._sides.factories if self._sides.is_for_factory(name) else self._sides.functions
+            others, trust = keywords.other_values(
+                name, default, [keywords.annotation_of(each, name) for each in owners]
+            )
+            if not has_reference and (type(default) is int or trust == "guessed"):
+                others = []  # nothing would show that an integer is out of range for a kernel that does not check it
+            others += [value for value in self._listed.get(name, ()) if value != default and value not in others]
+            option = Option(
+                keywords.label(default), tuple(map(keywords.label, others)), trust if has_reference else "guessed"
+            )
+        self._others[name], self.described[name] = others, option
+
+    def unvaried(self) -> list[str]:
+        """Those that the user has fixed, or for which no other value is known."""
+        own = list(keywords.parameters(self._sides.functions[-1]).items())[len(self._positional) :]
+        unknown = [name for name in keywords.with_defaults(dict(own)) if name not in self.described | self._passed]
+        return [name for name, others in self._others.items() if not others] + unknown
+
+    def chosen(self, point: Point) -> dict[str, Any]:
+        values = dict(self.plain)
+        for change in point.of_kind("option"):
+            position = self.described[change.target].others.index(change.value)
+            values[change.target] = self._others[change.target][position]
+        return values
+
+    def ignore_index(self) -> int | None:
+        """The label that both sides say they ignore in the plain case."""
+        told = [values.get(IGNORE_INDEX) for values in (self.plain, self._passed, self._defaults)]
+        if all(hasattr(instance, IGNORE_INDEX) for instance in self._sides.instances):
+            told.append(getattr(self._sides.instances[0], IGNORE_INDEX))
+        return next((value for value in told if type(value) is int), None)
+
+
+def pass_options(sample: Sample, values: Mapping[str, Any], sides: Sides, names: Sequence[str]) -> None:
+    positional = positional_names(sample.args, names)
+    for name, value in values.items():
+        if sides.is_for_factory(name):
+            sample.build_options[name] = value
+        elif name in positional:
+            sample.args[positional.index(name)] = value
+        else:
+            sample.kwargs[name] = value
+
+
+def _is_plain_value(value: Any) -> bool:
+    return not any(isinstance(leaf, Slot | Sized) for leaf in pytree.tree_leaves(value))
+
+
+def _common_defaults(functions: Sequence[Callable[..., Any]], positional: int = 0) -> dict[str, Any]:
+    """The keywords that all of them accept after this many positional arguments, with the first one's defaults."""
+    every = [keywords.with_defaults(dict(list(keywords.parameters(each).items())[positional:])) for each in functions]
+    if not every:
+        return {}
+    return {name: parameter.default for name, parameter in every[0].items() if all(name in other for other in every)}

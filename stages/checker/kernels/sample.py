@@ -1,0 +1,48 @@
+"""One case's arguments, ready to be passed."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor
+from torch.utils import _pytree as pytree
+
+from .inputs import GRAD_OUTPUT
+from .point import EVERY_INPUT, Point
+from .recipes import Recipe, Slot
+
+
+@dataclass
+class Sample:
+    """`args` and `kwargs` hold a Slot for each tensor. `build_options` go to a module's factory."""
+
+    point: Point
+    args: list[Any]
+    kwargs: dict[str, Any]
+    recipes: dict[str, Recipe]
+    wants_grad: list[str]
+    build_options: dict[str, Any] = field(default_factory=dict)
+    weights: dict[str, Tensor] = field(default_factory=dict)
+
+    @cached_property
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: recipe.make() for name, recipe in self.recipes.items()}
+
+    def call(self, function: Callable[..., Any], tensors: Mapping[str, Tensor]) -> Any:
+        args, kwargs = pytree.tree_map_only(Slot, lambda slot: tensors[slot.name], (self.args, self.kwargs))
+        return function(*args, **kwargs)
+
+    def layout_of(self, name: str) -> str | None:
+        targets = (name,) if name == GRAD_OUTPUT else (name, EVERY_INPUT)
+        return next((change.value for change in self.point.of_kind("layout") if change.target in targets), None)
+
+
+@dataclass(frozen=True)
+class Script:
+    """A case's calls on one object: the one that is judged, and any `before` it or `between` its two passes."""
+
+    sample: Sample
+    before: Sample | None = None
+    between: Sample | None = None
+    with_backward: bool = True

@@ -1,0 +1,67 @@
+"""Without a reference, a candidate is held against itself."""
+
+import pytest
+import torch
+
+from support import planted_kernels as planted
+from support.kernel_audits import exit_code, failing, quick, titles
+
+SMALL = {"x": [5, 24], "w": [24]}
+
+
+@pytest.mark.parametrize(
+    ("candidate", "check"),
+    [
+        ("ignores_strides", "forward/transposed/fp32"),
+        ("ignores_gradient_strides", "backward/expanded/fp32"),
+        ("ignores_the_upstream_gradient", "backward/sizes/fp32"),
+        ("needs_every_gradient", "backward/one_grad/fp32"),
+        ("differs_without_grad", "forward/no_grad/fp32"),
+        ("reuses_its_output", "forward/repeat/fp32"),
+    ],
+)
+def test_a_candidate_that_contradicts_itself_fails(candidate, check):
+    report = quick(getattr(planted, candidate), inputs=SMALL)
+    assert check in failing(report)
+    assert (exit_code(report.faults[0]), exit_code(report.faults[0], **{candidate: "norm"})) == (1, 0)
+
+
+def test_a_first_call_is_held_against_later_ones():
+    planted.calls.clear()
+    assert titles(quick(planted.is_wrong_when_cold, inputs=SMALL)) == [
+        "the output is 100 % off when it is called for the first time"
+    ]
+
+
+def test_16_bits_are_held_against_fp32():
+    report = quick(planted.sums_in_16_bits, inputs={"x": [2, 600]}, dtypes=["fp32", "bf16"], backward=False)
+    assert "forward/sizes/bf16" in failing(report) and not [name for name in failing(report) if "fp32" in name]
+
+
+@pytest.mark.parametrize(("factor", "is_ok"), [(1.005, True), (1.06, False)])
+def test_a_gradient_must_be_the_slope_of_the_forward_pass(factor, is_ok):
+    def scaled_gradient(x):
+        return x.tanh() * factor + x.detach().tanh() * (1 - factor)
+
+    assert quick(scaled_gradient, inputs={"x": [200]}).ok == is_ok
+    assert quick(scaled_gradient, inputs={"x": [200]}, surrogate=True).ok
+
+
+def test_an_output_that_is_only_logged_breaks_a_contract():
+    (fault,) = quick(planted.logs_a_second_output, inputs={"x": [40]}).faults
+    assert fault.severity == "contract" and "leaves out output[1]" in fault.title
+
+
+@pytest.mark.parametrize(
+    ("candidate", "shapes"),
+    [
+        ("norm_in_fp32", [(6, 24), (24,)]),
+        ("threshold", [(6, 24), (24,)]),
+        ("top_two", [(6, 8)]),
+        ("dropout", [(6, 24)]),
+    ],
+)
+def test_a_sound_candidate_raises_no_alarm(candidate, shapes):
+    args = [torch.randn(shape, generator=torch.Generator().manual_seed(len(shape))) for shape in shapes]
+    report = quick(getattr(planted, candidate), args=args, dtypes=None)
+    assert report.faults == [] and report.not_covered[0].startswith("there is no reference")

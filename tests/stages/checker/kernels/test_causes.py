@@ -1,0 +1,38 @@
+"""From failing cases to faults."""
+
+from jobrunner.job.spec import Known
+from jobrunner.records.results import FailingCase
+from jobrunner.run import known
+from support import planted_kernels as planted
+from support.kernel_audits import NORM, quick, titles
+
+
+def test_faults_are_counted_ranked_and_made_small():
+    report = quick(planted.has_two_faults, planted.scale, inputs=NORM, sizes={"rows": [5, 1]}, dtypes=["fp32", "bf16"])
+    assert titles(report) == [
+        "the output is 100 % off when width is 1,025 or more",
+        "the forward pass raises UnboundLocalError: saved when gradients are switched off",
+    ]
+    wrong, crash = report.faults
+    assert (wrong.smallest, wrong.regardless) == ("fp32 rows=1,width=1025", ["rows", "dtype"])
+    assert "planted_kernels.py" in crash.traceback and "jobrunner" not in crash.traceback
+    failed = {name for name, check in report.checks.items() if not check.ok}
+    assert {*wrong.checks, *crash.checks} == failed
+
+
+def test_shrinking_does_not_slide_into_another_fault():
+    report = quick(
+        planted.has_a_second_fault_at_one, planted.scale, inputs=NORM, sizes={"rows": 3, "width": [24, 1, 7]}
+    )
+    smallest = {fault.needs[0]: fault.smallest for fault in report.faults}
+    assert smallest == {"width is 1": "fp32 rows=3,width=1", "x is transposed": "fp32 rows=3,width=7 x: transposed"}
+
+
+def test_the_suggested_known_entry_accepts_its_own_fault_and_no_other():
+    report = quick(planted.has_a_second_fault_at_one, planted.scale, inputs=NORM, sizes={"rows": 3, "width": [24, 1]})
+    failures = [failure for check in report.checks.values() for failure in check.data.get("failures", ())]
+    for fault in report.faults:
+        (entry,) = (Known.model_validate(entry) for entry in fault.accept.values())
+        for failure in failures:
+            is_excused = known.excuse(FailingCase.model_validate(failure), [entry]) is not None
+            assert is_excused == (failure["fault"] == fault.key)

@@ -1,0 +1,51 @@
+"""Each limit, with an error just under it and one just over. The figures are literal, so that loosening one shows."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from jobrunner.stages.checker.kernels.expectation import Envelope
+from jobrunner.stages.checker.kernels.judge import Rule, judge
+from jobrunner.stages.checker.kernels.rounding import TF32_ROUNDOFF
+
+
+def outcome(error, *, dtype=torch.float32, unit=2**-24, noise=1e-4, has_reference=True, where=..., shape=(40, 25)):
+    """Of ones that are off by `error` in some place, when one rounding moves each by `noise`."""
+    truth = torch.ones(shape, dtype=torch.float64)
+    expectation = SimpleNamespace(
+        truth={"y": truth},
+        own={"y": truth.to(dtype)},
+        has_reference=has_reference,
+        is_random=False,
+        dtype=dtype,
+        wide=torch.float64,
+        noise=lambda name, unit: truth * noise,
+        envelope=lambda name, unit, jolts: Envelope.around(truth),
+    )
+    found = truth.clone()
+    found[where] += error
+    return judge("y", found, expectation, Rule(unit)).outcome
+
+
+@pytest.mark.parametrize(
+    ("limit", "keys"),
+    [
+        (96e-4, {}),
+        (96 * 2**-25, {"noise": 0}),
+        (6e-2, {"dtype": torch.bfloat16, "unit": 2**-8, "noise": 1e-2}),
+        (6 * 2**-12, {"dtype": torch.float16, "unit": 2**-11, "noise": 0}),
+        (6e-4, {"unit": TF32_ROUNDOFF}),
+        (24e-2, {"dtype": torch.bfloat16, "unit": 2**-8, "noise": 1e-2, "has_reference": False}),
+        (96e-4, {"where": 7}),
+        (96e-4, {"where": (7, 3)}),
+        (96e-4 * 2**0.5, {"where": (7, 3), "shape": (1000, 1000)}),
+    ],
+    ids=["fp32", "fp32 exact", "bf16", "fp16 exact", "tf32", "bf16 alone", "a row", "an element", "one in a million"],
+)
+def test_a_limit_is_where_it_is_said_to_be(limit, keys):
+    assert (outcome(0.95 * limit, **keys), outcome(1.05 * limit, **keys)) == ("passed", "wrong")
+
+
+def test_a_limit_that_zeros_would_meet_shows_nothing():
+    assert outcome(0.5, noise=0.02) == "vacuous"
