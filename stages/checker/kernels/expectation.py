@@ -25,6 +25,8 @@ _DRAWS, _DRAWS_WHEN_SMALL, _SMALL = 3, 8, 256
 _JOLT = 3
 # Below any epsilon, yet enough to fall on either side of a kink at 0.
 _OFF_ZERO = 1e-30
+# Workers take turns at a GPU, and for a small case the wait is longer than the work.
+_MOST_ELEMENTS_ON_CPU = 1 << 14
 
 
 @dataclass
@@ -66,7 +68,7 @@ class Expectation:
             self.forward = list(self.own)
             self.own |= self._own_gradients(own)
         self.backward = [name for name in self.own if name not in self.forward]
-        self.wide = self.dtype
+        self.wide, self.device = self.dtype, space.device
         self.truth = {name: value.double() for name, value in self.own.items()}
         if self.has_reference:
             self._find_truth()
@@ -120,7 +122,13 @@ class Expectation:
                 return
 
     def _find_truth(self) -> None:
-        """A reference may be tied to fp32, by a constant or a buffer of its own."""
+        """A reference may be tied to the GPU or to fp32, by a constant or a buffer of its own."""
+        is_small = max(value.numel() for value in self.script.sample.tensors.values()) <= _MOST_ELEMENTS_ON_CPU
+        if self.device == "cuda" and is_small and not self.is_random:
+            self.device = "cpu"
+            if self._try_truth(torch.float64):
+                return
+            self.device = "cuda"
         if not self._try_truth(torch.float64):
             self.is_exact = False
             self.truth = self._run(torch.float32, _widening(torch.float32), nullcontext(), self.space.seed)
@@ -141,7 +149,7 @@ class Expectation:
     ) -> dict[str, Tensor]:
         script = self.script if self.upstream else replace(self.script, with_backward=False)
         with self._conditions(), rounding:
-            trial = Trial(self.space, "reference", script, convert=convert, dtype=wide, seed=seed)
+            trial = Trial(self.space, "reference", script, convert=convert, dtype=wide, device=self.device, seed=seed)
             values = self.forward_of(trial)
             if self.upstream:
                 values |= trial.zero_gradients() | trial.backward(self.upstream)

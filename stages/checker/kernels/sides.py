@@ -54,7 +54,7 @@ class Sides:
         return {name: value.to(dtype) if value.is_floating_point() else value for name, value in shared.items()}
 
     def function(
-        self, side: Side, sample: Sample, dtype: torch.dtype, weights: dict[str, Tensor]
+        self, side: Side, sample: Sample, dtype: torch.dtype, weights: dict[str, Tensor], device: str | None = None
     ) -> Callable[..., Any]:
         """Without a reference, the candidate stands in for it."""
         is_reference = side == "reference" and self.subject.reference is not None
@@ -66,7 +66,7 @@ class Sides:
             module = modules.build(self.subject.candidate, sample.build_options, self.seed)
         if sample.point.value_of("call") == OTHER_MODE:
             module.train(not module.training)
-        return modules.load(module, weights, dtype, self.device)
+        return modules.load(module, weights, dtype, device or self.device)
 
 
 def _forward_of(instance: Any) -> Callable[..., Any]:

@@ -123,8 +123,8 @@ class Space:
                 dtypes.setdefault(dtype, "guessed")
         return dtypes
 
-    def to_device(self, name: str, value: Tensor) -> Tensor:
-        return value.to("cpu" if name in self.on_cpu else self.device, copy=True)
+    def to_device(self, name: str, value: Tensor, device: str | None = None) -> Tensor:
+        return value.to("cpu" if name in self.on_cpu else device or self.device, copy=True)
 
     def sample(self, point: Point, seed: int | None = None) -> Sample:
         """Raises whatever an `example` function does at sizes that it rules out."""

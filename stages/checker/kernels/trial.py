@@ -64,27 +64,30 @@ class Trial:
         *,
         convert: Convert | None = None,
         dtype: torch.dtype | None = None,
+        device: str | None = None,
         laid_out: bool = False,
         seed: int = 0,
     ) -> None:
-        self.space, self.sample = space, script.sample
+        self.space, self.sample, self.device = space, script.sample, device or space.device
         self._convert, self._laid_out, self._with_backward = convert, laid_out, script.with_backward
         self.watched: dict[str, layouts.Watched] = {}
         weights = {name: self._converted(parameter_name(name), each) for name, each in self.sample.weights.items()}
-        self.function = space.sides.function(side, self.sample, dtype or DTYPES[self.sample.point.dtype], weights)
+        self.function = space.sides.function(
+            side, self.sample, dtype or DTYPES[self.sample.point.dtype], weights, self.device
+        )
         self.leaves, self.arguments = self._arguments(self.sample, self.watched)
         buffers_before = self._prepare_module(script.with_backward)
 
         torch.default_generator.manual_seed(seed)
-        if space.device == "cuda":
+        if self.device == "cuda":
             torch.cuda.manual_seed(seed)
-        state = random_state(space.device)
+        state = random_state(self.device)
         if script.before:
             self._call(script.before, self._arguments(script.before, {})[1])
         result = self._call(self.sample, self.arguments)
         if script.between:
             self._call(script.between, self._arguments(script.between, {})[1])
-        self.is_random = random_state(space.device) != state
+        self.is_random = random_state(self.device) != state
 
         self.returned_nothing = result is None
         every = dict(trees.outputs_of(result))
@@ -109,7 +112,7 @@ class Trial:
         """The tensors that gradients are taken of, and their copies that the call gets and may overwrite."""
         leaves, arguments = {}, {}
         for name, value in sample.tensors.items():
-            argument = self.space.to_device(name, self._converted(name, value))
+            argument = self.space.to_device(name, self._converted(name, value), self.device)
             if self._with_backward and name in sample.wants_grad:
                 leaves[name] = argument.requires_grad_()
                 argument = argument.clone()
@@ -143,7 +146,7 @@ class Trial:
     def _call(self, sample: Sample, arguments: dict[str, Tensor]) -> Any:
         autocast: AbstractContextManager[Any] = nullcontext()
         if self.space.subject.autocast:
-            autocast = torch.autocast(self.space.device, DTYPES[self.space.subject.autocast])
+            autocast = torch.autocast(self.device, DTYPES[self.space.subject.autocast])
         with torch.set_grad_enabled(sample.point.value_of("call") != "no_grad"), autocast:
             return sample.call(self.function, arguments)
 
