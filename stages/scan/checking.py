@@ -61,10 +61,10 @@ def plan(chosen: Chosen, setting: subjects.Setting, params: Params) -> Plan:
                 label=label,
                 confirm=True,
                 confirmed=confirmed,
+                keeps_given=choice.has_related_integers(call) and not planned.described.reference,
                 strict=False,
             )
         ]
-        group[0]._keeps_given = choice.has_related_integers(call) and not planned.described.reference  # type: ignore[attr-defined]
         if chosen.target.kind == "operator":
             group.append(OperatorInvestigation(chosen.name, load, device=call.device, label=label, env=env))
         planned.by_call.append(group)

@@ -117,7 +117,8 @@ def _stand_ins(seen: dict[Target, Seen], checkable: set[Target]) -> dict[Target,
     wrapped = defaultdict(list)
     for target in seen:
         callers = seen[target].callers
-        if target.kind == "autograd" and callers and callers <= wrappers.keys():
+        is_always_wrapped = target.kind == "autograd" and bool(callers) and callers <= wrappers.keys()
+        if is_always_wrapped and not _is_better_known(target, [wrappers[caller] for caller in callers], seen[target]):
             found[target] = [wrappers[caller] for caller in callers]
         for caller in callers & wrappers.keys():
             wrapped[wrappers[caller]].append(target)
@@ -126,6 +127,12 @@ def _stand_ins(seen: dict[Target, Seen], checkable: set[Target]) -> dict[Target,
         if is_redundant and not seen[wrapper].launches:
             found[wrapper] = inner
     return found
+
+
+def _is_better_known(function: Target, wrappers: list[Target], seen: Seen) -> bool:
+    """A public Function is a better subject than private wrappers that ensure no layout."""
+    are_private = all(wrapper.path.startswith("_") for wrapper in wrappers) and not function.path.startswith("_")
+    return are_private and bool(seen.kept) and not any(call.guarded for call in seen.calls)
 
 
 def _alike(calls: list[Call], device: str) -> list[Call]:

@@ -29,4 +29,4 @@ def skip_autotuning() -> None:
 
 @cache
 def _force_first_configs() -> None:
-    _FOR_THE_PROCESS.enter_context(watch.Launches(0, lenient=True).watching())
+    _FOR_THE_PROCESS.enter_context(watch.Launches.untuned().watching())

@@ -134,6 +134,9 @@ def _conclude(plans: list[Plan], setting: subjects.Setting, ctx: Context) -> Non
     ctx.info("summary", f"{text.count(len(judged), 'function')} checked" + (f", {unchecked} not" if unchecked else ""))
     if cut := sum(map(coverage.was_cut_short, plans)):
         ctx.note(f"`check_time` ran out before all the cases of {text.count(cut, 'function')} had run")
+    faults = [fault for plan in plans for each in plan.investigations for fault in each.findings.faults]
+    if any("slope of the forward pass" in fault.title for fault in faults):
+        ctx.note("if a gradient is not meant to be the derivative, say `surrogate: true` under `functions`")
     if lacking := [plan for plan in judged if not plan.described.reference]:
         note = (
             f"{text.count(len(lacking), 'function')} had no reference, "

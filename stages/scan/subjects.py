@@ -7,7 +7,7 @@ import os
 import sys
 import textwrap
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce, update_wrapper
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +39,13 @@ class Setting:
         """Those on the workload's path that are not on this process's."""
         return [folder for folder in self.import_path if folder not in sys.path]
 
+    @property
+    def is_eager(self) -> bool:
+        return compiling.VARIABLES.items() <= self.variables.items()
+
     def enter(self) -> None:
         os.environ.update(self.variables)
-        if compiling.VARIABLES.items() <= self.variables.items():
+        if self.is_eager:
             compiling.turn_off()
         sys.path[:] = dict.fromkeys([*self.import_path, *sys.path])
 
@@ -70,7 +74,7 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
             names += [name] if target.kind == "autograd" else []
     on_cpu = {path for path, saved in snapshots.saved_tensors(snapshot).items() if saved.device != call.device}
     return subject.Subject(
-        candidate=callee.apply if target.kind == "autograd" else callee,
+        candidate=_candidate(callee, target, setting),
         reference=refs.load(described.reference) if described.reference else None,
         call=subject.Call(
             args=[named[name] for name in names],
@@ -89,6 +93,15 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
         refs={"candidate": reference_to(target)} | ({"reference": described.reference} if described.reference else {}),
         imports=[target.module],
     )
+
+
+def _candidate(callee: Any, target: Target, setting: Setting) -> Any:
+    if target.kind == "autograd":
+        return callee.apply
+    if target.kind == "function" and setting.is_eager:
+        # Without torch.compile's marks: the checker would not judge a compiled function that runs eagerly.
+        return update_wrapper(partial(callee), callee, updated=())
+    return callee
 
 
 def _interpretable_dtypes(snapshot: dict[str, Any]) -> list[str]:

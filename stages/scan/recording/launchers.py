@@ -117,5 +117,9 @@ def _leads_to_kernel(value: Any, packages: list[str], known: set[FunctionType]) 
         return _is_autograd_function(value.__self__)
     if kind is ModuleType:
         return value.__name__ == "triton" or is_within(value.__name__, packages)
-    is_kernel = any(base.__name__ == "KernelInterface" for base in kind.__mro__)
-    return is_kernel or issubclass(kind, _OPERATORS) or _is_autograd_function(value)
+    return is_kernel(value) or issubclass(kind, _OPERATORS) or _is_autograd_function(value)
+
+
+def is_kernel(value: Any) -> bool:
+    """By name, as Triton may not have been imported."""
+    return any(base.__name__ == "KernelInterface" for base in type(value).__mro__)

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from . import arguments, snapshots
+from . import arguments, launchers, snapshots
 from .arguments import Unrecordable
 from .imports import is_within
 from .journal import Call, Journal, Target
@@ -224,9 +224,11 @@ class Recorder:
 
     def _note_unwrapped_launch(self, kernel: FunctionType, frame: FrameType) -> None:
         """So that the coverage table can say why this kernel was not checked."""
-        if launcher := next(self._package_frames(frame), None):
+        frames = self._package_frames(frame)
+        # A package may have its own subclass of Triton's autotuner.
+        if launcher := next((each for each in frames if not launchers.is_kernel(each.f_locals.get("self"))), None):
             target = Target("function", launcher.f_globals["__name__"], launcher.f_code.co_qualname)
-            self._say_once("obstacle", target, why="it is not called as a function of its module, such as a method")
+            self._say_once("obstacle", target, why="it is a method, or is called through a table")
         elif is_within(kernel.__module__, self.packages):
             target = Target("function", kernel.__module__, kernel.__name__)
             self._say_once("obstacle", target, why="the workload launches this kernel itself")

@@ -39,11 +39,10 @@ class Saved:
 
     def restored(self) -> torch.Tensor:
         """Rows are repeated whole, so that each still sums to 1, say, if it did."""
-        tensor = self.values
-        if not self.is_whole:
-            rows = torch.arange(math.prod(self.shape[:-1])) % len(self.values)
-            tensor = self.values[rows].reshape(self.shape)
-        return tensor.clone().requires_grad_(self.requires_grad)
+        if self.is_whole:
+            return self.values.detach().requires_grad_(self.requires_grad)
+        rows = torch.arange(math.prod(self.shape[:-1])) % len(self.values)
+        return self.values[rows].reshape(self.shape).requires_grad_(self.requires_grad)
 
     def is_unusual(self) -> bool:
         """Extreme values test one corner, and constant ones hide mistakes in indexing."""
