@@ -143,23 +143,32 @@ class SGD(torch.optim.Optimizer):
                 decay *= sign
             if self.fault == "foreach_forgets_maximize" and group["foreach"]:
                 sign = 1
+            if self.fault == "foreach_needs_a_gradient" and group["foreach"]:
+                max(param.numel() for param in group["params"] if param.grad is not None)
             for param in group["params"]:
                 if param.grad is not None:
                     param.sub_(decay * param + sign * param.grad, alpha=group["lr"])
                     sign = 1 if self.fault == "maximizes_only_the_first" else sign
 
 
+def two_flags(params, lr=0.01, halve=False, again=False, fault=None):
+    """`again` does nothing without `halve`."""
+    again = again and (fault != "ignores_the_second_flag" or MENDED in os.environ)
+    return torch.optim.SGD(params, lr / 2 ** (halve + (halve and again)))
+
+
 class WithModes(torch.optim.SGD):
     """Like a schedule-free optimizer: it steps only in train mode, and shows other weights in eval mode."""
 
-    def __init__(self, params, lr=0.01, fault=None):
-        super().__init__(params, lr, momentum=0.9)
+    def __init__(self, params, lr=0.01, momentum=0.9, fault=None):
+        super().__init__(params, lr, momentum)
         self.is_training, self.fault = False, None if MENDED in os.environ else fault
 
     @torch.no_grad()
     def _shift(self, sign):
+        share = 0.0101 if self.fault == "wrong_average" else 0.01
         for param, state in self.state.items():
-            param.add_(state["momentum_buffer"], alpha=sign * (0.0101 if self.fault == "wrong_average" else 0.01))
+            param.add_(state["momentum_buffer"], alpha=sign * share * self.param_groups[0]["momentum"])
 
     def train(self):
         self._shift(0 if self.is_training else 1)

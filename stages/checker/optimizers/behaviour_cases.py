@@ -68,6 +68,8 @@ def checkpoints(
     # Both runs load a checkpoint, so whatever that loses cancels out.
     in_groups = {key: value for key, value in candidate.values.items() if key in candidate.in_groups}
     changes = {key: _halved(value) for key, value in in_groups.items() if _halved(value) != value}
+    if habits.has_modes:  # eval() and train() compute with the other options, and would round differently
+        changes = {key: value for key, value in changes.items() if key == "lr"}
     changed = replace(run, events=("load", "change"), event_step=3, steps=10, changes=changes)
     case = Case("change_after_load", "", "same", changed, _CHANGE, control=replace(changed, events=("change", "load")))
     yield case if changes else replace(case, settled=("not run", "its parameter groups hold no known option"))

@@ -6,12 +6,13 @@ from typing import Any
 
 from . import options
 from .cases import Case, Cause, Scenario
-from .options import DECAY, Defaults, NoRegime, Regime, with_options
+from .options import DECAY, Defaults, NoRegime, Regime, Trial, with_options
 from .playing import Player
 from .subject import Subject
 from .verdicts import NotRun
 
 _CHANGE_STEP = 3
+_IN_BOTH_LOOPS = ("sizes", "late_gradient", "zero_gradient")
 DECAY_CAUSE = f"option {DECAY}"
 
 
@@ -88,8 +89,8 @@ def _with_decay(given: Case, known: dict[str, Any]) -> Case:
     )
 
 
-def _in_the_other_loop(subject: Subject, base: Scenario, cases: Sequence[Case], candidate: Defaults) -> Iterator[Case]:
-    """With `foreach` the formulas are written a second time, so each option is tried in both forms."""
+def in_the_other_loop(subject: Subject, base: Scenario, cases: Sequence[Case], candidate: Defaults) -> Iterator[Case]:
+    """With `foreach` the formulas are written a second time, so the short cases are tried in both forms."""
     audit = subject.audit
     if "foreach" not in candidate.values or "foreach" in {**audit.options, **audit.candidate_options, **audit.vary}:
         return
@@ -101,9 +102,12 @@ def _in_the_other_loop(subject: Subject, base: Scenario, cases: Sequence[Case], 
     except Exception:  # it has no such form under these options, as with `fused`
         return
     for case in cases:
+        is_of_an_option = case.check.startswith("option/")
+        if case.settled or not (is_of_an_option or case.check in _IN_BOTH_LOOPS):
+            continue
         yield replace(
             case,
-            check="option/foreach",
+            check="option/foreach" if is_of_an_option else case.check,
             name=f"foreach={not usual}, {case.name}",
             scenario=replace(case.scenario, candidate_options={"foreach": not usual}),
             cause=Cause("option foreach", f"{case.cause.when} and foreach is {not usual}"),
@@ -129,15 +133,32 @@ def _cases_of(subject: Subject, regime: Regime, reference: Defaults, candidate: 
         yield _changed(subject, given, with_options(regime.scenario, lr=0.0), regime.value, candidate)
 
 
-def all_cases(subject: Subject, base: Scenario, reference: Defaults, candidate: Defaults) -> list[Case]:
-    found: list[Case] = []
+def _beside_another(subject: Subject, trial: Trial, regimes: Sequence[Regime]) -> Regime | None:
+    """An option that does nothing alone may act once another one is set."""
+    surroundings = [
+        with_options(other.scenario, **{other.key: other.value}) for other in regimes if other.key != trial.key
+    ]
+    try:
+        return options.find_regime(subject, trial, surroundings) if surroundings else None
+    except NoRegime:
+        return None
+
+
+def all_cases(subject: Subject, base: Scenario, reference: Defaults, candidate: Defaults) -> Iterator[Case]:
+    regimes: list[Regime] = []
+    without_regime: list[tuple[Trial, NoRegime]] = []
     for trial in options.trials(subject, reference, candidate):
+        surroundings = options.surroundings_of(trial.key, base, reference.values)
         try:
-            regime = options.find_regime(subject, trial, base, reference.values)
+            regimes.append(options.find_regime(subject, trial, surroundings))
         except NoRegime as obstacle:
-            unjudged = _given(Regime(trial.key, trial.values[0], base, 0.0))
-            found.append(replace(unjudged, settled=(obstacle.outcome, str(obstacle))))
+            without_regime.append((trial, obstacle))
+
+    for trial, reason in without_regime:
+        if regime := _beside_another(subject, trial, regimes):
+            regimes.append(regime)
         else:
-            found += _cases_of(subject, regime, reference, candidate)
-    given = [case for case in found if case.check.startswith("option/") and not case.settled]
-    return [*found, *_in_the_other_loop(subject, base, given, candidate)]
+            unjudged = _given(Regime(trial.key, trial.values[0], base, 0.0))
+            yield replace(unjudged, settled=(reason.outcome, str(reason)))
+    for regime in regimes:
+        yield from _cases_of(subject, regime, reference, candidate)

@@ -136,7 +136,7 @@ def strongly_decayed(scenario: Scenario, known: dict[str, Any]) -> Scenario:
     return replace(with_options(scenario, **strong), weight_scale=1.0)
 
 
-def _surroundings(key: str, base: Scenario, known: dict[str, Any]) -> list[Scenario]:
+def surroundings_of(key: str, base: Scenario, known: dict[str, Any]) -> list[Scenario]:
     """Some options act only through another: Nesterov's needs momentum, and AMSGrad a variance that can fall."""
     if key == DECAY:
         return [with_options(strongly_decayed(base, known), **{DECAY: 0.0})]
@@ -178,10 +178,10 @@ def _try(subject: Subject, key: str, value: Any, surrounding: Scenario) -> Regim
     return Regime(key, value, surrounding, effect)
 
 
-def find_regime(subject: Subject, trial: Trial, base: Scenario, known: dict[str, Any]) -> Regime:
+def find_regime(subject: Subject, trial: Trial, surroundings: list[Scenario]) -> Regime:
     """The first setting at which the option dominates, or else the one at which it matters most."""
     found, obstacles = [], []
-    for surrounding in _surroundings(trial.key, base, known):
+    for surrounding in surroundings:
         for value in trial.values:
             try:
                 found.append(_try(subject, trial.key, value, surrounding))

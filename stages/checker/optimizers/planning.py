@@ -29,6 +29,10 @@ _SMALL_STEPS_PER_SPACING = 8
 _LAYOUT_LEEWAY = 0.25
 
 
+def _has_modes(optimizer: Any) -> bool:
+    return any(callable(getattr(part, "eval", None)) for part in getattr(optimizer, "parts", [optimizer]))
+
+
 class _Planner:
     def __init__(self, subject: Subject) -> None:
         self.subject, self.audit = subject, subject.audit
@@ -95,16 +99,20 @@ class _Planner:
         """
         return replace(scenario, weight_scale=4.0 ** round(math.log(factor * self._update_size(scenario), 4)))
 
-    def habits(self) -> Habits:
-        built: list[Any] = []
-        for side in self.sides.values():
+    def _built(self) -> dict[str, Any]:
+        """By role, the optimizers that can be constructed."""
+        built = {}
+        for role, side in self.sides.items():
             with suppress(Exception):
-                built.append(Player(self.subject, side, self.plain).optimizer)
-        parts = [part for optimizer in built for part in getattr(optimizer, "parts", [optimizer])]
+                built[role] = Player(self.subject, side, self.plain).optimizer
+        return built
+
+    def habits(self) -> Habits:
+        built = self._built().values()
         return Habits(
             takes_names=self.takes_names,
             returns_list=any(isinstance(optimizer, Combined) for optimizer in built),
-            has_modes=any(callable(getattr(part, "eval", None)) for part in parts),
+            has_modes=any(map(_has_modes, built)),
         )
 
     def _long_run(self, scale: float) -> Scenario:
@@ -153,6 +161,12 @@ class _Planner:
         for name, steps in (("at first", range(4)), ("later", range(3, 7))):
             scenario = replace(steady, shapes=(*steady.shapes, MATRIX), absent_steps=steps, steps=12)
             yield Case("late_gradient", _STEP_NAMES[name], "worst error", scenario, cause, where={"absent": name})
+        if options.is_number(self.known.get("lr")):
+            scenario = replace(scenario, own_group={"lr": self.known["lr"]})
+            of_group = Cause("idle group", "when a whole group has no gradients")
+            yield Case(
+                "late_gradient", "a whole group", "worst error", scenario, of_group, ("late",), {"absent": "group"}
+            )
 
         # A kernel that walks raw memory is right while the two layouts agree, so they must also differ.
         for what, subject_and_verb in (
@@ -213,7 +227,8 @@ class _Planner:
             found += option_cases.all_cases(self.subject, pair, reference, candidate)
             if self.subject.dtype != torch.float32:
                 found.append(self.small_updates())
-        else:
+        found += list(option_cases.in_the_other_loop(self.subject, self.base, found, self.defaults["candidate"]))
+        if not audit.has("reference"):
             found = [
                 replace(case, question="finite") if case.question in ACCURACY_QUESTIONS else case for case in found
             ]
@@ -237,6 +252,9 @@ class _Planner:
             notes.append("it takes only matrices, so no other shape was tried")
         if not self.audit.has("reference"):
             notes.append("with no reference, it was held only against itself, and its updates were not judged")
+        modes = {role: _has_modes(optimizer) for role, optimizer in self._built().items()}
+        if modes.get("candidate") and modes.get("reference") is False:
+            notes.append("its weights are read after eval(), which the reference lacks, so they may be other weights")
         return notes
 
 

@@ -13,6 +13,7 @@ from support import planted_optimizers as planted
 from support.optimizer_audits import FLASHSIM, NO_OPTIONS, audit, exit_code, failing
 
 SGD = {"candidate": planted.SGD, "reference": torch.optim.SGD, "options": {"lr": 0.01}}
+TWO_FLAGS = {"candidate": planted.two_flags, "reference": planted.two_flags}
 BY_NAME = {"candidate": planted.by_name, "reference": planted.plain_by_name}
 # The fault, the check that must fail, words of the title, and further settings.
 FAULTS = [
@@ -34,6 +35,8 @@ FAULTS = [
     ("nan_at_zero_weights", "zero_gradient", "when the weights start at zero", {}),
     ("maximizes_the_decay", "option/maximize", "when maximize is True and there is weight decay", SGD),
     ("maximizes_only_the_first", "option/maximize", "when maximize is True", SGD),
+    ("ignores_the_second_flag", "option/again", "when again is True", TWO_FLAGS),
+    ("foreach_needs_a_gradient", "late_gradient", "a whole group has no gradients and foreach is True", SGD),
     ("foreach_forgets_maximize", "option/foreach", "and foreach is True", SGD),
     ("ignores_strides", "transposed", "is transposed", {}),
     ("ignores_strides", "transposed", "is transposed", {"reference": None}),

@@ -71,6 +71,11 @@ def test_a_lossy_optimizer_gets_one_failure_and_a_tolerance_that_works():
     assert tolerance < 0.02 and audit("lossy", tolerance=tolerance, vary={}).ok
 
 
+def test_a_reference_without_modes_is_pointed_out():
+    report = audit(candidate=planted.WithModes, reference=torch.optim.SGD, options={"lr": 0.01, "momentum": 0.9})
+    assert any("eval(), which the reference lacks" in note for note in report.notes)
+
+
 def test_a_refused_layout_is_shown_and_is_no_failure():
     report = audit("refuses_strides")
     assert report.ok and "2 refused" in report.checks["transposed/AdamW"].detail
