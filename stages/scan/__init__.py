@@ -15,6 +15,7 @@ class Function(Settings):
 
     reference: Ref | None = None
     surrogate: bool = False
+    huge: bool = False
     in_place: Texts = field(default_factory=list)
     tolerance: float | None = field(default=None, metadata={"ge": 0, "lt": 1})
 

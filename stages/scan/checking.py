@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 
@@ -50,6 +51,8 @@ def plan(chosen: Chosen, setting: subjects.Setting, params: Params) -> Plan:
     confirmed: set[str] = set()
     for number, call in enumerate(chosen.calls, 1):
         load, label = partial(subjects.load, chosen, call, planned.described, setting), f"call {number}"
+        # Without a reference, nothing would reject sizes that no longer fit a module's weights or a table.
+        keeps_given = (call.has_module or choice.has_related_integers(call)) and not planned.described.reference
         group: list[Investigation] = [
             KernelInvestigation(
                 chosen.name,
@@ -61,7 +64,7 @@ def plan(chosen: Chosen, setting: subjects.Setting, params: Params) -> Plan:
                 label=label,
                 confirm=True,
                 confirmed=confirmed,
-                keeps_given=choice.has_related_integers(call) and not planned.described.reference,
+                keeps_given=keeps_given,
                 strict=False,
             )
         ]
@@ -81,7 +84,7 @@ def _description(chosen: Chosen, params: Params) -> Function:
     return merged
 
 
-def run(plans: list[Plan], params: Params, device: str, ctx: Context) -> None:
+def run(plans: list[Plan], params: Params, device: str, ctx: Context, show_coverage: Callable[[], None]) -> None:
     """Every function's first call goes before any further one, which then need not confirm the same faults again."""
     first = [each for planned in plans for group in planned.by_call[:1] for each in group]
     further = [
@@ -102,5 +105,7 @@ def run(plans: list[Plan], params: Params, device: str, ctx: Context) -> None:
     )
     seconds, began = params.check_time or _SECONDS[params.effort], time.monotonic()
     check(first, budget=seconds * _SHARE_OF_FIRST_CALLS if further else seconds)
+    show_coverage()  # already, in case the stage is stopped
     time_left = seconds - (time.monotonic() - began)
     check(further, budget=max(time_left, seconds * (1 - _SHARE_OF_FIRST_CALLS) / 2))
+    show_coverage()

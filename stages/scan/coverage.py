@@ -18,7 +18,7 @@ def row(plan: Plan) -> dict[str, Any]:
     held = {result.check for result in results if result.outcome == "passed"} - failed
     return {
         "function": plan.chosen.name,
-        "kind": _KINDS[plan.chosen.target.kind],
+        "kind": "module" if any(call.has_module for call in plan.chosen.calls) else _KINDS[plan.chosen.target.kind],
         "calls_seen": plan.chosen.calls_seen,
         "calls_checked": plan.calls_judged,
         "relations_held": len(held),

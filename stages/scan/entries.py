@@ -53,7 +53,9 @@ def _is_describable(call: Call, outline: Outline) -> bool:
         if described is None or leaf.role == "kept" or (leaf.role == "data" and not (leaf.free or has_range)):
             return False
     passed = [*call.names, *call.keywords]
-    return not call.autocast and all(name in outline.inputs or _is_code(call.traits.get(name)) for name in passed)
+    if call.autocast or call.has_module:
+        return False
+    return all(name in outline.inputs or _is_code(call.traits.get(name)) for name in passed)
 
 
 def _is_code(spelling: str | None) -> bool:

@@ -89,8 +89,7 @@ def check_recording(journal: Journal, params: Params, device: str, ctx: Context)
     setting = _setting(journal, params)
     plans = [checking.plan(each, setting, params) for each in chosen]
     ctx.info("unreached", coverage.unreached(journal))
-    checking.run(plans, params, device, ctx)
-    ctx.info("coverage", [coverage.row(plan) for plan in plans])
+    checking.run(plans, params, device, ctx, lambda: ctx.info("coverage", list(map(coverage.row, plans))))
     _check_requests(plans, params, ctx)
     _conclude(plans, setting, ctx)
 

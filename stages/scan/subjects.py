@@ -16,6 +16,7 @@ import torch
 from jobrunner.sdk import refs
 
 from ..checker.kernels import subject
+from ..checker.kernels.inputs import GRAD_OUTPUT
 from ..shared.devices import TORCH_NAMES
 from . import Function, compiling
 from .choice import Chosen
@@ -72,9 +73,16 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
         if name not in named:
             named[name] = default
             names += [name] if target.kind == "autograd" else []
-    on_cpu = {path for path, saved in snapshots.saved_tensors(snapshot).items() if saved.device != call.device}
+    tensors = snapshots.saved_tensors(snapshot)
+    on_cpu = {path for path, saved in tensors.items() if saved.device != call.device}
+    if call.has_module:  # a reproducer cannot import an instance
+        candidate, importable = snapshots.restore_module(snapshot, call.device), {}
+    else:
+        candidate, importable = _candidate(callee, target, setting), {"candidate": reference_to(target)}
+    if described.reference:
+        importable["reference"] = described.reference
     return subject.Subject(
-        candidate=_candidate(callee, target, setting),
+        candidate=candidate,
         reference=refs.load(described.reference) if described.reference else None,
         call=subject.Call(
             args=[named[name] for name in names],
@@ -85,14 +93,25 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
         options={name: values for name, values in chosen.options.items() if isinstance(named.get(name, ...), _PLAIN)},
         dtypes=_interpretable_dtypes(snapshot) if "TRITON_INTERPRET" in setting.variables else None,
         backward=target.kind == "autograd" or any(trait.endswith(":grad") for trait in call.traits),
-        in_place=[*call.in_place, *described.in_place],
+        in_place=_writable(tensors, [*call.in_place, *described.in_place]),
         tolerance={} if described.tolerance is None else dict.fromkeys(TORCH_NAMES, described.tolerance),
         surrogate=described.surrogate,
+        huge=described.huge,
         layouts=not chosen.is_guarded,
         autocast=call.autocast,
-        refs={"candidate": reference_to(target)} | ({"reference": described.reference} if described.reference else {}),
+        refs=importable,
         imports=[target.module],
     )
+
+
+def _writable(tensors: dict[str, snapshots.Saved], names: list[str]) -> list[str]:
+    """In the checker's terms: a list stands for its items, and a tensor that is passed twice has its first name."""
+    first_names: dict[int, str] = {}
+    for path, saved in tensors.items():
+        first_names.setdefault(id(saved), path)
+    named = [saved for path, saved in tensors.items() if path in names or path.partition("[")[0] in names]
+    writable = list(dict.fromkeys(first_names[id(saved)] for saved in named))
+    return [*writable, GRAD_OUTPUT] if GRAD_OUTPUT in names else writable
 
 
 def _candidate(callee: Any, target: Target, setting: Setting) -> Any:

@@ -49,6 +49,8 @@ class Call:
     in_place: list[str] = field(default_factory=list)
     #: Whether the package's own code, on the way here, makes tensors contiguous.
     guarded: bool = False
+    #: Whether it is a module's `forward`. The module is then saved with the arguments.
+    has_module: bool = False
 
 
 @dataclass

@@ -53,7 +53,7 @@ def find(module: ModuleType, packages: list[str], known: set[FunctionType]) -> l
         if function not in found and any(type(value) is FunctionType and value in found for value in values)
     }:
         found |= callers
-    return [place for place in places if place.function in found]
+    return [*(place for place in places if place.function in found), *_launching_forwards(module)]
 
 
 def _places(module: ModuleType) -> Iterator[Place]:
@@ -65,6 +65,15 @@ def _places(module: ModuleType) -> Iterator[Place]:
             for attribute, member in vars(value).items():
                 if type(member) is staticmethod and _is_own_function(member.__func__, module):
                     yield Place(value, attribute, member.__func__)  # type: ignore[arg-type]
+
+
+def _launching_forwards(module: ModuleType) -> Iterator[Place]:
+    """Only those that launch a kernel themselves. In any other, a function or a Function is recorded instead."""
+    for value in list(vars(module).values()):
+        if _is_class(value) and issubclass(value, torch.nn.Module):
+            forward: Any = vars(value).get("forward")
+            if _is_own_function(forward, module) and any(map(is_kernel, _mentioned(forward))):
+                yield Place(value, "forward", forward)
 
 
 def _is_class(value: Any) -> bool:

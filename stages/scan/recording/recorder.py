@@ -141,6 +141,8 @@ class Recorder:
         signature = arguments.signature_of(entered.callee, target.kind)
         names = signature.names(len(args))
         named = {**dict(zip(names, args, strict=True)), **kwargs}
+        is_forward = target.path.endswith(".forward") and bool(args) and isinstance(args[0], torch.nn.Module)
+        module = named.pop(names.pop(0)) if is_forward else None
         entered.tensors = tensors = arguments.require_recordable(named, self.packages)
         device = "cuda" if any(tensor.is_cuda for tensor in tensors.values()) else "cpu"
         autocast = _AUTOCAST_NAMES.get(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else None
@@ -153,9 +155,10 @@ class Recorder:
         if self._wasted[target] >= _WASTED_SNAPSHOTS and not self._returned[target]:
             return
         shapes = {path: list(tensor.shape) for path, tensor in tensors.items()}
-        entered.call = replace(call, keywords=list(kwargs), shapes=shapes, guarded=self._is_guarded())
+        guarded = self._is_guarded()
+        entered.call = replace(call, keywords=list(kwargs), shapes=shapes, guarded=guarded, has_module=is_forward)
         if self._has_room(call, arguments.size_in_bytes(tensors)):
-            entered.snapshot = snapshots.take(named)
+            entered.snapshot = snapshots.take(named, module)
 
     def _is_new(self, call: Call) -> bool:
         seen = self.journal.targets[call.target]
@@ -228,7 +231,9 @@ class Recorder:
         # A package may have its own subclass of Triton's autotuner.
         if launcher := next((each for each in frames if not launchers.is_kernel(each.f_locals.get("self"))), None):
             target = Target("function", launcher.f_globals["__name__"], launcher.f_code.co_qualname)
-            self._say_once("obstacle", target, why="it is a method, or is called through a table")
+            self._say_once(
+                "obstacle", target, why="it is a method other than a module's `forward`, or is called through a table"
+            )
         elif is_within(kernel.__module__, self.packages):
             target = Target("function", kernel.__module__, kernel.__name__)
             self._say_once("obstacle", target, why="the workload launches this kernel itself")

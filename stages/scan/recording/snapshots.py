@@ -1,6 +1,7 @@
 """Copies of a call's arguments on the CPU, and their files."""
 
 import copy
+import io
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +9,12 @@ from typing import Any
 
 import torch
 
-from .arguments import leaves
+from .arguments import Unrecordable, leaves
 
 #: Of a floating-point tensor that is larger, only the first rows are kept.
 SAMPLE_BYTES = 8 << 20
+_LARGEST_MODULE_BYTES = 64 << 20
+_MODULE = "the module"  # no argument can have this name
 _LARGEST_ORDINARY_VALUE = 1e3
 
 
@@ -91,9 +94,27 @@ def _all_mapped(named: dict[str, Any], kind: type, change: Any) -> dict[str, Any
     return {name: _mapped(value, kind, once) for name, value in named.items()}
 
 
-def take(named: dict[str, Any]) -> dict[str, Any]:
+def take(named: dict[str, Any], module: torch.nn.Module | None) -> dict[str, Any]:
     """The arguments, by name, with a `Saved` for each tensor."""
-    return _all_mapped(named, torch.Tensor, Saved.of)
+    snapshot = _all_mapped(named, torch.Tensor, Saved.of)
+    if module is not None:
+        snapshot[_MODULE] = _pickled(module)
+    return snapshot
+
+
+def _pickled(module: torch.nn.Module) -> bytes:
+    if sum(tensor.nbytes for tensor in (*module.parameters(), *module.buffers())) > _LARGEST_MODULE_BYTES:
+        raise Unrecordable(f"its module has more than {_LARGEST_MODULE_BYTES >> 20} MiB of weights")
+    file = io.BytesIO()
+    try:
+        torch.save(module, file)
+    except Exception as error:
+        raise Unrecordable(f"its module cannot be pickled ({type(error).__name__})") from None
+    return file.getvalue()
+
+
+def restore_module(snapshot: dict[str, Any], device: str) -> Any:
+    return torch.load(io.BytesIO(snapshot[_MODULE]), map_location=device, weights_only=False)
 
 
 def saved_tensors(snapshot: dict[str, Any]) -> dict[str, Saved]:
@@ -108,4 +129,5 @@ def load(path: Path) -> dict[str, Any]:
 
 def restore(snapshot: dict[str, Any]) -> dict[str, Any]:
     """The arguments, by name, with tensors on the CPU."""
-    return _all_mapped(snapshot, Saved, Saved.restored)
+    named = {name: value for name, value in snapshot.items() if name != _MODULE}
+    return _all_mapped(named, Saved, Saved.restored)

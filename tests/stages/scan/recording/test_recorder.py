@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -57,6 +58,9 @@ class Layer(torch.nn.Module):
     def forward(self, x):
         _double_kernel[(1,)](x, x, x.numel())
 
+    def decode(self, x):
+        _double_kernel[(1,)](x, x, x.numel())
+
 class Scale(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x, factor, mode="plain", bias=None):
@@ -100,7 +104,8 @@ torch.manual_seed(0)
 state = torch.get_rng_state()
 assert kit.double(torch.arange(16.0)).tolist() == [2.0 * (n + 1) for n in range(16)]
 kit.doubled_by(types.SimpleNamespace(x=torch.ones(8)))
-kit.Layer()(torch.ones(8))
+kit.Layer().eval()(torch.ones(8))
+kit.Layer().decode(torch.ones(8))
 assert kit.uses()
 x = torch.linspace(0, 1, 16, requires_grad=True)
 kit.Scale.apply(x, 2.0).sum().backward()
@@ -193,6 +198,13 @@ def test_an_operator_is_recorded_with_what_its_schema_lets_it_write(journal):
     assert arguments(journal, call)["by"] == 2.0
 
 
+def test_a_module_that_launches_a_kernel_is_saved_with_its_call(journal, monkeypatch):
+    (call,) = seen(journal, "Layer.forward").kept
+    assert (call.names, list(arguments(journal, call))) == (["x"], ["x"])
+    monkeypatch.setitem(sys.modules, "kit", SimpleNamespace(Layer=torch.nn.Module))
+    assert not snapshots.restore_module(snapshots.load(journal.folder / call.file), "cpu").training
+
+
 def test_a_child_process_records_too(journal):
     assert seen(journal, "InChild").kept
 
@@ -207,7 +219,7 @@ def test_a_function_that_is_only_reached_through_a_wrapper_is_checked_through_it
     rows = {row.name: row for row in choice.choose(journal.targets, device="cpu", most_calls=4)}
     assert rows["hidden"].calls
     assert (rows["Hidden"].calls, rows["Hidden"].through) == ([], ["hidden"])
-    assert "method" in rows["Layer.forward"].why_not
+    assert "method" in rows["Layer.decode"].why_not
 
 
 def test_what_was_never_reached_is_known(journal):
