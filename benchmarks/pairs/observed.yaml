@@ -12,7 +12,7 @@ rope_batch: {first_try: caught, shows_as: 'output.* off \[needs: (batch.*)?\]'}
 linear_cross_entropy_no_grad: {first_try: caught, shows_as: 'UnboundLocalError'}
 linear_cross_entropy_row_weights: {first_try: caught, shows_as: "gradient.*reduction is 'none'"}
 jsd_beta: {first_try: caught, shows_as: 'off when beta'}
-jsd_underflow: {first_try: caught, shows_as: 'NaN'}
+jsd_underflow: {first_try: caught, shows_as: 'NaN', scan_shows_as: 'NaN'}
 jsd_ignore_index: {first_try: caught, shows_as: 'ignored labels'}
 conv_short_sequence: {first_try: unfinished}
 l2_warp_upstream: {first_try: caught, shows_as: 'gradient of logits'}
@@ -20,12 +20,12 @@ split_overflow: {first_try: caught, shows_as: 'illegal memory access'}
 psnr_bytes: {first_try: caught, shows_as: 'output is .* off'}
 ergas_ratio: {first_try: caught, shows_as: 'output is .* off'}
 ssim_border: {first_try: caught, shows_as: 'output is .* off'}
-uqi_epsilon: {first_try: missed}
+uqi_epsilon: {first_try: missed, shows_as: 'NaN.*low end'}
 ndcg_ties: {first_try: caught, shows_as: 'ties|-inf'}
-exact_match_ignored: {first_try: missed}
+exact_match_ignored: {first_try: missed, shows_as: 'ignore_index|ignored'}
 accuracy_one_sample: {first_try: missed}
-average_precision_no_positive: {first_try: missed}
-calibration_zero: {first_try: missed}
+average_precision_no_positive: {first_try: missed, shows_as: 'NaN.*0 throughout'}
+calibration_zero: {first_try: missed, shows_as: 'index -1'}
 rotation_at_zero: {first_try: caught, shows_as: 'gradient.*NaN'}
 rgba_alpha: {first_try: caught, shows_as: 'output is .* off'}
 dice_weights: {first_try: caught, shows_as: 'must match the size'}
@@ -46,6 +46,6 @@ ademamix_cautious: {first_try: caught, shows_as: 'cautious is True'}
 grokfast_delay: {first_try: caught, shows_as: 'grok_exp_avg'}
 adamp_late_gradient: {first_try: caught, shows_as: 'KeyError'}
 adamp_zero_gradient: {first_try: caught, shows_as: 'NaN.*zeros'}
-sgd_first_momentum: {first_try: missed}
+sgd_first_momentum: {first_try: missed, shows_as: 'torch_init is True'}
 lars_decay: {first_try: caught, shows_as: 'off when weight_decay'}
-schedule_free_idle_group: {first_try: missed}
+schedule_free_idle_group: {first_try: missed, shows_as: 'whole group'}
