@@ -70,7 +70,7 @@ class OperatorInvestigation(Investigation):
     def perform(self, request: str) -> Iterator[Result | Reproducer]:
         result = Result(self._check(request), "running", case=self._label)
         yield result
-        operator = self._subject.candidate
+        operator: Any = self._subject.candidate
         try:
             is_random = self._is_random()
         except Exception as error:
@@ -93,6 +93,7 @@ class OperatorInvestigation(Investigation):
 
     def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         call = self._subject.call
+        assert call
 
         def placed(name: str, argument: Any) -> Any:
             def copied(tensor: torch.Tensor) -> torch.Tensor:
@@ -142,17 +143,18 @@ class OperatorInvestigation(Investigation):
         """On random values of the recorded shapes: a registration does not depend on them, and they may be private."""
         broken = _PROPERTIES[name]
         args, kwargs = pytree.tree_map_only(torch.Tensor, _Like, self._arguments())
+        opening = scripts.opening(f"{self.name} {broken.title}", self._subject.refs, self._env)
+        after_torch = opening.index("import torch") + 1
         lines = [
-            *scripts.opening(f"{self.name} {broken.title}", self._subject.refs, self._env),
+            *opening[:after_torch],
+            *(f"import {module}" for module in self._subject.imports),  # they register the operator
+            *opening[after_torch:],
             f"args = {args!r}",
             f"kwargs = {kwargs!r}",
             f"test = {broken.test!r}",
             "found = torch.library.opcheck(candidate, args, kwargs, test_utils=test, raise_exception=False)[test]",
             "print(found)",
             "sys.exit(int(found != 'SUCCESS'))",
-        ]
-        lines[lines.index("import torch") + 1 : lines.index("import torch") + 1] = [
-            f"import {module}" for module in self._subject.imports
         ]
         return Reproducer("\n".join(lines) + "\n")
 

@@ -80,4 +80,4 @@ class Operators:
             with self.claiming(module):
                 return original(ops, path)
 
-        type(torch.ops).load_library = load_library  # type: ignore[assignment]
+        type(torch.ops).load_library = load_library  # type: ignore[method-assign]

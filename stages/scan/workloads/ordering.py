@@ -47,7 +47,8 @@ def _in_turns(groups: list[list[Any]]) -> list[Any]:
 
 def _small_and_varied_first(cases: list[Case]) -> list[Case]:
     seen: set[tuple[str, str]] = set()
-    varied, rest = [], []
+    varied: list[Case] = []
+    rest: list[Case] = []
     for case in sorted(cases, key=_size):
         options = {(name, repr(value)) for name, value in case.parameters.items() if not any(_sizes(value))}
         is_varied = not varied or not options <= seen
