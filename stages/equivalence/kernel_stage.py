@@ -62,7 +62,7 @@ def investigations(params: Params, device: str, env: Mapping[str, str]) -> Itera
 def report_errors(ctx: Context, investigation: KernelInvestigation) -> None:
     """The error of each first call, so that `compare` sees a kernel become less accurate."""
     for entry in investigation.entries:
-        for result in entry.results if entry.case.family == "cold" else ():
+        for result in entry.results if entry.case.is_first_call else ():
             if "error" in result.data and result.aspect in ("forward", "backward"):
                 name = f"{investigation.name}.{result.aspect}.{entry.case.point.dtype}.error"
                 ctx.metric(name, result.data["error"], better="lower", tolerance="100%")

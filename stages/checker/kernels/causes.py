@@ -61,6 +61,8 @@ class Cause:
     sizes: dict[str, int] = field(default_factory=dict)
     needs_dtype: bool = False
     needs_first_call: bool = False
+    #: The case passed when it was run again.
+    is_unsteady: bool = False
     failures: list[CaseResult] = field(default_factory=list)
 
     @property
@@ -106,7 +108,7 @@ class Explainer:
         point = entry.case.point
         resized = self.outline.resized_in(point)
         dtype_rank = list(self.outline.dtypes).index(point.dtype)
-        is_cold, is_degenerate = entry.case.family == "cold", _DEGENERATE in resized.values()
+        is_cold, is_degenerate = entry.case.is_first_call, _DEGENERATE in resized.values()
         elements = self.outline.arguments.elements(point.sizes)
         is_poisoned = (
             point.changes == (_POISONED,) and not resized and any(each.failure.is_not_finite for each in entry.failures)
@@ -148,7 +150,7 @@ class Explainer:
         if _POISONED in cause.changes and result.failure.is_not_finite:
             return True  # fresh memory holds NaN by chance in other cases too
         if cause.needs_first_call:
-            return result.origin.family == "cold"
+            return result.origin.is_first_call or not point.changes
         if cause.needs_dtype and point.dtype == self.outline.base().dtype:
             return False
         resized = self.outline.resized_in(point)
@@ -166,10 +168,14 @@ class Explainer:
         is_slow = result.outcome == "hung" or (result.origin is not None and result.origin.family in HUGE_FAMILIES)
         self._tries_left = 0 if is_slow else self.tries
         cause = yield from self._reduce(result)
+        # With fewer axes, a wrong gradient may turn out to follow from a forward pass that is known to be wrong.
+        reduced = self.entries.get(cause.example.point)
+        forward = [each for each in reduced.failures if each.aspect == "forward"] if reduced else []
+        follows = cause.example.looks == ("backward", "numbers")
         for earlier in self.causes:
-            if earlier.key == cause.key:
+            if earlier.key == cause.key or (follows and any(each in earlier.failures for each in forward)):
                 return earlier
-        if not cause.needs_first_call:
+        if not (cause.needs_first_call or cause.is_unsteady):
             yield from self._shrink(cause)
         self.causes.append(cause)
         return cause
@@ -194,7 +200,9 @@ class Explainer:
     def _reduce(self, result: CaseResult) -> Search:
         point, base = result.point, self.outline.base()
         if not (yield from self._failure_at(point, result, again=True)):
-            return Cause(result, result, needs_first_call=True)
+            if result.origin and result.origin.is_first_call:
+                return Cause(result, result, needs_first_call=True)
+            return Cause(result, result, point.changes, self.outline.resized_in(point), is_unsteady=True)
         for step in [*point.changes, *self.outline.resized_in(point), None]:
             if isinstance(step, Change):
                 tried = point.without(step)

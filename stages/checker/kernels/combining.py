@@ -14,6 +14,8 @@ _MOST_PAIRS = {"quick": 12, "normal": 120, "thorough": 1000}
 _MOST_ANCHOR_ELEMENTS = 1 << 18
 # These change what is computed, so each is crossed with everything else.
 _SEMANTIC = ("options", "absent", "labels", "masks", "segments", "mode", "one_output")
+# In rows shorter than this, sums cancel so fully that scaled values show nothing but the rounding.
+_LEAST_ROW, _SCALING = 4, ("shifted", "tiny", "huge")
 _ONLY_AT_THE_PLAIN_SIZES = ("given", "nan", "sequence", "autotune")
 
 
@@ -71,11 +73,11 @@ def _are_compatible(one: Change, other: Change) -> bool:
 def combined_cases(
     outline: Outline, dtype: str, sound: Sequence[Case], launches: Mapping[Point, frozenset[Launch]], effort: Effort
 ) -> list[Case]:
-    """Crosses the `sound` cases with each other."""
+    """Crosses the `sound` cases with each other. `launches` has an entry for each size whose output was right."""
     base = outline.base(dtype)
-    sizes = {case.point: launches.get(case.point, frozenset()) for case in sound if case.family == "sizes"}
+    sizes = [case.point for case in sound if case.family == "sizes"]
     varied = [case for case in sound if case.point.changes and case.family not in _ONLY_AT_THE_PLAIN_SIZES]
-    full, some = _anchors(outline, base, sizes)
+    full, some = _anchors(outline, base, {point: launches[point] for point in sizes if point in launches})
     is_lead = dtype in list(outline.dtypes)[:2]
     if effort == "thorough":
         full, some = [*full, *some], []
@@ -88,6 +90,8 @@ def combined_cases(
         chosen = varied if anchor in full else _one_of_each_family(varied, turn)
         if full and anchor == full[0]:  # each config compiles again there
             chosen = [*chosen, *configs]
+        if anchor.dimensions and anchor.dimensions[-1][1] < _LEAST_ROW:
+            chosen = [case for case in chosen if case.family not in _SCALING]
         cases += [Case(case.family, anchor.with_changes(*case.point.changes)) for case in chosen]
     odd = [point for point in sizes if any(size in (33, 257, 1025) for size in outline.resized_in(point).values())]
     if effort != "quick":
@@ -125,7 +129,7 @@ def _pairs(outline: Outline, base: Point, sizes: Iterable[Point], varied: Sequen
         for other in _one_of_each_family(others, turn)
         if _are_compatible(change, other.point.changes[0])
     ]
-    for points in itertools.zip_longest(_spread(crossed), _spread(resized), _spread(mixed)):
+    for points in itertools.zip_longest(_spread(resized), _spread(crossed), _spread(mixed)):
         yield from (Case("combined", point) for point in points if point)
 
 

@@ -13,6 +13,7 @@ Domain = tuple[Callable[..., Tensor], tuple[Any, ...]]
 _MOST_CHOICES = 3
 # In fewer elements than this, an order or a pattern may be chance.
 _TELLING = 8
+_MOST_ELEMENTS_READ = 1 << 22
 _MASK_VALUE = 1e4
 
 
@@ -60,6 +61,8 @@ def _of_normalised_rows(values: Tensor) -> Domain | None:
 
 def of_floats(tensor: Tensor) -> Domain | None:
     """None if only the given values are known to be valid."""
+    if tensor.numel() > _MOST_ELEMENTS_READ and tensor.ndim > 1:
+        tensor = tensor.flatten(0, -2)[: max(_TELLING, _MOST_ELEMENTS_READ // tensor.shape[-1])]
     values = tensor.detach().cpu().double()
     if values.numel() < 2 or not values.isfinite().all() or values.min() <= -_MASK_VALUE:
         return None

@@ -17,7 +17,7 @@ from .recipes import DTYPES
 from .rounding import Rounding, jittered, roundoff, smallest
 from .sample import Script
 from .space import Space
-from .trial import Convert, Trial, upstream_for
+from .trial import Convert, Trial, buffer_name, upstream_for
 
 # A large result samples the noise well enough by itself; a scalar needs more draws.
 _DRAWS, _DRAWS_WHEN_SMALL, _SMALL = 3, 8, 256
@@ -63,11 +63,12 @@ class Expectation:
             own = Trial(space, "reference", script, seed=space.seed)
             self._learn_from(own)
             self.own = self.forward_of(own)
-            if not self.own:
+            self.forward = [name for name in self.own if name not in self.steady_buffers]
+            if not self.forward:
                 raise TypeError("it returned no tensor, and changed none")
-            self.forward = list(self.own)
-            self.own |= self._own_gradients(own)
-        self.backward = [name for name in self.own if name not in self.forward]
+            gradients = self._own_gradients(own)
+        self.own |= gradients
+        self.backward = list(gradients)
         self.wide, self.device = self.dtype, space.device
         self.truth = {name: value.double() for name, value in self.own.items()}
         if self.has_reference:
@@ -83,8 +84,11 @@ class Expectation:
     def _learn_from(self, own: Trial) -> None:
         # With no reference to say so, only a function that returns nothing is taken to mean what it overwrites.
         self.written = own.written_inputs() if self.has_reference or own.returned_nothing else []
-        self.buffers, self.opaque, self.is_random = own.changed_buffers, own.opaque, own.is_random
-        self.steady_buffers = [name for name in own.buffers if name not in self.buffers]
+        self.opaque, self.is_random = own.opaque, own.is_random
+        # A saved buffer that the reference leaves alone is judged only if the candidate does not.
+        saved = map(buffer_name, self.script.sample.weights)
+        self.steady_buffers = [name for name in saved if name in own.buffers and name not in own.changed_buffers]
+        self.buffers = [*own.changed_buffers, *self.steady_buffers]
         self.differentiable = own.differentiable()
         self.upstream = upstream_for(own)
 

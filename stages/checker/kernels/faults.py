@@ -1,6 +1,7 @@
 """A cause in words: its title, what it needs, and the `known` entry that would accept it."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from .inputs import GRAD_OUTPUT
 from .layouts import LAYOUTS
 from .outline import Outline
 from .patterns import PATTERNS
-from .point import AS_GIVEN, EVERY_INPUT, OTHER_MODE, Change, Point
+from .point import AS_GIVEN, EVERY_INPUT, OTHER_MODE, TUNED, Change, Point
 from .record import Entry
 
 _CALLS = {
@@ -44,7 +45,7 @@ def _phrase(change: Change) -> str:
             return f"only {change.value} needs a gradient"
         case "only_output":
             return f"only {change.value} gets a gradient"
-    return f"autotune config {change.value} runs"
+    return "the autotuner tries its configs" if change.value == TUNED else f"autotune config {change.value} runs"
 
 
 def _size_phrase(cause: Cause, name: str, outline: Outline, entries: Mapping[Point, Entry]) -> str:
@@ -92,7 +93,7 @@ def _effect(result: CaseResult) -> str:
     if result.failure.flaw == "died":
         return f"{phase} ends the process ({result.detail.partition(';')[0]})"
     if result.failure.flaw == "raised":
-        return f"{phase} raises {result.detail[:120]}"
+        return f"{phase} raises {textwrap.shorten(result.detail, 120, placeholder=' …')}"
     tensor = result.failure.defects[0].tensor
     if tensor.startswith(f"{GRAD_OUTPUT} of "):
         tensor = "the upstream gradient"
@@ -134,6 +135,7 @@ def _accept(name: str, cause: Cause, title: str, outline: Outline) -> dict[str, 
 def describe(name: str, cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> Fault:
     needs = _needs(cause, outline, entries)
     title = _effect(cause.example) + (f" when {' and '.join(needs)}" if needs else "")
+    title += ", but not every time" if cause.is_unsteady else ""
     # One mistake may show in several ways, of which the title names the simplest.
     kinds = {need_of(change) for change in cause.changes}
     alike = [change for point in _points(cause.failures) for change in point.changes if need_of(change) in kinds]

@@ -42,7 +42,7 @@ class Grader:
         """A gradient is no more exact than the dtypes in which its `upstream` gradients arrived."""
         rule = self._rule(is_backward=names[0] in self.expectation.backward)
         rule = replace(rule, unit=max([rule.unit, *map(roundoff, upstream)]))
-        with watch.Launches.untuned().watching():
+        with watch.Launches().watching():
             verdicts = {name: judge(name, found[name], self.expectation, rule) for name in names}
             wrong = [name for name, verdict in verdicts.items() if verdict.outcome == "wrong"]
             if wrong and rule.unit < TF32_ROUNDOFF and rule.tolerance is None and self._uses_tf32(wrong[0], found):

@@ -93,9 +93,9 @@ def _obstacle(space: Space, case: Case, tall: Tall, expectation: Expectation) ->
 def probe_huge(prober: Prober, case: Case, with_backward: bool) -> Iterator[CaseResult]:
     space, running = prober.space, prober.announcement(case, "forward")
     yield replace(running, is_reference=True)
-    tall, launches = Tall(space, case), watch.Launches.untuned()
+    tall, launches = Tall(space, case), watch.Launches()
     try:
-        with watch.Launches.untuned().watching():
+        with watch.Launches().watching():
             expectation = Expectation(space, Script(tall.few, with_backward=with_backward))
             obstacle = _obstacle(space, case, tall, expectation)
     except Exception as error:

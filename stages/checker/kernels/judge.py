@@ -26,6 +26,7 @@ _SLIGHT = 3
 _MOSTLY = 0.25
 
 ABOUT_ZERO, UNDEFINED = "is about 0, or lost in rounding", "is not finite in the reference"
+UNORDERED = "holds the same values in an order that changes from call to call"
 RANDOM, UNSTABLE, EMPTY = "is random", "changes with any rounding", "is empty"
 
 
@@ -156,6 +157,8 @@ class _Comparison:
             if not (wrong & ~unsteady).any() or (not (wrong & unsteady).any() and wrong.sum() > _FEW_JOLTS):
                 break
         steady_wrong = (wrong & ~unsteady) | self._repeats_an_index()
+        if steady_wrong.any() and unsteady.any() and self._is_only_reordered():
+            return _vacuous(self.name, UNORDERED)
         if steady_wrong.any():
             worst = int(steady_wrong.flatten().long().argmax())
             effect = f"is wrong in {int(steady_wrong.sum())} of {wrong.numel()} elements"
@@ -163,6 +166,11 @@ class _Comparison:
         if self.expectation.is_random or unsteady.all():
             return _vacuous(self.name, RANDOM if self.expectation.is_random else UNSTABLE)
         return Verdict("passed", "equal but for ties and thresholds", excused=int(wrong.sum()))
+
+    def _is_only_reordered(self) -> bool:
+        """Atomic counters hand out places in any order. Only a reference can say that the order matters."""
+        found, truth = self.found.flatten().sort().values, self.truth.flatten().sort().values
+        return not self.expectation.has_reference and torch.equal(found, truth)
 
     def _repeats_an_index(self) -> Tensor:
         """However a tie is broken, a top-k does not pick one index twice."""
@@ -241,6 +249,10 @@ class _Comparison:
         if modelled and may_have_cancelled and self.magnitude.max() < _CANCELLED:
             # Terms of order 1 cancel, as in a softmax over one class, and what is left says nothing of their rounding.
             allowed = allowed.clamp_min(min(_CANCELLED, math.sqrt(2 * rule.unit)))
+        is_against_fp32 = not expectation.has_reference and expectation.wide != expectation.dtype
+        if modelled and is_against_fp32 and not self.shape:
+            # A small loss may be a difference of terms of order 1, such as 1 - cos, rounded inside the kernel.
+            allowed = allowed.clamp_min(rule.unit / 2)
         return Limits(allowed, margin)
 
     def _excess_beside_jumps(self, limits: Limits) -> tuple[Excess | None, int]:

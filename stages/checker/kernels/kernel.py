@@ -79,7 +79,7 @@ class KernelInvestigation(Investigation):
     def _prober(self, keeps_given: bool) -> Prober:
         if keeps_given not in self._probers:
             space = Space(self.subject, self.device, self.seed, keeps_given=keeps_given)
-            self._probers[keeps_given] = Prober(self.name, self.label, space, tunes=self.effort != "quick")
+            self._probers[keeps_given] = Prober(self.name, self.label, space)
         return self._probers[keeps_given]
 
     def perform(self, request: Any) -> Iterator[Any]:
@@ -198,7 +198,7 @@ class KernelInvestigation(Investigation):
         return None if reply.cut else Entry.of(case, reply, self.outline)
 
     def _explain(self, outline: Outline) -> Rounds:
-        by_point = {entry.case.point: entry for entry in self.entries if entry.case.family != "cold"}
+        by_point = {entry.case.point: entry for entry in self.entries if not entry.case.is_first_call}
         explainer = Explainer(outline, by_point, self._retry, _TRIES[self.device])
         yield from explainer.explain([entry for entry in self.entries if entry.failures])
         suspects = [Suspect(cause, faults.describe(self.name, cause, outline, by_point)) for cause in explainer.causes]

@@ -86,6 +86,7 @@ class Outline:
     layouts: bool
     in_place: tuple[str, ...]
     inputs: dict[str, Any] = field(default_factory=dict)
+    can_afford_given: bool = True
 
     def base(self, dtype: str | None = None) -> Point:
         """The plain case, by default in the first dtype."""

@@ -10,7 +10,7 @@ from .inputs import GRAD_OUTPUT, Effort
 from .layouts import LAYOUTS
 from .outline import Outline
 from .patterns import PATTERNS
-from .point import AS_GIVEN, EVERY_INPUT, OTHER_MODE, Case, Change, Point
+from .point import AS_GIVEN, EVERY_INPUT, OTHER_MODE, TUNED, Case, Change, Point
 
 # The smallest, primes, common widths that are no power of two, and both sides of the usual block sizes.
 EDGES = (1, 2, 3, 7, 31, 32, 33, 64, 65, 127, 128, 129, 255, 257, 513, 768, 1023, 1024, 1025, 2049, 4096, 4099, 8209)
@@ -131,7 +131,7 @@ def _call_changes(outline: Outline, cold: Seen) -> Iterator[tuple[str, Change]]:
         yield value, Change("call", value)
     if outline.is_module:
         yield "mode", Change("call", OTHER_MODE)
-    if outline.is_inferred:
+    if outline.is_inferred and outline.can_afford_given:
         yield "given", Change("call", AS_GIVEN)
 
 
@@ -144,6 +144,7 @@ def one_axis_cases(outline: Outline, dtype: str, cold: Seen, effort: Effort) -> 
     changes += _value_changes(outline)
     if cold.configs > 1 and effort != "quick":
         changes += [("autotune", Change("config", position)) for position in range(cold.configs)]
+        changes.append(("cold", Change("config", TUNED)))
     return [Case(family, outline.base(dtype).with_changes(change)) for family, change in changes]
 
 

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 #: The target of a change that applies to every input.
 EVERY_INPUT = "inputs"
+#: The value of the kind `config` at which the autotuner chooses, after trying them all.
+TUNED = "tuned"
 HUGE_FAMILIES = ("tall", "wide")
 Kind = Literal["layout", "values", "option", "absent", "call", "after", "only_grad", "only_output", "config"]
 #: Values of the kind `call`, beside no_grad, poisoned, repeat and twice.
@@ -73,6 +75,10 @@ class Case:
 
     family: str
     point: Point
+
+    @property
+    def is_first_call(self) -> bool:
+        return self.family == "cold" and not self.point.changes
 
 
 def check_name(aspect: str, subject: str, case: Case) -> str:

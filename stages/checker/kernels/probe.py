@@ -38,7 +38,7 @@ class Probe:
         self.prober, self.case, self.with_backward = prober, case, with_backward
         self.space, self.outline, self.point = prober.space, prober.space.outline, case.point
         self.seen = Seen()
-        self.launches = prober.launches_for(case)
+        self.launches = watch.Launches(self.point.value_of("config"))
         self.is_plain = prober.is_plain(self.point)
         self.running = prober.announcement(case, "forward")
 
@@ -86,7 +86,7 @@ class Probe:
             self._note_swallowed_nan(found)
             return
 
-        yield (forward := self._judge_forward(found))
+        yield (forward := self._judge_forward(found, trial.changed_buffers))
         yield self._side_effect("output_type", side_effects.output_type(found, expectation, self.seen))
         if not forward.symptom or forward.symptom.flaw != "shape":
             for result in self._backward(trial):
@@ -113,7 +113,7 @@ class Probe:
         is_roomy = all(size >= _LEAST_SIZE_FOR_FP32 for size in resized)
         has_fp32 = self.point.dtype != "fp32" and "fp32" in self.outline.dtypes
         against_fp32 = self.is_plain and has_fp32 and is_roomy and self.case.family != "cold"
-        beneath = watch.Launches.untuned()
+        beneath = watch.Launches()
         try:
             with beneath.watching():
                 expectation = self.prober.expectation(self.point, self.with_backward, against_fp32)
@@ -155,7 +155,7 @@ class Probe:
 
     def _rerun(self, name: str) -> Tensor:
         trial = self._call_candidate()
-        if name in self.expectation.forward:
+        if name not in self.expectation.backward:
             return self.expectation.forward_of_candidate(trial)[name]
         upstream = {path: value for path, value in self._upstream(trial).items() if path in trial.differentiable()}
         with self._conditions():
@@ -168,13 +168,14 @@ class Probe:
             return self._result("refused", errors.describe(error))
         return self._result("crashed", errors.describe(error), traceback=errors.trace(error), symptom=Symptom("raised"))
 
-    def _judge_forward(self, found: dict[str, Tensor]) -> CaseResult:
-        names = self.expectation.forward
+    def _judge_forward(self, found: dict[str, Tensor], changed_buffers: list[str]) -> CaseResult:
+        steady = self.expectation.steady_buffers
+        names = [*self.expectation.forward, *(name for name in steady if name in changed_buffers)]
         if missing := [name for name in names if name not in found]:
             detail = f"the reference returns {', '.join(missing)}, and the candidate does not"
             symptom = Symptom("shape", tuple(Defect(name, "is missing", detail) for name in missing))
             return self._result("wrong", detail, symptom=symptom)
-        extra = [name for name in found if name not in names]
+        extra = [name for name in found if name not in names and name not in steady]
         self.seen.gaps += [f"only the candidate returns {name}, which was not judged" for name in extra]
         return self.grader.result(self.running, self.grader.verdicts(found, names))
 
@@ -217,17 +218,16 @@ class Probe:
 
     def _judge_gradients(self, trial: Trial, upstream: dict[str, Tensor]) -> Iterator[CaseResult]:
         yield self._result("running")
-        is_second_pass = False
+        is_twice = self.point.value_of("call") == "twice"
         try:
             with self._conditions():
-                if self.point.value_of("call") == "twice":
+                if is_twice:
                     trial.backward(upstream, retain=True)
-                    is_second_pass = True
                 arrived = trial.backward(upstream)
         except Exception as error:
             has_none = isinstance(error, NotImplementedError) and self.outline.is_inferred
             # A second pass may fail as loudly as it likes. The fault is to give other gradients in silence.
-            yield self._raised(error, may_refuse=has_none or is_second_pass)
+            yield self._raised(error, may_refuse=has_none or is_twice)
             return
         yield self._result("running", is_reference=True)
         names = self._gradients_to_judge(trial, arrived)

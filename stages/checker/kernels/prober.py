@@ -14,10 +14,8 @@ _OTHER_SEED = 1000
 
 
 class Prober:
-    """Tuning compiles every config anew for each case, so only a first call is tuned, and that only if `tunes`."""
-
-    def __init__(self, name: str, label: str, space: Space, *, tunes: bool) -> None:
-        self.name, self.label, self.space, self.tunes = name, label, space, tunes
+    def __init__(self, name: str, label: str, space: Space) -> None:
+        self.name, self.label, self.space = name, label, space
         self.compiler = watch.Compiler()
         self._expectations: dict[tuple[Point, bool, bool], Expectation] = {}
 
@@ -32,12 +30,6 @@ class Prober:
             aspect=aspect,
             origin=case,
         )
-
-    def launches_for(self, case: Case) -> watch.Launches:
-        config = case.point.value_of("config")
-        if config is not None or (self.tunes and case.family == "cold"):
-            return watch.Launches(config)
-        return watch.Launches.untuned()
 
     def script(self, point: Point, with_backward: bool) -> Script:
         space, before, between = self.space, None, None

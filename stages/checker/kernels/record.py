@@ -53,7 +53,8 @@ class Entry:
 
     def is_worth_crossing(self, everywhere: set[tuple[str, ...]]) -> bool:
         """A case with a fault of its own would only show it again. But one wrong option can hide a second fault."""
-        if self.outcome("forward") not in ("passed", "wrong") or self.outcome("backward") == "refused":
+        ran = ("passed", "wrong", "vacuous") if self.case.family == "sizes" else ("passed", "wrong")
+        if self.outcome("forward") not in ran or self.outcome("backward") == "refused":
             return False
         own = [failure for failure in self.failures if failure.looks not in everywhere]
         is_only_a_gradient = all(failure.aspect == "backward" and failure.outcome == "wrong" for failure in own)

@@ -12,7 +12,7 @@ def trust_in(case: Case, outline: Outline) -> Trust:
     """That of the case's least certain part. What the user listed, or any caller may do, is `listed`."""
     point = case.point
     trusts: list[Trust] = ["listed"]
-    if case.family == "cold":  # once a dtype has worked, it is no excuse for another case
+    if case.is_first_call:  # once a dtype has worked, it is no excuse for another case
         trusts.append(outline.dtypes[point.dtype])
         if outline.is_inferred and not outline.has_reference:
             trusts.append("guessed")
@@ -44,13 +44,13 @@ def is_refused(error: Exception, trust: Trust) -> bool:
 def is_unvetted(case: Case, outline: Outline) -> bool:
     """Whether the arguments may simply be invalid, so that even a dead process is no proof of a fault."""
     is_varied = bool(outline.resized_in(case.point) or case.point.of_kind("option"))
-    is_other_dtype = outline.dtypes[case.point.dtype] == "guessed" and case.family == "cold"
+    is_other_dtype = outline.dtypes[case.point.dtype] == "guessed" and case.is_first_call
     return outline.is_inferred and not outline.has_reference and (is_varied or is_other_dtype)
 
 
 def is_owed(case: Case, outline: Outline) -> bool:
     """Whether the reference ought to take this case. If it rejects another, that was only a wrong guess of ours."""
-    if case.family == "cold":
+    if case.is_first_call:
         return outline.dtypes[case.point.dtype] != "guessed"
     if case.family == "options":
         return all(outline.options[change.target].trust == "listed" for change in case.point.of_kind("option"))

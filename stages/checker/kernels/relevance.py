@@ -51,5 +51,6 @@ def is_relevant(space: Space, script: Script, expectation: Expectation) -> bool:
     is_elementwise = all(
         value.shape == hidden.shape and torch.equal(value[~hidden], expectation.own[name][~hidden])
         for name, value in unmasked.items()
+        if name in expectation.forward
     )
     return not is_elementwise

@@ -12,7 +12,7 @@ from ..results import Reproducer
 from . import draws, endings, huge, layouts, modules, patterns, quotient
 from .evidence import CaseResult, Defect
 from .inputs import GRAD_OUTPUT
-from .point import HUGE_FAMILIES, OTHER_MODE
+from .point import HUGE_FAMILIES, OTHER_MODE, TUNED
 from .prober import Prober
 from .recipes import DTYPES, Cast, Recipe, Slot, Stored, seed_of, source_of
 from .sample import Sample
@@ -97,7 +97,7 @@ class _Writer:
 
     def lines(self, title: str, env: Mapping[str, str]) -> list[str]:
         subject = self.space.subject
-        body = [*self._values(), *self._run(), *self._ending()]
+        body = [*self._values(), *self._run(), *self._earlier_call(), *self._ending()]
         opening = scripts.opening(title, subject.refs, env)
         position = opening.index("import torch") + 1
         opening[position:position] = [f"import {module}" for module in subject.imports]
@@ -173,7 +173,7 @@ class _Writer:
             lines.append("torch.set_grad_enabled(not unusual)")
         if call == "poisoned":
             lines.append("torch.use_deterministic_algorithms(unusual, warn_only=True)  # fills fresh memory with NaN")
-        if self.failure.is_tuned and self.failure.origin and self.failure.origin.family != "cold":
+        if self.failure.is_tuned and self.point.value_of("config") != TUNED:
             config = self.point.value_of("config") or 0
             lines += [
                 "from triton.runtime.autotuner import Autotuner  # one config runs, as in the audit",
@@ -290,6 +290,11 @@ class _Writer:
         if self.tall and self.tensor.removeprefix("gradient of ") not in self.sample.recipes.keys() - self.tall.long:
             lines.append(f"result = result[{self.tall.rows}] if unusual else result")
         return [*lines, f"return {'total, ' if self.has_quotients else ''}torch.as_tensor(result).detach().cpu()"]
+
+    def _earlier_call(self) -> list[str]:
+        if not self.point.of_kind("layout"):
+            return []
+        return ["run(candidate, values)  # as in the audit: a library may cache a plan for the usual layout"]
 
     def _ending(self) -> list[str]:
         if not self.has_quotients:

@@ -15,14 +15,15 @@ _INEXACT = frozenset(
     """
     add sub rsub mul div reciprocal addcmul addcdiv lerp pow sqrt rsqrt exp exp2 expm1 log log2 log1p logaddexp logit
     sin cos tanh sigmoid erf gelu silu softplus sum mean var var_mean std prod cumsum cumprod logsumexp logcumsumexp
-    linalg_vector_norm mm bmm mv dot addmm baddbmm addmv convolution _softmax _safe_softmax _log_softmax
-    native_layer_norm native_group_norm native_batch_norm _native_batch_norm_legit cudnn_batch_norm _fused_rms_norm
-    _softmax_backward_data _log_softmax_backward_data native_layer_norm_backward native_group_norm_backward
-    native_batch_norm_backward _fused_rms_norm_backward convolution_backward
-    _scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_flash_attention_for_cpu_backward
+    index_add scatter_add embedding_dense_backward
+    linalg_vector_norm mm bmm mv dot addmm baddbmm addmv convolution softmax safe_softmax log_softmax
+    native_layer_norm native_group_norm native_batch_norm native_batch_norm_legit cudnn_batch_norm fused_rms_norm
+    softmax_backward_data log_softmax_backward_data native_layer_norm_backward native_group_norm_backward
+    native_batch_norm_backward fused_rms_norm_backward convolution_backward
+    scaled_dot_product_flash_attention_for_cpu scaled_dot_product_flash_attention_for_cpu_backward
     """.split()  # noqa: SIM905
 )
-_SOFTMAXES = ("_softmax", "_safe_softmax", "_log_softmax")
+_SOFTMAXES = ("softmax", "safe_softmax", "log_softmax")
 # Beyond this, a score is a mask.
 _LARGEST_SCORE = 1e6
 
@@ -59,27 +60,43 @@ class Rounding(_Mode):
         super().__init__()
         self._amounts = {torch.float64: amount, torch.float32: fp32_amount}
         self._underflow, self._seed = underflow, seed
-        self._last_sum: Any = None
+        self._latest: dict[str, Tensor] = {}  # each operation's last result
         self._sources: dict[torch.device, torch.Generator] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        name = func.overloadpacket.__name__.removesuffix("_")
-        if name == "log" and args[0] is self._last_sum and result is not args[0] and result.dtype in self._amounts:
-            # A backward pass may work from the rounded log-sum, which is to have had a slightly different sum.
-            args[0].mul_(1 + self._shares(result) * result.nan_to_num(0.0, 0.0, 0.0) * self._amounts[result.dtype])
-        self._last_sum = result if name == "sum" else self._last_sum
-        for value in pytree.tree_leaves(result) if name in _INEXACT else ():
-            if isinstance(value, Tensor) and value.dtype in self._amounts and value.layout == torch.strided:
-                value.mul_(1 + self._shares(value) * self._amounts[value.dtype])
-                if self._underflow:
-                    value.add_(self._shares(value) * self._underflow)
-        if name in _SOFTMAXES and result.dtype in self._amounts:
-            # A fused softmax subtracts a stored log-sum from each score, and that difference rounds as the score does.
-            scores = args[0].nan_to_num(0.0, 0.0, 0.0).abs().clamp_max(_LARGEST_SCORE)
-            slip = self._shares(result) * scores * roundoff(torch.float32)
-            result.add_(slip if name == "_log_softmax" else slip * result)
+        name = func.overloadpacket.__name__.strip("_")
+        outputs = [value for value in pytree.tree_leaves(result) if self._rounds(value)]
+        if not outputs:
+            return result
+        self._as_if_fused(name, args, outputs[0])
+        self._latest[name] = outputs[0]
+        accumulates = name.startswith("index_put") and len(args) > 3 and args[3]
+        for value in outputs if name in _INEXACT or accumulates else ():
+            value.mul_(1 + self._shares(value) * self._amounts[value.dtype])
+            if self._underflow:
+                value.add_(self._shares(value) * self._underflow)
         return result
+
+    def _rounds(self, value: Any) -> bool:
+        return isinstance(value, Tensor) and value.dtype in self._amounts and value.layout == torch.strided
+
+    def _as_if_fused(self, name: str, args: Any, result: Tensor) -> None:
+        """A fused softmax subtracts a stored log-sum from each score, and that rounds as coarsely as the score does."""
+        largest = self._latest.get("amax", self._latest.get("max"))
+        if name in _SOFTMAXES:
+            slip = self._slip(args[0])
+            result.add_(slip if name == "log_softmax" else slip * result)
+        elif name == "sum" and args[0] is self._latest.get("exp") and largest is not None:
+            if largest.numel() == result.numel():
+                result.mul_(1 + self._slip(largest).reshape(result.shape))
+        elif name == "log" and args[0] is self._latest.get("sum") and result is not args[0]:
+            # To work backward from the rounded logarithm is to have had a slightly different sum.
+            args[0].mul_(1 + self._shares(result) * result.nan_to_num(0.0, 0.0, 0.0) * self._amounts[result.dtype])
+
+    def _slip(self, scores: Tensor) -> Tensor:
+        size = scores.nan_to_num(0.0, 0.0, 0.0).abs().clamp_max(_LARGEST_SCORE)
+        return self._shares(scores) * size * roundoff(torch.float32)
 
     def _shares(self, like: Tensor) -> Tensor:
         return torch.empty_like(like).uniform_(-1, 1, generator=self._source(like.device))

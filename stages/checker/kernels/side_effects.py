@@ -42,7 +42,6 @@ def writes(
 ) -> Iterator[tuple[Aspect, Symptom | None]]:
     """An input that the reference overwrites too is an output, and is judged as one."""
     changes = {name: watched.changes() for name, watched in trial.watched.items()}
-    changes |= {name: (1, 0) for name in trial.changed_buffers if name in expectation.steady_buffers}
     seen.changed_inputs = tuple(name for name, (inside, _) in changes.items() if inside)
     allowed = {*in_place, *expectation.written}
     upstream = [name for name in changes if name.startswith(f"{GRAD_OUTPUT} of ")]

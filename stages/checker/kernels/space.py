@@ -22,6 +22,9 @@ from .sides import Sides
 from .sources import Described, Source
 from .subject import Subject, Unusable
 
+# Judging takes several float64 copies on the CPU, and minutes for the output layer of a language model.
+_MOST_GIVEN_ELEMENTS = 1 << 24
+
 
 class Space:
     """With `keeps_given`, an example call's tensors are used as they are, and no size is varied."""
@@ -94,6 +97,10 @@ class Space:
         subject, source = self.subject, self._source
         if unvaried := self._options.unvaried():
             source.arguments.gaps.append(f"these arguments were never varied: {', '.join(unvaried)}")
+        given = self._inference.tensors.values() if self._inference else ()
+        can_afford_given = sum(tensor.numel() for tensor in given) <= _MOST_GIVEN_ELEMENTS
+        if not can_afford_given:
+            source.arguments.gaps.append("the example was too large to be judged at its own sizes")
         return Outline(
             source.arguments,
             self._options.described,
@@ -107,6 +114,7 @@ class Space:
             layouts=subject.layouts,
             in_place=tuple(subject.in_place),
             inputs=source.as_inputs() if self._inference and isinstance(source, Described) else {},
+            can_afford_given=can_afford_given,
         )
 
     def _dtypes(self) -> dict[str, Trust]:

@@ -12,6 +12,7 @@ import torch
 
 from . import keywords
 from .evidence import Launch
+from .point import TUNED
 
 _RECOMPILES = 4096
 _GAVE_UP_COMPILING = ("WON'T CONVERT", "recompile_limit", "cache_size_limit")
@@ -59,20 +60,17 @@ def _kernels_in(module_name: str) -> frozenset[str]:
 
 
 class Launches:
-    """`config` is the position of the autotune config to force. With `lenient`, the next that can run is taken."""
+    """`config` is the position of the autotune config to force, or TUNED. By default the first that can run is taken:
+    tuning would compile every config again for each case."""
 
-    def __init__(self, config: int | None = None, *, lenient: bool = False) -> None:
+    def __init__(self, config: int | str | None = None) -> None:
         self.found: set[Launch] = set()
         self.nearby: set[str] = set()
         self.uses_tf32 = False
         self.most_configs = 0
         self.was_forced = False
-        self._config, self._lenient = config, lenient
+        self._config = config
         self._tuned: set[str] = set()
-
-    @staticmethod
-    def untuned() -> "Launches":
-        return Launches(0, lenient=True)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -108,9 +106,12 @@ class Launches:
                     if type(error).__name__ not in _SKIPS_A_CONFIG:
                         raise
                 else:
-                    self.was_forced = True
+                    self.was_forced |= every.index(config) == self._config
                     return result
             tuner.configs = every
+            if self._config == TUNED:
+                tuner.cache.clear()  # or the trial runs, which can corrupt an output, would be skipped
+                self.was_forced = True
             return original(tuner, *args, **kwargs)
         finally:
             tuner.configs, self._tuned = every, set()
@@ -118,12 +119,17 @@ class Launches:
     def _to_force(self, tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         """Never one that the kernel's author prunes."""
         every = tuner.configs
-        if self._config is None or len(every) < 2:
+        if isinstance(self._config, str) or len(every) < 2:
             return []
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
         allowed = list(tuner.prune_configs(kwargs))
-        wanted = every[self._config :] if self._lenient else every[self._config : self._config + 1]
-        return [config for config in wanted if config in allowed]
+        # A kernel that has no such config, or cannot run it, runs its first.
+        wanted = [] if self._config is None else every[self._config : self._config + 1]
+        return [config for config in (*wanted, *every) if config in allowed]
+
+
+def _is_compiled(candidate: Any) -> bool:
+    return hasattr(candidate, "_torchdynamo_orig_callable") and not getattr(candidate, "_torchdynamo_disable", False)
 
 
 class Compiler(logging.Handler):
@@ -146,7 +152,7 @@ class Compiler(logging.Handler):
             if dynamo:
                 limits = {"recompile_limit": _RECOMPILES, "accumulated_recompile_limit": _RECOMPILES}
                 stack.enter_context(dynamo.config.patch(limits))
-                if dynamo.config.disable and hasattr(candidate, "_torchdynamo_orig_callable"):
+                if dynamo.config.disable and _is_compiled(candidate):
                     self.gave_up = "compiling is switched off"
             logger.addHandler(self)
             stack.callback(logger.removeHandler, self)

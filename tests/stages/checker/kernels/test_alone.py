@@ -65,3 +65,10 @@ def test_a_sound_candidate_raises_no_alarm(candidate, shapes):
     args = [torch.randn(shape, generator=torch.Generator().manual_seed(len(shape))) for shape in shapes]
     report = quick(getattr(planted, candidate), args=args, dtypes=None)
     assert report.faults == [] and report.not_covered[0].startswith("there is no reference")
+
+
+def test_what_a_dtype_may_rightly_change_is_not_held_against_fp32():
+    def above_the_median(x):
+        return x[x > x.median()], (x * 64).long()
+
+    assert quick(above_the_median, inputs={"x": [4000]}, dtypes=["fp32", "bf16"], backward=False).faults == []

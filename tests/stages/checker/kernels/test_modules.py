@@ -1,4 +1,5 @@
 import pytest
+import torch
 from torch import nn
 
 from support import planted_kernels as planted
@@ -37,3 +38,18 @@ def test_one_object_gets_several_calls_with_changing_sizes():
 def test_unlike_parameters_are_named():
     with pytest.raises(ValueError, match="only the reference has a parameter 'bias'"):
         quick(nn.Linear(8, 8, bias=False), nn.Linear(8, 8), inputs=INPUTS)
+
+
+def test_a_buffer_that_only_the_candidate_changes_is_judged_by_its_value():
+    class Counter(nn.Module):
+        def __init__(self, step):
+            super().__init__()
+            self.step = step
+            self.register_buffer("scale", torch.ones(4))
+
+        def forward(self, x):
+            self.scale += self.step
+            return x + 1
+
+    assert quick(Counter(1e-7), Counter(0), inputs={"x": [4]}).ok
+    assert titles(quick(Counter(1e-3), Counter(0), inputs={"x": [4]})) == ["the buffer scale is 0.1 % off"]

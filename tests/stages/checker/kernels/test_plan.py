@@ -34,7 +34,8 @@ def test_cases_are_distinct_and_their_sizes_whole(shapes):
     outline = space_of({f"x{index}": Input(shape) for index, shape in enumerate(shapes)}).outline
     seen = Seen(differentiable=("output",), output_rank=2)
     single = [*plan.size_cases(outline, "fp32", "quick"), *plan.one_axis_cases(outline, "fp32", seen, "quick")]
-    cases = [*single, *combining.combined_cases(outline, "fp32", single, {}, "quick")]
+    launches = {case.point: frozenset() for case in single}
+    cases = [*single, *combining.combined_cases(outline, "fp32", single, launches, "quick")]
     assert len({case.point.name for case in cases}) == len(cases)
     for case in cases:
         assert all(expressions.is_whole(size, case.point.sizes) for shape in shapes for size in shape)
@@ -56,7 +57,7 @@ def test_every_triton_path_gets_every_case_and_a_huge_one():
 
 @pytest.mark.parametrize(("candidate", "outcome"), [("norm_in_fp32", "passed"), ("wraps_at_2_to_the_15", "wrong")])
 def test_the_rows_past_an_overflow_are_judged(candidate, outcome):
-    prober = Prober("k", "", space_of(NORM, getattr(planted, candidate)), tunes=False)
+    prober = Prober("k", "", space_of(NORM, getattr(planted, candidate)))
     for case in plan.huge_cases(prober.space.outline, "bf16", {}, elements=(1 << 15) + 8192):
         results = [result for result in probe_huge(prober, case, True) if result.outcome != "running"]
         assert {result.aspect: result.outcome for result in results} == {"forward": outcome, "backward": outcome}

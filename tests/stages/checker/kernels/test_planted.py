@@ -203,3 +203,34 @@ def test_a_wider_output_and_a_swallowed_nan_are_notes():
     assert wider.ok and "output is float32 where the reference's is bfloat16" in wider.notes
     swallowed = quick(planted.swallows_nan, planted.scale, inputs={"x": [9], "w": [9]})
     assert swallowed.ok and "a NaN in x reaches the reference's output, but not the candidate's" in swallowed.notes
+
+
+def test_an_option_meets_a_size_of_one():
+    def reference(x, top=1):
+        return x.topk(top).values.sum(-1)
+
+    def squeezes(x, top=1):
+        return reference(x) if top == 1 else x.topk(top).values.squeeze().sum(1)
+
+    (fault,) = quick(squeezes, reference, inputs={"x": ["rows", 9]}).faults
+    assert fault.needs == ["top is 2", "rows is 1"]
+
+
+def test_a_backward_pass_from_the_rounded_log_sum_is_sound():
+    def by_formula(x):
+        largest = x.amax(-1, keepdim=True).detach()
+        return (x - largest).exp().sum(-1).log() + largest[:, 0]
+
+    for dtype, shape in (("fp32", [900, 12]), ("fp16", [3, 4099])):
+        quick(lambda x: x.logsumexp(-1), by_formula, inputs={"x": shape}, dtypes=dtype).assert_ok()
+
+
+def test_a_second_backward_pass_may_be_refused():
+    def only_once(x):
+        y = x.exp()
+        if y.requires_grad:
+            y.register_hook(lambda grad: None if not torch._C._autograd._get_current_graph_task_keep_graph() else 1 / 0)
+        return y
+
+    report = quick(only_once, planted.exponential, inputs={"x": {"shape": [9], "range": [-1, 1]}})
+    assert report.ok and report.checks["backward/only_once/twice/fp32"].data == {"unjudged": "refused"}
