@@ -21,7 +21,7 @@ from .workloads.suite_worker import Session
 
 # A command may load data and a model first. A suite's clock starts after its imports.
 _COMMAND_SECONDS = 600
-_SUITE_SECONDS = {"quick": 40, "normal": 60, "thorough": 300}
+_SUITE_SECONDS = {"quick": 30, "normal": 50, "thorough": 300}
 
 
 @dataclass(frozen=True)
