@@ -30,7 +30,7 @@ stages:
           timing: {rows: 8192, width: 4096}
         cross_entropy:
           candidate: liger_kernel.transformers.functional:liger_cross_entropy
-          reference: torch.nn.functional:cross_entropy
+          reference: liger_pairs.py:plain_cross_entropy
           inputs:
             logits: [rows, classes]
             target: {shape: [rows], below: classes}
@@ -43,6 +43,15 @@ stages:
       inputs_unchanged/cross_entropy/*:
         reason: the forward pass leaves the gradient in the caller's logits
         outcome: wrong
+        message: logits
+      backward/cross_entropy/*:
+        reason: the gradient is wrong when the rows of the logits are not contiguous
+        outcome: wrong
+        where: {layout: [transposed, strided], layout_of: logits}
       inputs_unchanged/swiglu/*:
         reason: the backward pass leaves the gradients in the caller's inputs
         outcome: wrong
+      backward/swiglu/*:
+        reason: a second backward pass reads those gradients as its inputs
+        outcome: wrong
+        where: {call: twice}
