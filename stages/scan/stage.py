@@ -102,7 +102,7 @@ def _setting(journal: Journal, params: Params) -> subjects.Setting:
     scratch = os.path.realpath(os.environ["JOBRUNNER_SCRATCH"])
     folders = [folder for _, path in journal.imports.values() for folder in path]
     lasting = [folder for folder in folders if not os.path.realpath(folder).startswith(scratch)]
-    return subjects.Setting(journal.folder, list(dict.fromkeys(lasting)), variables, params.effort == "thorough")
+    return subjects.Setting(journal.folder, list(dict.fromkeys(lasting)), variables)
 
 
 def _check_requests(plans: list[Plan], params: Params, ctx: Context) -> None:

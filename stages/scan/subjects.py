@@ -33,7 +33,6 @@ class Setting:
     recording: Path
     import_path: list[str]
     variables: dict[str, str]
-    autotunes: bool
 
     @property
     def own_folders(self) -> list[str]:
@@ -62,8 +61,6 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
     setting.enter()
     target = chosen.target
     module = importlib.import_module(target.module)
-    if not setting.autotunes:
-        compiling.skip_autotuning()
     callee = reduce(getattr, target.path.split("."), torch.ops if target.kind == "operator" else module)
 
     assert call.file

@@ -26,9 +26,11 @@ def is_within(module: str, packages: Sequence[str]) -> bool:
 
 def variables(folder: Path, packages: Sequence[str]) -> dict[str, str]:
     """With these, every Python process records into `folder`."""
+    # Behind the runner's hook, which loads this one, and before any sitecustomize of the user's, which this one loads.
+    first, *rest = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     return {
         _VARIABLE: json.dumps({"folder": str(folder), "packages": list(packages)}),
-        "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), _HOOK])),
+        "PYTHONPATH": os.pathsep.join(filter(None, [first, _HOOK, *rest])),
     }
 
 

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+import torch
 
+from ...checker.kernels import watch
 from ...shared import devices, triton_sharing
 from ...shared.checkout import Checkout
 from ...shared.pool import Channel
@@ -94,6 +96,10 @@ class _Runner:
         if report.failed:
             self.channel.send(("uncollected", _last_error(report.longreprtext)))
 
+    def pytest_internalerror(self, excrepr: object) -> None:
+        print(excrepr, file=sys.stderr)
+        self.channel.send(("uncollected", str(excrepr).strip().rpartition("\n")[2]))
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
             self.outcome = "failed"
@@ -122,9 +128,9 @@ class _Runner:
         self.channel.send(("started", item.nodeid))
         self.outcome, self.error = "passed", ""
         triton_sharing.share()
-        compiling.skip_autotuning()
-        sys.modules["torch"].manual_seed(self.seed)  # so that a test makes the same calls wherever it runs
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        torch.manual_seed(self.seed)  # so that a test makes the same calls wherever it runs
+        with watch.Launches().watching():  # an autotuned kernel runs its first config, and compiles no other
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
         showed_more = self.journal.written_calls > calls_before
         self.channel.send(("finished", self.outcome, _last_error(self.error), showed_more))
         if devices.is_cuda_broken():
