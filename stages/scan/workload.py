@@ -121,7 +121,9 @@ class Workload:
         """A folder named `tests` is as a rule imported under that name, from the folder above."""
         folders = [root.parent if root.name in ("test", "tests") else root]
         if self.params.directory:
-            folders.append(Path(self.params.directory))
+            # Where the user typed the command, and so where a relative PYTHONPATH was meant to start.
+            entries = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+            folders += [Path(self.params.directory, entry) for entry in (".", *entries) if not os.path.isabs(entry)]
         return [os.path.abspath(folder) for folder in folders]
 
     def _pytest_arguments(self) -> list[str]:

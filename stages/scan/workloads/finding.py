@@ -34,10 +34,11 @@ def given(location: str, scratch: Path, ctx: Context) -> Suite:
         pinned = upstream.parse(location, Path.cwd())
     except ValueError as error:
         raise Failed(f"tests: {error}") from None
+    origin = pinned.label if pinned.kind == "local" else location
     if pinned.kind == "local" and Path(pinned.location).is_dir():
-        return Suite(Path(pinned.location), location)
+        return Suite(Path(pinned.location), origin)
     fetching.unpack(fetching.fetch(pinned, ctx).source, scratch / "given", pinned.subdirectory)
-    return Suite(scratch / "given", location)
+    return Suite(scratch / "given", origin)
 
 
 def in_repository(distribution: metadata.Distribution, scratch: Path, ctx: Context) -> Suite:
