@@ -23,7 +23,7 @@ ssim_border: {first_try: caught, shows_as: 'output is .* off'}
 uqi_epsilon: {first_try: missed, shows_as: 'NaN.*low end'}
 ndcg_ties: {first_try: caught, shows_as: 'ties|-inf'}
 exact_match_ignored: {first_try: missed, shows_as: 'ignore_index|ignored'}
-accuracy_one_sample: {first_try: missed}
+accuracy_one_sample: {first_try: missed, shows_as: 'IndexError.*samples is 1'}
 average_precision_no_positive: {first_try: missed, shows_as: 'NaN.*0 throughout'}
 calibration_zero: {first_try: missed, shows_as: 'index -1'}
 rotation_at_zero: {first_try: caught, shows_as: 'gradient.*NaN'}

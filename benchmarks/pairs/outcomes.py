@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from jobrunner.records import reading
-from jobrunner.records.results import Fault, Record
+from jobrunner.records.results import Fault
 
-from .catalog import Audit, Pair
+from .catalog import Pair
 
 
 @dataclass(frozen=True)
@@ -26,22 +26,18 @@ def describe(fault: Fault) -> str:
 
 
 def finished(folder: Path) -> bool:
-    return (folder / reading.FILE_NAME).exists() and reading.read(folder).status in ("ok", "failed")
-
-
-def _record(audit: Audit, out: Path, stage: str) -> Record | None:
-    folder = audit.folder(out)
     if not (folder / reading.FILE_NAME).exists():
-        return None
-    return reading.read(folder).stages[stage]
+        return False
+    return all(record.status in ("ok", "failed") for record in reading.read(folder).stages.values())
 
 
 def outcome(pair: Pair, out: Path, stage: str) -> Outcome:
-    broken, fixed = (_record(audit, out, stage) for audit in pair.audits)
-    if broken is None or fixed is None:
+    folders = [audit.folder(out) for audit in pair.audits]
+    if not all((folder / reading.FILE_NAME).exists() for folder in folders):
         return Outcome("not run")
-    if not {broken.status, fixed.status} <= {"ok", "failed"}:
+    if not all(map(finished, folders)):
         return Outcome("unfinished")  # a fault that the fixed release never reached would look new
+    broken, fixed = (reading.read(folder).stages[stage] for folder in folders)
     remaining_keys = {fault.key for fault in fixed.faults}
     new = [fault for fault in broken.faults if fault.key not in remaining_keys]
     sign = pair.scan_shows_as if stage == "scan" else pair.shows_as
