@@ -8,12 +8,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from ..base.digests import LOCK_NAME
 from ..base.errors import StorageError, UserError
 from . import reading
 from .results import Attempt, Record, Results
 
+_DEEPEST_INDENT = 3
 _REMEDIES = {
     errno.ENOSPC: "free some space, then continue with --resume",
     errno.EDQUOT: "free some space, then continue with --resume",
@@ -41,6 +43,17 @@ def write_atomically(path: Path, content: bytes) -> None:
         with suppress(OSError):
             partial.unlink()
         raise
+
+
+def _laid_out(value: Any, indent: int) -> str:
+    """A line for each of a record's fields, and for each check or metric. Indenting further would add a third."""
+    if not isinstance(value, dict) or not value or indent > _DEEPEST_INDENT:
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    margin = "\n" + " " * indent
+    lines = (
+        f"{margin} {json.dumps(key, ensure_ascii=False)}: {_laid_out(item, indent + 1)}" for key, item in value.items()
+    )
+    return "{" + ",".join(lines) + margin + "}"
 
 
 class Store:
@@ -77,7 +90,7 @@ class Store:
         """Records are replaced, never changed, so each is encoded once however many stages the job has."""
         for name, record in results.stages.items():
             if name not in self._encoded or self._encoded[name][0] is not record:
-                body = record.model_dump_json(indent=1).replace("\n", "\n  ")
+                body = _laid_out(json.loads(record.model_dump_json()), indent=2)
                 self._encoded[name] = (record, f"\n  {json.dumps(name)}: {body}".encode())
         head = results.model_dump_json(indent=1, exclude={"stages"}).removesuffix("\n}").encode()
         stages = b",".join(self._encoded[name][1] for name in results.stages)

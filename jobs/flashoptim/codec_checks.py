@@ -5,20 +5,21 @@ and `dequantize(codes, scales, variance)`.
 """
 
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import flashsim
 import torch
 from torch import Tensor
 
-from jobrunner.api import Context
+if TYPE_CHECKING:  # reproducers import this file where there is no jobrunner
+    from jobrunner.api import Context
 
 _CHUNK = 1 << 26
 # Outside this range, half a ULP is itself near the limits of float32.
 _ORDINARY = (2.0**-100, 2.0**100)
 
 
-def splitting(ctx: Context, device: str, codec: Any, stride: int = 1) -> None:
+def splitting(ctx: "Context", device: str, codec: Any, stride: int = 1) -> None:
     """Every `stride`th of the 2**32 float32 patterns whose bf16 value is finite, through split and rebuild."""
     for bits, correction_type in flashsim.CORRECTION_TYPES.items():
         counts: Counter[str] = Counter()
@@ -60,7 +61,7 @@ def _split_counts(codec: Any, weights: Tensor, bits: int, correction_type: torch
     return dict(zip(masks, torch.stack([mask.count_nonzero() for mask in masks.values()]).tolist(), strict=True))
 
 
-def huge_split(ctx: Context, device: str, codec: Any, elements: int = (1 << 31) + 4096) -> None:
+def huge_split(ctx: "Context", device: str, codec: Any, elements: int = (1 << 31) + 4096) -> None:
     if device == "cuda" and torch.cuda.mem_get_info()[0] < 14 * elements:
         ctx.check("split/huge", True, f"not run: it needs {14 * elements >> 30} GiB free", unjudged="not run")
         return
@@ -74,7 +75,7 @@ def huge_split(ctx: Context, device: str, codec: Any, elements: int = (1 << 31) 
     ctx.check("split/huge", wrong == 0, f"{wrong:,} wrong codes or values at the ends of {elements:,} elements")
 
 
-def quantisation(ctx: Context, device: str, codec: Any) -> None:
+def quantisation(ctx: "Context", device: str, codec: Any) -> None:
     """On states as uneven as a real model's: within one group, gradients differ by orders of magnitude."""
     source = torch.Generator().manual_seed(0)
     for kind, variance in (("momentum", False), ("variance", True)):

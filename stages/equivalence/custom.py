@@ -1,14 +1,33 @@
 """A job's own checks, for what is particular to one upstream, with the isolation that the general ones have."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from jobrunner.api import Context
 from jobrunner.sdk.refs import load
 
+from ..checker import scripts
 from ..checker.investigation import Investigation, Rounds, Task
-from ..checker.results import Fault, Result
+from ..checker.results import Fault, Reproducer, Result
 from . import CustomCheck
+
+_REPRODUCER = """\
+import pathlib, tempfile
+class Context:
+    out, verdicts = pathlib.Path(tempfile.mkdtemp()), []
+    def check(self, name, ok, detail="", **data):
+        print(name, "holds" if ok else "fails", detail)
+        self.verdicts.append(bool(ok))
+        return bool(ok)
+    def __getattr__(self, name):
+        return lambda *args, **kwargs: None  # metrics, notes and the like
+try:
+    function(Context(), {device!r}, candidate, **{options!r})
+except Exception:
+    traceback.print_exc()
+    sys.exit({on_exception})
+sys.exit(int(not all(Context.verdicts)) if Context.verdicts else 2)
+"""
 
 
 class _Listening(Context):
@@ -26,9 +45,9 @@ class _Listening(Context):
 class Custom(Investigation):
     """Whatever fails in one function is one fault."""
 
-    def __init__(self, name: str, check: CustomCheck, device: str) -> None:
+    def __init__(self, name: str, check: CustomCheck, device: str, env: Mapping[str, str]) -> None:
         super().__init__(name)
-        self.check, self.device = check, device
+        self.check, self.device, self.env = check, device, env
 
     def prepare(self) -> None:
         self.function, self.candidate = load(self.check.function), load(self.check.candidate)
@@ -64,4 +83,12 @@ class Custom(Investigation):
             checks=list(details),
             traceback=endings[0].traceback if endings else "",
         )
+        if failed or (reply.death and reply.death.how == "raised"):
+            fault.reproducer = self._reproducer(fault.title, is_crash)
         self.findings.faults.append(fault)
+
+    def _reproducer(self, title: str, is_crash: bool) -> Reproducer:
+        refs = {"function": self.check.function, "candidate": self.check.candidate}
+        lines = scripts.opening(title, refs, self.env)
+        body = _REPRODUCER.format(device=self.device, options=self.check.options, on_exception=1 if is_crash else 2)
+        return Reproducer("\n".join([*lines, body]))

@@ -18,7 +18,7 @@ def compare(params: Params, ctx: Context) -> None:
     _import_once(params, device)
     optimizers = optimizer_stage.investigations(params.optimizers, device, params.seed, job_env())
     investigations: list[Investigation] = [
-        *(Custom(name, check, device) for name, check in params.checks.items()),
+        *(Custom(name, check, device, job_env()) for name, check in params.checks.items()),
         *optimizers,
         *kernel_stage.investigations(params, device, job_env()),
     ]

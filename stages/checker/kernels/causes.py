@@ -121,6 +121,7 @@ class Explainer:
             dtype_rank,
             is_cold,
             is_degenerate,
+            len(point.of_kind("option")),
             elements,
         )
 

@@ -83,14 +83,18 @@ class Rounding(_Mode):
 
     def _as_if_fused(self, name: str, args: Any, result: Tensor) -> None:
         """A fused softmax subtracts a stored log-sum from each score, and that rounds as coarsely as the score does."""
+
+        def follows(earlier: str) -> bool:
+            return args[0] is self._latest.get(earlier)
+
         largest = self._latest.get("amax", self._latest.get("max"))
         if name in _SOFTMAXES:
             slip = self._slip(args[0])
             result.add_(slip if name == "log_softmax" else slip * result)
-        elif name == "sum" and args[0] is self._latest.get("exp") and largest is not None:
+        elif name == "sum" and follows("exp") and largest is not None:
             if largest.numel() == result.numel():
                 result.mul_(1 + self._slip(largest).reshape(result.shape))
-        elif name == "log" and args[0] is self._latest.get("sum") and result is not args[0]:
+        elif name == "log" and follows("sum") and result is not args[0]:
             # To work backward from the rounded logarithm is to have had a slightly different sum.
             args[0].mul_(1 + self._shares(result) * result.nan_to_num(0.0, 0.0, 0.0) * self._amounts[result.dtype])
 
