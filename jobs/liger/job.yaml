@@ -1,6 +1,6 @@
 name: liger
 description: Four of Liger's Triton kernels against plain PyTorch.
-upstream: liger-kernel==0.8.7  # before 0.5.7, its functional module also needs transformers 4
+upstream: liger-kernel==0.8.7
 timeout: 20m
 
 stages:
@@ -16,27 +16,24 @@ stages:
       device: cuda
       kernels:
         layer_norm:
-          candidate: liger_kernel.transformers.functional:liger_layer_norm
+          candidate: liger_pairs.py:fused_layer_norm
           reference: liger_pairs.py:plain_layer_norm
           inputs: {x: [rows, width], weight: [width], bias: [width]}
-          options: {eps: 1e-5}
         rms_norm:
-          candidate: liger_kernel.transformers.functional:liger_rms_norm
+          candidate: liger_pairs.py:fused_rms_norm
           reference: liger_pairs.py:plain_rms_norm
           inputs: {x: [rows, width], weight: [width]}
-          options: {eps: 1e-5}
           in_place: [grad_output]  # documented: the backward pass reuses its memory
           huge: true
           timing: {rows: 8192, width: 4096}
         cross_entropy:
-          candidate: liger_kernel.transformers.functional:liger_cross_entropy
+          candidate: liger_pairs.py:fused_cross_entropy
           reference: liger_pairs.py:plain_cross_entropy
           inputs:
             logits: [rows, classes]
             target: {shape: [rows], below: classes}
-          options: {reduction: [mean, sum, none]}
         swiglu:
-          candidate: liger_kernel.transformers.functional:liger_swiglu
+          candidate: liger_pairs.py:fused_swiglu
           reference: liger_pairs.py:plain_swiglu
           inputs: {gate: [rows, width], up: [rows, width]}
     known:
