@@ -71,7 +71,7 @@ class Timing(Investigation):
         sides: list[Side] = ["candidate", "reference"] if outline.has_reference else ["candidate"]
         passes = {side: _Pass(self.space, side, self.space.sample(point)) for side in sides}
         flush = torch.empty(_FLUSH_BYTES if self.device == "cuda" else 0, dtype=torch.uint8, device=self.device)
-        samples: dict[str, list[float]] = defaultdict(list)
+        samples: dict[Side, list[float]] = defaultdict(list)
         yardsticks = []
         for _ in range(_WARM_UP + _SAMPLES):
             yardsticks.append(timings.yardstick())

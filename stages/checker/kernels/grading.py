@@ -70,13 +70,10 @@ class Grader:
         truth = self.expectation.truth[name]
         if self.space.device != "cuda" or not self.rerun or found[name].shape != truth.shape:
             return False
+        again = self.rerun(name)
         with watch.without_tf32("cuda"):
             strict = self.rerun(name)
-        # Without a reference the truth may have TF32's error, so what tells is that the switch moves the result.
-        error = (found[name] - truth).nan_to_num(0.0).norm()
-        if not self.expectation.has_reference:
-            return bool((strict - found[name]).nan_to_num(0.0).norm() > error / 4)
-        return bool((strict - truth).nan_to_num(0.0).norm() < error / 4)
+        return is_error_of_tf32(truth, found[name], again, strict, self.expectation.has_reference)
 
     def _sketch(self, verdicts: Mapping[str, Verdict], found: Mapping[str, Tensor]) -> None:
         if self.case.family not in _SKETCHED or not self.prober.is_plain(self.point) or self.expectation.is_random:
@@ -128,3 +125,16 @@ class Grader:
         worst = max(passed, key=lambda verdict: verdict.data.get("error", -1))
         detail = f"{worst.detail}; but {unseen}" if unseen else worst.detail
         return replace(running, outcome="passed", detail=detail, data=worst.data)
+
+
+def is_error_of_tf32(truth: Tensor, found: Tensor, again: Tensor, strict: Tensor, has_reference: bool) -> bool:
+    """`again` is from the same call once more, and `strict` from one with TF32 switched off."""
+
+    def distance(one: Tensor, other: Tensor) -> float:
+        return float((one - other).nan_to_num(0.0).norm())
+
+    error = distance(found, truth)
+    if distance(again, truth) < error / 2:
+        return False  # the error went away by itself, and not because of the switch
+    # Without a reference the truth may have TF32's error too, so what tells is that the switch moves the result.
+    return distance(strict, truth) < error / 4 if has_reference else distance(strict, again) > error / 4

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from jobrunner.stages.checker.kernels.expectation import Envelope
+from jobrunner.stages.checker.kernels.grading import is_error_of_tf32
 from jobrunner.stages.checker.kernels.judge import Rule, judge
 from jobrunner.stages.checker.kernels.rounding import TF32_ROUNDOFF
 
@@ -49,3 +50,13 @@ def test_a_limit_is_where_it_is_said_to_be(limit, keys):
 
 def test_a_limit_that_zeros_would_meet_shows_nothing():
     assert outcome(0.5, noise=0.02) == "vacuous"
+
+
+@pytest.mark.parametrize(
+    ("again", "strict", "is_tf32"),
+    [(1.001, 1.0, True), (1.001, 1.001, False), (1.0, 1.0, False)],
+    ids=["the switch removes it", "it stays", "it does not recur"],
+)
+def test_only_an_error_that_the_switch_removes_is_put_down_to_tf32(again, strict, is_tf32):
+    truth = torch.ones(8, dtype=torch.float64)
+    assert is_error_of_tf32(truth, truth * 1.001, truth * again, truth * strict, True) == is_tf32
