@@ -14,7 +14,7 @@ linear_cross_entropy_row_weights: {first_try: caught, shows_as: "gradient.*reduc
 jsd_beta: {first_try: caught, shows_as: 'off when beta'}
 jsd_underflow: {first_try: caught, shows_as: 'NaN', scan_shows_as: 'NaN'}
 jsd_ignore_index: {first_try: caught, shows_as: 'ignore_index|ignored'}
-conv_short_sequence: {first_try: unfinished}
+conv_short_sequence: {first_try: unfinished, shows_as: 'output_final_state is True and seq is'}
 l2_warp_upstream: {first_try: caught, shows_as: 'gradient of logits'}
 split_overflow: {first_try: caught, shows_as: 'illegal memory access'}
 psnr_bytes: {first_try: caught, shows_as: 'output is .* off'}

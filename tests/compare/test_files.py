@@ -1,9 +1,11 @@
 """What `compare` and `report` can open, and what they say about the rest."""
 
+import gzip
 import json
 import math
 from pathlib import Path
 
+import gzip
 import jsonschema
 import pytest
 from fixtures.records import OLDER_SCRIPT, VERSION_1, compared, effects, record, results
@@ -13,7 +15,7 @@ from jobrunner.records import reading
 from support.workspace import shell
 
 SCHEMA = Path(__file__).parents[2] / "docs/results.schema.json"
-EXAMPLE = SCHEMA.with_name("example-results.json")
+EXAMPLE = SCHEMA.with_name("example-results.json.gz")
 
 
 def test_version_1_stays_readable():
@@ -36,9 +38,11 @@ def test_the_published_schema_is_current_and_fits_real_results(ws):
         jsonschema.validate(ws.results() | {"status": "fine"}, schema)
 
 
-def test_the_worked_example_opens_whole():
-    jsonschema.validate(json.loads(EXAMPLE.read_text()), json.loads(SCHEMA.read_text()))
-    stages = reading.read_whole(EXAMPLE).stages
+def test_the_worked_example_opens_whole(tmp_path):
+    example = tmp_path / "results.json"
+    example.write_bytes(gzip.decompress(EXAMPLE.read_bytes()))
+    jsonschema.validate(json.loads(example.read_text()), json.loads(SCHEMA.read_text()))
+    stages = reading.read_whole(example).stages
     assert [name for name, stage in stages.items() if stage.status != "ok"] == ["equivalence"]
     assert len(stages["pytest"].tests.outcomes()) == 6078
 
