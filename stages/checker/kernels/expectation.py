@@ -59,7 +59,7 @@ class Expectation:
         self.has_reference = space.subject.reference is not None
         self.backward_error: Exception | None = None
         self.is_exact = self.has_reference
-        with self._conditions():
+        with watch.without_tf32(space.device):
             own = Trial(space, "reference", script, seed=space.seed)
             self._learn_from(own)
             self.own = self.forward_of(own)
@@ -77,9 +77,6 @@ class Expectation:
             self._hold_against_fp32()
         self._noise: dict[float, dict[str, Tensor]] = {}
         self._envelopes: dict[float, tuple[int, dict[str, Envelope]]] = {}
-
-    def _conditions(self) -> AbstractContextManager[Any]:
-        return watch.without_tf32(self.space.device) if self.has_reference else nullcontext()
 
     def _learn_from(self, own: Trial) -> None:
         # With no reference to say so, only a function that returns nothing is taken to mean what it overwrites.
@@ -152,7 +149,7 @@ class Expectation:
         self, wide: torch.dtype, convert: Convert, rounding: AbstractContextManager[Any], seed: int
     ) -> dict[str, Tensor]:
         script = self.script if self.upstream else replace(self.script, with_backward=False)
-        with self._conditions(), rounding:
+        with watch.without_tf32(self.space.device), rounding:
             trial = Trial(self.space, "reference", script, convert=convert, dtype=wide, device=self.device, seed=seed)
             values = self.forward_of(trial)
             if self.upstream:

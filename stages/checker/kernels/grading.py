@@ -73,7 +73,7 @@ class Grader:
         again = self.rerun(name)
         with watch.without_tf32("cuda"):
             strict = self.rerun(name)
-        return is_error_of_tf32(truth, found[name], again, strict, self.expectation.has_reference)
+        return is_error_of_tf32(truth, found[name], again, strict)
 
     def _sketch(self, verdicts: Mapping[str, Verdict], found: Mapping[str, Tensor]) -> None:
         if self.case.family not in _SKETCHED or not self.prober.is_plain(self.point) or self.expectation.is_random:
@@ -127,14 +127,12 @@ class Grader:
         return replace(running, outcome="passed", detail=detail, data=worst.data)
 
 
-def is_error_of_tf32(truth: Tensor, found: Tensor, again: Tensor, strict: Tensor, has_reference: bool) -> bool:
+def is_error_of_tf32(truth: Tensor, found: Tensor, again: Tensor, strict: Tensor) -> bool:
     """`again` is from the same call once more, and `strict` from one with TF32 switched off."""
 
     def distance(one: Tensor, other: Tensor) -> float:
-        return float((one - other).nan_to_num(0.0).norm())
+        return float((one.double() - other).nan_to_num(0.0).norm())
 
     error = distance(found, truth)
-    if distance(again, truth) < error / 2:
-        return False  # the error went away by itself, and not because of the switch
-    # Without a reference the truth may have TF32's error too, so what tells is that the switch moves the result.
-    return distance(strict, truth) < error / 4 if has_reference else distance(strict, again) > error / 4
+    recurs = distance(again, truth) >= error / 2  # or it went away by itself, and not because of the switch
+    return recurs and distance(strict, truth) < error / 4

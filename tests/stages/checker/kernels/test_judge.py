@@ -59,4 +59,6 @@ def test_a_limit_that_zeros_would_meet_shows_nothing():
 )
 def test_only_an_error_that_the_switch_removes_is_put_down_to_tf32(again, strict, is_tf32):
     truth = torch.ones(8, dtype=torch.float64)
-    assert is_error_of_tf32(truth, truth * 1.001, truth * again, truth * strict, True) == is_tf32
+    assert is_error_of_tf32(truth, truth * 1.001, truth * again, truth * strict) == is_tf32
+    codes = torch.ones(8, dtype=torch.int32)
+    assert not is_error_of_tf32(truth, codes + 1, codes + 1, codes + 1)
