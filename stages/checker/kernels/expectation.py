@@ -184,6 +184,9 @@ class Expectation:
             # Without room to spare, a move of one rounding would be rounded away.
             amount = reach * unit * (2 if wide.dtype == value.dtype else 1)
             moved = jittered(value.double(), amount, source)
+            if not self.has_reference and self.wide != self.dtype and value.ndim > 1:
+                # Single moves average out over a long sum, yet its result, such as a logit, is rounded inside too.
+                moved = moved * jittered(torch.ones(*value.shape[:-1], 1, dtype=torch.float64), amount, source)
             if reach > 1:
                 moved = moved + torch.randn(value.shape, generator=source) * _OFF_ZERO
             return moved.to(wide.dtype)
