@@ -31,6 +31,8 @@ class Chosen:
     calls: list[Call] = field(default_factory=list)
     #: Every value that each option was seen with, also in calls that were not kept.
     options: dict[str, list[Any]] = field(default_factory=dict)
+    #: False for a bare launcher, such as one half of a Function. Autograd sees only the torch code around its kernel.
+    has_backward: bool = True
     why_not: str = ""
     #: The checked functions that stand for it.
     through: list[str] = field(default_factory=list)
@@ -101,7 +103,8 @@ def choose(
         elif target in stand_ins and not (calls[target] and matches_any(target, [*only, *described])):
             chosen.append(Chosen(name, target, count, through=sorted(names[other] for other in stand_ins[target])))
         elif calls[target]:
-            chosen.append(Chosen(name, target, count, calls[target], _options(seen[target].calls)))
+            has_backward = target.kind != "function" or any(target.name in each.callers for each in seen.values())
+            chosen.append(Chosen(name, target, count, calls[target], _options(seen[target].calls), has_backward))
         else:
             chosen.append(Chosen(name, target, count, why_not=_why_not(seen[target], device)))
     return chosen

@@ -86,7 +86,7 @@ def check_recording(journal: Journal, params: Params, device: str, ctx: Context)
         skip=params.skip,
         described=list(params.functions),
     )
-    setting = _setting(journal, params)
+    setting = _setting(journal, params, device)
     plans = [checking.plan(each, setting, params) for each in chosen]
     ctx.info("unreached", coverage.unreached(journal))
     checking.run(plans, params, device, ctx, lambda: ctx.info("coverage", list(map(coverage.row, plans))))
@@ -94,8 +94,10 @@ def check_recording(journal: Journal, params: Params, device: str, ctx: Context)
     _conclude(plans, setting, ctx)
 
 
-def _setting(journal: Journal, params: Params) -> subjects.Setting:
+def _setting(journal: Journal, params: Params, device: str) -> subjects.Setting:
     variables = {} if params.compile else dict(compiling.VARIABLES)
+    if device == "cuda":  # cuDNN uses TF32 for some layouts only, which would look like the kernel's fault
+        variables["NVIDIA_TF32_OVERRIDE"] = "0"
     if "interpreted" in journal.facts:
         variables["TRITON_INTERPRET"] = "1"
     # A test suite's copy is gone by the time that anyone runs a reproducer, and no kernel needs it.

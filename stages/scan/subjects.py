@@ -78,6 +78,7 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
         candidate, importable = _candidate(callee, target, setting), {"candidate": reference_to(target)}
     if described.reference:
         importable["reference"] = described.reference
+    wants_gradients = any(saved.requires_grad for saved in tensors.values())
     return subject.Subject(
         candidate=candidate,
         reference=refs.load(described.reference) if described.reference else None,
@@ -89,7 +90,7 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
         ),
         options={name: values for name, values in chosen.options.items() if isinstance(named.get(name, ...), _PLAIN)},
         dtypes=_interpretable_dtypes(snapshot) if "TRITON_INTERPRET" in setting.variables else None,
-        backward=target.kind == "autograd" or any(trait.endswith(":grad") for trait in call.traits),
+        backward=chosen.has_backward and (target.kind == "autograd" or wants_gradients),
         in_place=_writable(tensors, [*call.in_place, *described.in_place]),
         tolerance={} if described.tolerance is None else dict.fromkeys(TORCH_NAMES, described.tolerance),
         surrogate=described.surrogate,

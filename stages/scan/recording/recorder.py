@@ -201,7 +201,7 @@ class Recorder:
             torch.save(entered.snapshot, path)
             call = replace(
                 call,
-                cost=call.cost + 4 * arguments.PENALTY * largest.is_unusual(),
+                cost=call.cost + 4 * arguments.PENALTY * (largest.is_unusual() or _shows_nothing(result)),
                 file=path.name,
                 file_bytes=path.stat().st_size,
                 in_place=_meant_to_overwrite(entered, saved, result),
@@ -257,6 +257,14 @@ def _require_eager() -> None:
         raise Unrecordable("it was called under a transform or a tracer")
     if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
         raise Unrecordable("it was called while a CUDA graph was being captured")
+
+
+def _shows_nothing(result: Any) -> bool:
+    """Such as a loss whose labels are all ignored: any kernel that returns zeros would pass."""
+    first = result[0] if isinstance(result, tuple) and result else result
+    if type(first) is not torch.Tensor or first.layout != torch.strided or first.element_size() == 1:
+        return False
+    return not bool(first.detach().any())
 
 
 def _meant_to_overwrite(entered: _Entered, saved: dict[str, snapshots.Saved], result: Any) -> list[str]:

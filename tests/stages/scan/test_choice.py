@@ -55,6 +55,12 @@ def test_of_a_function_and_its_wrapper_the_one_that_users_call_is_checked(
     assert all(row.calls or row.through for row in rows.values())
 
 
+def test_only_a_plain_function_that_reaches_a_function_or_an_operator_has_a_backward_pass():
+    launcher = Seen([call(WRAPPER)], launches=True)
+    assert not chosen({WRAPPER: launcher})["norm"].has_backward
+    assert chosen({WRAPPER: launcher, INNER: Seen([call()], callers={"kit.api.norm"})})["norm"].has_backward
+
+
 def test_skipping_a_wrapper_does_not_hide_the_function_inside():
     seen = {INNER: Seen([call()], callers={"kit.api.norm"}), WRAPPER: Seen([call(WRAPPER)])}
     rows = chosen(seen, skip=["norm"])

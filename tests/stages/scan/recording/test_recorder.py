@@ -188,6 +188,11 @@ def test_options_dtypes_and_optional_tensors_are_covered_by_few_calls(journal):
     assert {("mode", "'other'"), ("bias", "None"), ("bias:dtype", "float32"), ("x:dtype", "bfloat16")} <= covered
 
 
+def test_a_call_that_returns_only_zeros_is_a_poor_example(journal):
+    costs = {call.traits["factor"]: call.cost for call in seen(journal, "Scale").kept}
+    assert costs["0.0"] > costs["1.0"]
+
+
 def test_a_call_that_raised_is_dropped(journal):
     assert "bad" not in json.dumps([call.traits for call in seen(journal, "Scale").calls])
 
