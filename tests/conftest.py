@@ -1,7 +1,9 @@
 import pytest
 from hypothesis import settings
 
+from jobrunner.api import Context
 from jobrunner.base import machine
+from support.server import serving
 from support.workspace import Workspace
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
@@ -11,6 +13,21 @@ settings.load_profile("seeded")
 @pytest.fixture
 def ws(tmp_path):
     return Workspace(tmp_path)
+
+
+@pytest.fixture
+def server():
+    with serving() as running:
+        yield running
+
+
+@pytest.fixture
+def ctx(tmp_path, monkeypatch):
+    """For calling a stage's parts in this process."""
+    monkeypatch.setenv("JOBRUNNER_OUT", str(tmp_path))
+    monkeypatch.setenv("JOBRUNNER_EVENTS", str(tmp_path / "events.jsonl"))
+    monkeypatch.setenv("JOBRUNNER_CACHE", str(tmp_path / "cache"))
+    return Context()
 
 
 def pytest_runtest_setup(item):
