@@ -5,7 +5,6 @@ import json
 import math
 from pathlib import Path
 
-import gzip
 import jsonschema
 import pytest
 from fixtures.records import OLDER_SCRIPT, VERSION_1, compared, effects, record, results

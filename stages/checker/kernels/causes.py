@@ -70,6 +70,15 @@ class Cause:
         alike = (each for each in (self.example, *self.failures) if each.looks == self.example.looks)
         return {tensor for each in alike for tensor in each.failure.tensors}
 
+    def absorbs(self, result: CaseResult) -> bool:
+        """Whether this failure belongs here even without the same axes."""
+        flaw = self.example.failure.flaw
+        if flaw == "no gradient" and not (self.changes or self.sizes):
+            return result.aspect == "backward" and result.outcome == "wrong"
+        # A small bias crosses the limit here and there, wherever the limit is tight.
+        is_downstream = result.aspect in ("backward", self.example.aspect)
+        return result.failure.is_slight and flaw in ("numbers", "quotient") and is_downstream
+
     @property
     def key(self) -> tuple[str, ...]:
         if _is_one_whatever_it_needs(self.example):
@@ -80,7 +89,9 @@ class Cause:
             needs = ["first call"]
         elif self.needs_dtype and self.example.failure.is_not_finite:
             needs = ["overflow in 16 bits"]
-        return (*self.example.looks, *(needs or ["16 bits"] * self.needs_dtype))
+        elif self.needs_dtype and not needs:
+            needs = ["16 bits"]
+        return (*self.example.looks, *needs)
 
 
 class Explainer:
@@ -105,36 +116,27 @@ class Explainer:
                     of_forward = cause
 
     def _complexity(self, entry: Entry) -> tuple[bool | int, ...]:
-        point = entry.case.point
+        """The order in which failures are followed up. The first of its kind gives a fault its title."""
+        point, symptoms = entry.case.point, [result.failure for result in entry.failures]
         resized = self.outline.resized_in(point)
-        dtype_rank = list(self.outline.dtypes).index(point.dtype)
-        is_cold, is_degenerate = entry.case.is_first_call, _DEGENERATE in resized.values()
-        elements = self.outline.arguments.elements(point.sizes)
-        is_poisoned = (
-            point.changes == (_POISONED,) and not resized and any(each.failure.is_not_finite for each in entry.failures)
-        )
-        is_slight = all(each.failure.is_slight for each in entry.failures)
+        reads_fresh_memory = point.changes == (_POISONED,) and any(symptom.is_not_finite for symptom in symptoms)
         return (
-            not is_poisoned,
-            is_slight,
+            not reads_fresh_memory,
+            all(symptom.is_slight for symptom in symptoms),
             len(point.changes) + len(resized),
-            dtype_rank,
-            is_cold,
-            is_degenerate,
+            list(self.outline.dtypes).index(point.dtype),
+            entry.case.is_first_call,
+            _DEGENERATE in resized.values(),
             len(point.of_kind("option")),
-            elements,
+            self.outline.arguments.elements(point.sizes),
         )
 
     def _cause_of(self, result: CaseResult) -> Search:
         """A tensor that no known cause accounts for is followed up, though others in the same case are known."""
-        for cause in self.causes if result.aspect == "backward" and result.outcome == "wrong" else ():
-            if cause.example.failure.flaw == "no gradient" and not (cause.changes or cause.sizes):
-                return cause
         alike = [cause for cause in self.causes if self._could_explain(cause, result)]
-        if result.failure.is_slight:  # a small bias crosses the limit here and there, wherever the limit is tight
-            for cause in (*alike, *self.causes):
-                if cause.example.looks[1] == "numbers" and result.aspect in ("backward", cause.example.aspect):
-                    return cause
+        for cause in (*alike, *self.causes):
+            if cause.absorbs(result):
+                return cause
         unexplained = result.failure.tensors.difference(*(cause.tensors for cause in alike))
         for cause in alike:
             if _is_one_whatever_it_needs(result) or (not unexplained and cause.tensors & result.failure.tensors):
@@ -216,27 +218,32 @@ class Explainer:
         return Cause(result, result, point.changes, self.outline.resized_in(point), point.dtype != base.dtype)
 
     def _shrink(self, cause: Cause) -> Generator[list[Task], list[Reply], None]:
-        point = cause.example.point
-        if any(change.value == AS_GIVEN for change in point.changes):
+        if cause.example.point.value_of("call") == AS_GIVEN:
             return
-        for name in point.sizes:
-            smaller = sorted(
-                size for size in plan.size_choices(self.outline, name, "normal") if size < point.sizes[name]
-            )
-            if name in cause.sizes:  # the cases of sizes have tried these already
-                smaller = smaller[-1:] if point.changes else []
-            smaller = [size for size in smaller if not self._has_own_fault(point, name, size)]
-            for size in smaller[:_TRIES_FOR_AN_IDLE_SIZE]:
-                tried = point.resized({name: size})
-                if self.outline.arguments.are_valid(tried.sizes):
-                    failure = yield from self._failure_at(tried, cause.example)
-                    if failure:
-                        point, cause.smallest = tried, failure
+        for name, current in cause.example.point.dimensions:
+            choices = sorted(plan.size_choices(self.outline, name, "normal"))
+            smaller = [size for size in choices if size < current and not self._has_own_fault(cause, name, size)]
+            if name not in cause.sizes:
+                for size in smaller[:_TRIES_FOR_AN_IDLE_SIZE]:
+                    if (yield from self._shrink_to(cause, name, size)):
                         break
+            elif cause.changes:  # otherwise the cases of sizes have tried them all
+                while smaller:
+                    middle = len(smaller) // 2
+                    still_fails = yield from self._shrink_to(cause, name, smaller[middle])
+                    smaller = smaller[:middle] if still_fails else smaller[middle + 1 :]
 
-    def _has_own_fault(self, point: Point, name: str, size: int) -> bool:
+    def _shrink_to(self, cause: Cause, name: str, size: int) -> Generator[list[Task], list[Reply], bool]:
+        tried = cause.smallest.point.resized({name: size})
+        if not self.outline.arguments.are_valid(tried.sizes):
+            return False
+        failure = yield from self._failure_at(tried, cause.example)
+        cause.smallest = failure or cause.smallest
+        return failure is not None
+
+    def _has_own_fault(self, cause: Cause, name: str, size: int) -> bool:
         """Shrinking to such a size could slide from this fault into that one."""
-        base = self.outline.base(point.dtype)
+        base = self.outline.base(cause.example.point.dtype)
         alone, plain = self.entries.get(base.resized({name: size})), self.entries.get(base)
         if alone is None or plain is None:
             return size == _DEGENERATE

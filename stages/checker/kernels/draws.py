@@ -51,6 +51,11 @@ def offsets(shape: list[int], seed: int, total: int) -> Tensor:
     return torch.cat([torch.tensor([0]), cuts.sort().values, torch.full([shape[0] - 1 - len(cuts)], total)])
 
 
+def constant_upstream(shape: list[int], seed: int) -> Tensor:
+    """Not 1, which would hide being ignored. Its sums are exact: equal terms would all round the same way."""
+    return torch.full(shape, 0.75)
+
+
 def upstream(shape: list[int], seed: int) -> Tensor:
     """None is near 0, so that no row's gradient is hidden."""
     drawn = torch.randn(shape, generator=torch.Generator().manual_seed(seed))

@@ -110,6 +110,8 @@ class Seen:
     configs: int = 0
     differentiable: tuple[str, ...] = ()
     output_rank: int = 0
+    #: An estimate of the elements in the largest intermediate result, for a case with a large size.
+    largest: int = 0
     changed_inputs: tuple[str, ...] = ()
     judged: set[str] = field(default_factory=set)
     blind: dict[str, str] = field(default_factory=dict)

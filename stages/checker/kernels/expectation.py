@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from . import watch
+from .patterns import PATTERNS
 from .recipes import DTYPES
 from .rounding import Rounding, jittered, roundoff, smallest
 from .sample import Script
@@ -21,6 +22,7 @@ from .trial import Convert, Trial, buffer_name, upstream_for
 
 # A large result samples the noise well enough by itself; a scalar needs more draws.
 _DRAWS, _DRAWS_WHEN_SMALL, _SMALL = 3, 8, 256
+_CHEAP = 1 << 16
 # Jolts reach further than any sound kernel's rounding, so they cross every threshold that it could.
 _JOLT = 3
 # Below any epsilon, yet enough to fall on either side of a kink at 0.
@@ -75,6 +77,8 @@ class Expectation:
             self._find_truth()
         elif against_fp32:
             self._hold_against_fp32()
+        tensors = (*script.sample.tensors.values(), *self.truth.values())
+        self.is_cheap = max(value.numel() for value in tensors) < _CHEAP
         self._noise: dict[float, dict[str, Tensor]] = {}
         self._envelopes: dict[float, tuple[int, dict[str, Envelope]]] = {}
 
@@ -176,6 +180,8 @@ class Expectation:
 
     def _nudging(self, unit: float, reach: float, source: torch.Generator) -> Convert:
         widen = _widening(self.wide)
+        patterns = (PATTERNS[change.value] for change in self.script.sample.point.of_kind("values"))
+        has_planted_mask = any(pattern.family == "masked" for pattern in patterns)
 
         def nudge(name: str, value: Tensor) -> Tensor:
             wide = widen(name, value)
@@ -189,6 +195,8 @@ class Expectation:
                 moved = moved * jittered(torch.ones(*value.shape[:-1], 1, dtype=torch.float64), amount, source)
             if reach > 1:
                 moved = moved + torch.randn(value.shape, generator=source) * _OFF_ZERO
+            if has_planted_mask and wide.element_size() >= 4:  # masked elements are tied with each other
+                moved = moved.where(~moved.isneginf(), -(1 + torch.rand(value.shape, generator=source)) / _OFF_ZERO)
             return moved.to(wide.dtype)
 
         return nudge
@@ -197,8 +205,7 @@ class Expectation:
         """The typical error of each element, under roundings of this size."""
         if unit not in self._noise:
             is_small = min(value.numel() for value in self.truth.values()) < _SMALL
-            is_cheap = max(value.numel() for value in self.script.sample.tensors.values()) < 1 << 16
-            count = _DRAWS_WHEN_SMALL if is_small and is_cheap else _DRAWS
+            count = _DRAWS_WHEN_SMALL if is_small and self.is_cheap else _DRAWS
             squares = {each: torch.zeros_like(value) for each, value in self.truth.items()}
             for values in self._draws(unit, 1, range(1, count + 1)):
                 for each, value in values.items():

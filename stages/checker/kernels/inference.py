@@ -214,11 +214,10 @@ class Inference:
         related: dict[int, tuple[str, set[int]]] = {}  # a value's expression, and the values that this names
         for value, members in groups.items():
             related[value] = self._relation(value, groups, related) or (_size_name(members[0]), {value})
-        while (
-            newly := {root for value, (_, roots) in related.items() if {value, *roots} & pinned for root in roots}
-            - pinned
-        ):
-            pinned |= newly
+        for _pass in related:  # a pinned size pins what it is made of, and that may pin others
+            for value, (_, roots) in related.items():
+                if value in pinned or roots & pinned:
+                    pinned |= roots
         for value, (expression, roots) in related.items():
             if roots & pinned:
                 continue

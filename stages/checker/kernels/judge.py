@@ -137,8 +137,12 @@ class _Comparison:
         self.found, self.truth = rows(found.double()), rows(expectation.truth[name])
         self.own = rows(own.double()) if own.shape == found.shape else self.truth
         # Where the reference itself has no finite answer at this dtype, the case shows nothing either way.
-        overflows = ~self.own.isfinite() & ~self.found.isfinite() & self.truth.isfinite()
-        self.undefined = self.truth.isnan() | (overflows if expectation.has_reference else False)
+        self.undefined = self.truth.isnan()
+        if expectation.has_reference:
+            self.undefined |= ~self.own.isfinite() & ~self.found.isfinite() & self.truth.isfinite()
+        if found.is_floating_point():
+            is_out_of_range = self.truth.isfinite() & (self.truth.abs() > torch.finfo(found.dtype).max)
+            self.undefined |= is_out_of_range & (self.found == self.truth.sign() * torch.inf)
         self.error = torch.where(self.undefined | (self.found == self.truth), 0, self.found - self.truth).abs()
         self.magnitude = _finite(self.truth).abs()
         self.scale = float(self.magnitude.norm())
@@ -154,7 +158,9 @@ class _Comparison:
             unsteady = envelope.low != envelope.high
             if is_code:
                 unsteady &= (envelope.low <= self.found) & (self.found <= envelope.high)
-            if not (wrong & ~unsteady).any() or (not (wrong & unsteady).any() and wrong.sum() > _FEW_JOLTS):
+            is_explained = not (wrong & ~unsteady).any()
+            is_hopeless = wrong.sum() > _FEW_JOLTS and not (wrong & unsteady).any()
+            if is_explained or is_hopeless:
                 break
         steady_wrong = (wrong & ~unsteady) | self._repeats_an_index()
         if steady_wrong.any() and unsteady.any() and self._is_only_reordered():
@@ -260,7 +266,9 @@ class _Comparison:
         excess, excused = limits.excess(self.error), 0
         for jolts in (_FEW_JOLTS, _MANY_JOLTS):
             suspects = self.error > limits.elements
-            is_everywhere = suspects.sum() > max(_MOSTLY * suspects.numel(), 4 * _MANY_JOLTS)
+            # One jump can move all of a small tensor. In a large case the modelled noise has such jumps in it already.
+            few = 4 * _MANY_JOLTS if self.expectation.is_cheap else 1
+            is_everywhere = suspects.sum() > max(_MOSTLY * suspects.numel(), few)
             if not excess or not suspects.any() or is_everywhere:
                 break
             reached = self._reached_by_jumps(self.expectation.envelope(self.name, self.rule.unit, jolts), limits)

@@ -44,7 +44,7 @@ def valid_near(outline: Outline, point: Point, name: str, value: int) -> Point |
     return next((each for each in points if outline.arguments.are_valid(each.sizes)), None)
 
 
-def _all_near(outline: Outline, base: Point, wanted: Mapping[str, int]) -> Point:
+def all_near(outline: Outline, base: Point, wanted: Mapping[str, int]) -> Point:
     for name, value in wanted.items():
         base = valid_near(outline, base, name, value) or base
     return base
@@ -57,7 +57,7 @@ def size_cases(outline: Outline, dtype: str, effort: Effort) -> list[Case]:
     # Several sizes at once: the smallest, and two that need more than one block each way.
     for wanted in (1, 33, 257):
         nearest = {name: min(values, key=lambda value: abs(value - wanted)) for name, values in choices.items()}
-        points.append(_all_near(outline, base, nearest))
+        points.append(all_near(outline, base, nearest))
     listed = {name: size.listed for name, size in arguments.sizes.items() if size.listed}
     combinations = itertools.islice(itertools.product(*listed.values()), _MOST_LISTED_COMBINATIONS)
     points += [base.resized(dict(zip(listed, values, strict=True))) for values in combinations]
@@ -88,7 +88,7 @@ def vocabulary_cases(outline: Outline, dtype: str, effort: Effort) -> Iterator[C
         reduced = {other: max(value, sizes[other].least) for other, value in reduced.items()}
         for width in widths:
             rounded = math.ceil(width / sizes[name].step) * sizes[name].step
-            point = valid_near(outline, _all_near(outline, outline.base(dtype), reduced), name, rounded)
+            point = valid_near(outline, all_near(outline, outline.base(dtype), reduced), name, rounded)
             if point and outline.arguments.elements(point.sizes) <= _MOST_VOCABULARY_ELEMENTS:
                 yield Case("vocabulary", point)
 
@@ -99,7 +99,7 @@ def _value_changes(outline: Outline) -> Iterator[tuple[str, Change]]:
         suited = [name for name, leaf in outline.arguments.leaves.items() if pattern.suits(leaf)]
         if not outline.has_reference and label != "some ignored":
             continue
-        for target in [EVERY_INPUT] * bool(suited) if pattern.shared else suited:
+        for target in [EVERY_INPUT] if pattern.shared and suited else suited:
             yield pattern.family, Change("values", label, target)
 
 

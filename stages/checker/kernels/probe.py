@@ -26,7 +26,7 @@ _NEEDS_NO_GRAD = ("automatic differentiation", "requires grad")
 
 
 class _NoCase(Exception):
-    """The case shows nothing about this function."""
+    """The case shows nothing about this function. Without a reason, it was ours to leave out."""
 
 
 class _HasNoBackward(Exception):
@@ -56,7 +56,7 @@ class Probe:
                     yield from self._run()
             except _NoCase as reason:
                 self.seen.ruled_out = str(reason)
-                if refusals.is_owed(self.case, self.outline):
+                if str(reason) and refusals.is_owed(self.case, self.outline):
                     yield self._result("not run", str(reason))
             except torch.OutOfMemoryError:
                 yield self._result("not run", "the device ran out of memory")
@@ -99,14 +99,16 @@ class Probe:
     def _make_script(self) -> None:
         if not self.outline.arguments.are_valid(self.point.sizes):
             raise _NoCase("a derived size is not whole")
+        with watch.Launches().watching():
+            cost = relevance.estimate_cost(self.space, self.case)
+        self.seen.largest = int(cost.largest)
+        if cost.is_too_high(self.case):
+            self.seen.gaps.append("the largest sizes were left out: they would take too much time or memory")
+            raise _NoCase
         try:
-            is_too_costly = self.case.family == "vocabulary" and relevance.is_too_costly(self.space, self.case)
-            if not is_too_costly:
-                self.script = self.prober.script(self.point, self.with_backward)
+            self.script = self.prober.script(self.point, self.with_backward)
         except Exception as error:
             raise _NoCase(f"the arguments could not be made: {errors.describe(error)}") from None
-        if is_too_costly:
-            raise _NoCase("it would take too much time or memory")
 
     def _expect(self) -> Expectation:
         resized = self.outline.resized_in(self.point).values()
@@ -124,6 +126,10 @@ class Probe:
             self._give_up_gradients_for(error)
             side = "reference" if self.outline.has_reference else "plain call"
             raise _NoCase(f"the {side} raised {errors.describe(error)}") from None
+        if self.outline.resized_in(self.point) and not any(
+            expectation.own[name].numel() for name in expectation.forward
+        ):
+            raise _NoCase("the result is empty at these sizes")
         if not is_relevant:
             raise _NoCase("the reference does not treat -inf as a mask")
         if self.outline.has_reference and beneath.found:

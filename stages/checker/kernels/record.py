@@ -8,6 +8,8 @@ from .evidence import CaseResult, Seen, Symptom
 from .outline import Outline
 from .point import Case
 
+_MOST_CROSSED_ELEMENTS = 1 << 21
+
 
 @dataclass(frozen=True)
 class Run:
@@ -53,6 +55,8 @@ class Entry:
 
     def is_worth_crossing(self, everywhere: set[tuple[str, ...]]) -> bool:
         """A case with a fault of its own would only show it again. But one wrong option can hide a second fault."""
+        if self.seen.largest > _MOST_CROSSED_ELEMENTS and not self.seen.launches:
+            return False  # a path through Triton kernels is worth its cost
         ran = ("passed", "wrong", "vacuous") if self.case.family == "sizes" else ("passed", "wrong")
         if self.outcome("forward") not in ran or self.outcome("backward") == "refused":
             return False

@@ -1,11 +1,12 @@
 """Cases that are worth running only for some functions, as the reference shows."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
 
+from . import plan
 from .expectation import Expectation
 from .patterns import PATTERNS
 from .point import Case
@@ -14,24 +15,43 @@ from .sample import Script
 from .space import Space
 from .trial import Trial
 
-_PROBED_WIDTHS = (128, 512)
+_LARGE_SIZE = 256
+_PROBED_SIZE = 256
 _MOST_OPERATIONS = 20_000
 _MOST_ELEMENTS = 1 << 25
 
 
-def is_too_costly(space: Space, case: Case) -> bool:
-    """A function that is quadratic in a size, or loops over it, cannot be given a vocabulary's width."""
-    name, width = max(case.point.dimensions, key=lambda dimension: dimension[1])
-    step = space.outline.arguments.sizes[name].step
+@dataclass(frozen=True)
+class Cost:
+    operations: float = 0
+    largest: float = 0
+
+    def is_too_high(self, case: Case) -> bool:
+        loops_too_long = case.family == "vocabulary" and self.operations > _MOST_OPERATIONS
+        return loops_too_long or self.largest > _MOST_ELEMENTS
+
+
+def estimate_cost(space: Space, case: Case) -> Cost:
+    """From two runs at smaller sizes. Small inputs can hide a large cost: attention is quadratic in a sequence."""
+    sizes = space.outline.arguments.sizes
+    resized = space.outline.resized_in(case.point).items()
+    large = {name: size for name, size in resized if size > _LARGE_SIZE and not sizes[name].listed}
+    if not large or case.point.changes:  # a case with changes is planned only at sizes that were affordable
+        return Cost()
     costs = []
-    for probed in _PROBED_WIDTHS:
-        script = Script(space.sample(case.point.resized({name: probed * step})), with_backward=False)
-        costs.append(cost_of(partial(Trial, space, "reference", script)))
-    small, large = _PROBED_WIDTHS
-    (fewer, smaller), (more, larger) = costs
-    operations = more + (more - fewer) * width / (step * (large - small))
-    power = max(1, math.log(larger / smaller, large / small))
-    return operations > _MOST_OPERATIONS or larger * (width / (large * step)) ** power > _MOST_ELEMENTS
+    # Each step is a factor of four. The second run is this many steps short of the case itself.
+    steps = max(1, round(math.log(max(large.values()) / _PROBED_SIZE, 4)))
+    for divisor in (4 ** (steps + 1), 4**steps):
+        smaller = {name: max(size // divisor, sizes[name].least) for name, size in large.items()}
+        stepped = {name: math.ceil(size / sizes[name].step) * sizes[name].step for name, size in smaller.items()}
+        try:
+            script = Script(space.sample(plan.all_near(space.outline, case.point, stepped)), with_backward=False)
+            costs.append(cost_of(partial(Trial, space, "reference", script)))
+        except Exception:
+            return Cost()  # it rules out such small sizes, which says nothing of the large one
+    (fewer, smaller_elements), (more, larger_elements) = costs
+    growth = larger_elements / smaller_elements
+    return Cost(more * (more / fewer) ** steps, larger_elements * growth**steps)
 
 
 def is_relevant(space: Space, script: Script, expectation: Expectation) -> bool:

@@ -9,14 +9,14 @@ import torch
 
 from .. import scripts
 from ..results import Reproducer
-from . import draws, endings, huge, layouts, modules, patterns, quotient
+from . import draws, endings, huge, layouts, modules, quotient
 from .evidence import CaseResult, Defect
 from .inputs import GRAD_OUTPUT
 from .point import HUGE_FAMILIES, OTHER_MODE, TUNED
 from .prober import Prober
 from .recipes import DTYPES, Cast, Recipe, Slot, Stored, seed_of, source_of
 from .sample import Sample
-from .trial import written_name
+from .trial import upstream_draw, written_name
 
 _MOST_INLINE_ELEMENTS = 64
 _MOST_STORED_BYTES = 16 << 20
@@ -248,9 +248,7 @@ class _Writer:
         for index, path in enumerate(self.failure.flowing):
             output = f"outputs[{index}]"
             shape = f"[{len(self.tall.rows)}, *{output}.shape[1:]]" if self.tall else f"{output}.shape"
-            seed = f"{self._use(draws.upstream)}({shape}, {seed_of(self.space.seed, path)})"
-            if self.sample.layout_of(GRAD_OUTPUT) == "expanded":
-                seed = f"{self._use(patterns.all_equal)}({seed})"
+            seed = f"{self._use(upstream_draw(self.sample))}({shape}, {seed_of(self.space.seed, path)})"
             seeds.append(f"{seed}.to({DTYPES[self.point.dtype]}).to({output}.detach())")
         outputs = ", ".join(map(self._accessor, self.failure.flowing))
         lines = [f"outputs = [{outputs}]", f"seeds = [{', '.join(seeds)}]"]

@@ -1,5 +1,6 @@
 """A model of rounding: running the reference in float64 while every arithmetic result moves by one rounding."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +27,7 @@ _INEXACT = frozenset(
 _SOFTMAXES = ("softmax", "safe_softmax", "log_softmax")
 # Beyond this, a score is a mask.
 _LARGEST_SCORE = 1e6
+_TERMS_ALLOWED_FOR = 1000
 
 
 def roundoff(dtype: torch.dtype) -> float:
@@ -70,6 +72,8 @@ class Rounding(_Mode):
         if not outputs:
             return result
         self._as_if_fused(name, args, outputs[0])
+        if name == "convolution_backward":
+            self._as_if_summed_in_sequence(args[0], [value for value in result[1:] if value is not None])
         self._latest[name] = outputs[0]
         accumulates = name.startswith("index_put") and len(args) > 3 and args[3]
         for value in outputs if name in _INEXACT or accumulates else ():
@@ -97,6 +101,15 @@ class Rounding(_Mode):
         elif name == "log" and follows("sum") and result is not args[0]:
             # To work backward from the rounded logarithm is to have had a slightly different sum.
             args[0].mul_(1 + self._shares(result) * result.nan_to_num(0.0, 0.0, 0.0) * self._amounts[result.dtype])
+
+    def _as_if_summed_in_sequence(self, upstream: Tensor, sums: list[Tensor]) -> None:
+        """A filter's gradient has a term for every position. The margin for fp32 allows for only a few thousand."""
+        terms = upstream.numel() / upstream.shape[1]
+        for value in sums:
+            typical = value.square().mean().sqrt()
+            value.add_(
+                self._shares(value) * typical * roundoff(torch.float32) * math.sqrt(terms) / _TERMS_ALLOWED_FOR**0.5
+            )
 
     def _slip(self, scores: Tensor) -> Tensor:
         size = scores.nan_to_num(0.0, 0.0, 0.0).abs().clamp_max(_LARGEST_SCORE)

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from . import draws, layouts, modules, patterns, trees
+from . import draws, layouts, modules, trees
 from .inputs import GRAD_OUTPUT
-from .recipes import DTYPES, Cast, Recipe, seed_of
+from .recipes import DTYPES, seed_of
 from .sample import Sample, Script
 from .sides import Side
 from .space import Space
@@ -202,18 +202,15 @@ def _differ(one: Tensor, other: Tensor) -> bool:
     return not torch.equal(one, other) and not bool(((one == other) | (one.isnan() & other.isnan())).all())
 
 
-def upstream_recipe(sample: Sample, path: str, shape: list[int], seed: int) -> Recipe:
-    """Rounded to the case's dtype, so that every trial starts from the same numbers."""
-    recipe = Recipe(draws.upstream, shape, seed_of(seed, path))
-    if sample.layout_of(GRAD_OUTPUT) == "expanded":
-        recipe = Recipe(patterns.all_equal, recipe)
-    return Cast(recipe, DTYPES[sample.point.dtype])
+def upstream_draw(sample: Sample) -> Callable[[list[int], int], Tensor]:
+    return draws.constant_upstream if sample.layout_of(GRAD_OUTPUT) == "expanded" else draws.upstream
 
 
 def upstream_for(trial: Trial) -> dict[str, Tensor]:
-    only = trial.sample.point.value_of("only_output")
+    """Rounded to the case's dtype, so that every trial starts from the same numbers."""
+    point, draw = trial.sample.point, upstream_draw(trial.sample)
     return {
-        path: upstream_recipe(trial.sample, path, list(trial.values[path].shape), trial.space.seed).make()
+        path: draw(list(trial.values[path].shape), seed_of(trial.space.seed, path)).to(DTYPES[point.dtype])
         for path in trial.differentiable()
-        if only in (None, path) and trial.values[path].numel()
+        if point.value_of("only_output") in (None, path) and trial.values[path].numel()
     }

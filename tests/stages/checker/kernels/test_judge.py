@@ -19,6 +19,7 @@ def outcome(error, *, dtype=torch.float32, unit=2**-24, noise=1e-4, has_referenc
         own={"y": truth.to(dtype)},
         has_reference=has_reference,
         is_random=False,
+        is_cheap=True,
         dtype=dtype,
         wide=torch.float64,
         noise=lambda name, unit: truth * noise,

@@ -133,7 +133,7 @@ def test_patterns_and_layouts_also_run_beyond_the_first_size():
     )
     assert "forward/shifted/bf16" in failing(padded)
     strided = quick(planted.is_wrong_when_strided_and_wide, planted.scale, sizes={"rows": 2}, **keys)
-    assert strided.faults[0].needs[0] == "x is transposed" and "width" in strided.faults[0].needs[1]
+    assert strided.faults[0].needs[0] == "x is transposed" and "width=1025 " in strided.faults[0].smallest
 
 
 def test_a_size_of_one_turns_nothing_off():
@@ -234,3 +234,37 @@ def test_a_second_backward_pass_may_be_refused():
 
     report = quick(only_once, planted.exponential, inputs={"x": {"shape": [9], "range": [-1, 1]}})
     assert report.ok and report.checks["backward/only_once/twice/fp32"].data == {"unjudged": "refused"}
+
+
+@pytest.mark.parametrize(
+    ("candidate", "reference", "keys"),
+    [
+        (lambda x: x.flip(-1).sort().values, lambda x: x.sort().values, {"inputs": {"x": [3, 40]}}),
+        (lambda x: 39 - x.flip(-1).argsort(stable=True), lambda x: x.argsort(stable=True), {"inputs": {"x": [3, 40]}}),
+        (
+            lambda x: x.unfold(0, 2, 2).amax(1),
+            lambda x: x[: len(x) // 2 * 2].view(-1, 2).amax(1),
+            {"inputs": {"x": ["n"]}, "sizes": {"n": [8, 1]}},
+        ),
+        (
+            lambda x: (x.float() * 1e3).half(),
+            lambda x: (x * 1e3).clamp(-65504, 65504) if x.itemsize == 2 else x * 1e3,
+            {"inputs": {"x": [200]}, "dtypes": "fp16", "backward": False},
+        ),
+    ],
+    ids=["sorted values", "the order of masked elements", "an empty result", "a truth beyond the dtype"],
+)
+def test_what_has_no_one_right_answer_raises_no_alarm(candidate, reference, keys):
+    assert quick(candidate, reference, **keys).faults == []
+
+
+def test_a_size_whose_intermediates_would_be_huge_is_left_out_and_said_to_be(monkeypatch):
+    monkeypatch.setattr(plan, "_QUICK_EDGES", (33, 8209))
+    lengths = []
+
+    def pairwise(x):
+        lengths.append(x.shape[1])
+        return (x[0, :, None] * x[0]).sum(1)
+
+    report = quick(pairwise, pairwise, inputs={"x": ["rows", "n"]}, sizes={"rows": 1}, backward=False)
+    assert report.ok and 8209 not in lengths and "too much time or memory" in report.not_covered[0]
