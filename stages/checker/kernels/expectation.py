@@ -7,6 +7,7 @@ The further runs that measure rounding are made only when a result is not plainl
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -178,10 +179,30 @@ class Expectation:
                 yield {name: value for name, value in values.items() if value.shape == self.truth[name].shape}
                 break
 
+    @cached_property
+    def _masked_order_is_free(self) -> bool:
+        """Planted -inf values are tied, and may be taken in any order. But a metric that gives the same result with
+        its rows reversed has defined what a tie means."""
+        sample = self.script.sample
+        masked = [
+            change.target for change in sample.point.of_kind("values") if PATTERNS[change.value].family == "masked"
+        ]
+        if not masked or self.upstream:
+            return bool(masked)
+        shape = sample.tensors[masked[0]].shape
+        reverse = replace(sample)
+        reverse.tensors = {
+            name: value.flip(-1) if value.shape == shape else value for name, value in sample.tensors.items()
+        }
+        found = self.forward_of(Trial(self.space, "reference", Script(reverse, with_backward=False)))
+        return not all(
+            found[name].shape == self.own[name].shape
+            and torch.allclose(found[name].double(), self.own[name].double(), rtol=1e-5, atol=0)
+            for name in self.forward
+        )
+
     def _nudging(self, unit: float, reach: float, source: torch.Generator) -> Convert:
         widen = _widening(self.wide)
-        patterns = (PATTERNS[change.value] for change in self.script.sample.point.of_kind("values"))
-        has_planted_mask = any(pattern.family == "masked" for pattern in patterns)
 
         def nudge(name: str, value: Tensor) -> Tensor:
             wide = widen(name, value)
@@ -195,7 +216,7 @@ class Expectation:
                 moved = moved * jittered(torch.ones(*value.shape[:-1], 1, dtype=torch.float64), amount, source)
             if reach > 1:
                 moved = moved + torch.randn(value.shape, generator=source) * _OFF_ZERO
-            if has_planted_mask and wide.element_size() >= 4:  # masked elements are tied with each other
+            if self._masked_order_is_free and wide.element_size() >= 4:
                 moved = moved.where(~moved.isneginf(), -(1 + torch.rand(value.shape, generator=source)) / _OFF_ZERO)
             return moved.to(wide.dtype)
 

@@ -268,3 +268,15 @@ def test_a_size_whose_intermediates_would_be_huge_is_left_out_and_said_to_be(mon
 
     report = quick(pairwise, pairwise, inputs={"x": ["rows", "n"]}, sizes={"rows": 1}, backward=False)
     assert report.ok and 8209 not in lengths and "too much time or memory" in report.not_covered[0]
+
+
+def test_a_metric_that_defines_ties_is_held_to_that():
+    def mean_rank(scores, hits):
+        above, level = scores[:, None] < scores, scores[:, None] == scores
+        return ((above.sum(1) + (level.sum(1) - 1) / 2) * hits).sum()
+
+    def by_position(scores, hits):
+        return (scores.argsort(descending=True, stable=True).argsort() * hits).sum()
+
+    inputs = {"scores": [40], "hits": {"shape": [40], "range": [0, 1]}}
+    assert "forward/masked/fp32" in failing(quick(by_position, mean_rank, inputs=inputs, backward=False))
