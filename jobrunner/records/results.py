@@ -10,7 +10,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSche
 
 SCHEMA_VERSION = 1
 Status = Literal["ok", "failed", "crashed", "timeout", "interrupted", "blocked", "skipped", "pending", "running"]
-TestOutcome = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed", "flaky"]
 CheckState = Literal["passed", "failed", "known", "unjudged"]
 FailureKind = Literal["wrong", "crashed", "hung"]
 EnvironmentChange = Literal["altered", "added packages", "added files"]
