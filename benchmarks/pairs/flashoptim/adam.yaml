@@ -8,6 +8,7 @@ stages:
           candidate: flashoptim:FlashAdam
           reference: torch.optim:Adam
           simulator: ../../../jobs/flashoptim/flashsim.py:Adam
+          state: ../../../jobs/flashoptim/flashoptim_adapter.py:plain_state
           options: {lr: 1e-3, weight_decay: 0.1}
           variants:
             fused: {candidate_options: {master_weight_bits: null}}
