@@ -5,17 +5,19 @@ prints the relative error against the job's reference, or the exception.
 """
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 from pairs import kernel_calls, optimizer_calls
 from pairs.catalog import read_yaml
+from pairs.kernel_calls import Call, CallMaker
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from jobrunner.sdk import refs
+
+MESSAGE_LENGTH = 140
 
 
 def load(job_file: Path, role: str) -> Any:
@@ -33,25 +35,47 @@ def load(job_file: Path, role: str) -> Any:
     return module
 
 
-def outputs_and_gradients(function: Any, make_call: Callable[[], kernel_calls.Call], device: str) -> list[Tensor]:
+def ordinary_call(job_file: Path) -> CallMaker:
+    return kernel_calls.ORDINARY[f"{job_file.parent.name}/{job_file.stem}"]
+
+
+def seeded(make_call: CallMaker) -> Call:
     torch.manual_seed(0)
-    call = make_call()
-    leaves = [leaf for leaf in pytree.tree_leaves(call) if isinstance(leaf, Tensor) and leaf.requires_grad]
+    return make_call()
+
+
+def learned_tensors(call: Call) -> list[Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(call) if isinstance(leaf, Tensor) and leaf.requires_grad]
+
+
+def outputs_of(function: Any, call: Call, device: str) -> list[Tensor]:
     # Copies, because a kernel may overwrite its inputs.
     args, kwargs = pytree.tree_map_only(Tensor, lambda tensor: tensor.to(device, copy=True), call)
-    outputs = [leaf for leaf in pytree.tree_leaves(function(*args, **kwargs)) if isinstance(leaf, Tensor)]
-    results = [output.detach().clone() for output in outputs]
-    if leaves:
-        upstream = [torch.randn(output.shape).to(output) for output in outputs]
-        results += torch.autograd.grad(outputs, leaves, upstream)
-    return results
+    return [leaf for leaf in pytree.tree_leaves(function(*args, **kwargs)) if isinstance(leaf, Tensor)]
+
+
+def outputs_and_gradients(function: Any, make_call: CallMaker, device: str) -> tuple[list[Tensor], list[Tensor]]:
+    """The upstream gradient is random, and the same for every function."""
+    call = seeded(make_call)
+    outputs, learned = outputs_of(function, call, device), learned_tensors(call)
+    before_backward = [output.detach().clone() for output in outputs]
+    if not learned:
+        return before_backward, []
+    generator = torch.Generator().manual_seed(1)
+    upstream = [torch.randn(output.shape, generator=generator).to(output) for output in outputs]
+    return before_backward, list(torch.autograd.grad(outputs, learned, upstream))
 
 
 def trigger(subject: Any, pair: str, device: str) -> list[Tensor]:
     if pair in kernel_calls.TRIGGERS:
-        return outputs_and_gradients(subject, kernel_calls.TRIGGERS[pair], device)
+        outputs, gradients = outputs_and_gradients(subject, kernel_calls.TRIGGERS[pair], device)
+        return outputs + gradients
     torch.manual_seed(0)
     return [optimizer_calls.TRIGGERS[pair](subject)]
+
+
+def describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:MESSAGE_LENGTH]}"
 
 
 def confirm(job_file: Path, pair: str, device: str) -> str:
@@ -61,7 +85,7 @@ def confirm(job_file: Path, pair: str, device: str) -> str:
     try:
         results = trigger(candidate, pair, device)
     except Exception as error:
-        return f"{type(error).__name__}: {' '.join(str(error).split())[:70]}"
+        return describe(error)
     errors = [
         ((result - truth).norm() / truth.norm().clamp_min(1e-30)).cpu()
         for result, truth in zip(results, expected, strict=True)
@@ -78,8 +102,7 @@ def main() -> None:
     if args.pair:
         print(confirm(args.job, args.pair, args.device))
     else:
-        ordinary = kernel_calls.ORDINARY[f"{args.job.parent.name}/{args.job.stem}"]
-        outputs_and_gradients(load(args.job, "candidate"), ordinary, args.device)
+        outputs_and_gradients(load(args.job, "candidate"), ordinary_call(args.job), args.device)
 
 
 if __name__ == "__main__":

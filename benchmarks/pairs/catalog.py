@@ -6,7 +6,9 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-FOLDER = Path(__file__).parent
+FOLDER = Path(__file__).parent.absolute()
+#: The ways to look for a pair's bug, each with the name of its stage.
+STAGES = {"check": "equivalence", "scan": "scan", "baseline": "baseline"}
 
 
 @dataclass(frozen=True, order=True)
@@ -21,6 +23,16 @@ class Audit:
     @property
     def job_file(self) -> Path:
         return FOLDER / self.library.replace("-", "_") / f"{self.job}.yaml"
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self.gpu else "cpu"
+
+    @property
+    def is_huge(self) -> bool:
+        """Whether its job tries inputs of over 2**31 elements."""
+        kernels = read_yaml(self.job_file)["stages"][0]["with"].get("kernels", {})
+        return any(kernel.get("huge") for kernel in kernels.values())
 
     def folder(self, out: Path) -> Path:
         return out / self.library / self.job / self.release
@@ -48,6 +60,10 @@ class Pair:
     def audits(self) -> tuple[Audit, Audit]:
         """Of the broken release, and of the fixed one."""
         return Audit(self.library, self.job, self.broken, self.gpu), Audit(self.library, self.job, self.fixed, self.gpu)
+
+    @property
+    def methods(self) -> list[str]:
+        return list(STAGES) if self.kind == "kernels" else ["check"]
 
 
 def read_yaml(path: Path) -> Any:

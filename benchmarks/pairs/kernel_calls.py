@@ -1,6 +1,7 @@
 """Calls written by hand: one that shows each kernel's bug, and one ordinary call for each job.
 
-No job sees these. The first kind confirms a pair without the checker, and the second is the workload of `scan`.
+No job sees these. The first kind confirms a pair without the checker. The second is the workload of `scan`, and the
+input of the baseline.
 """
 
 from collections.abc import Callable
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, rand, randint, randn, tensor, zeros
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
+CallMaker = Callable[[], Call]
 
 
 def call(*args: Any, **kwargs: Any) -> Call:
@@ -51,8 +53,8 @@ def dice_call() -> Call:
     return call(learned(2, 5, 6, 5), randint(5, (2, 6, 5)), weight=rand(5) + 0.5)
 
 
-# By job. Each is how the library's documentation calls the function, at a small size.
-ORDINARY: dict[str, Callable[[], Call]] = {
+# By job. Each is how the library's documentation calls the function, at a small size, with the job's options.
+ORDINARY: dict[str, CallMaker] = {
     "liger_kernel/layer_norm": lambda: call(learned(12, 256), learned(256), learned(256)),
     "liger_kernel/cross_entropy": lambda: call(learned(12, 40), labels()),
     "liger_kernel/rms_norm": lambda: call(learned(12, 256), learned(256), eps=1e-6),
@@ -68,14 +70,14 @@ ORDINARY: dict[str, Callable[[], Call]] = {
     "torchmetrics/uqi": lambda: call(images(), images()),
     "torchmetrics/ndcg": lambda: call(rand(12), randint(4, (12,))),
     "torchmetrics/exact_match": lambda: call(rand(12, 3), randint(2, (12, 3)), num_labels=3),
-    "torchmetrics/accuracy": lambda: call(randn(12, 7), randint(7, (12,)), num_classes=7),
+    "torchmetrics/accuracy": lambda: call(randn(12, 7), randint(7, (12,)), num_classes=7, average="micro"),
     "torchmetrics/average_precision": lambda: call(rand(12), randint(2, (12,))),
     "torchmetrics/calibration": lambda: call(rand(12), randint(2, (12,))),
     "kornia/rotation": lambda: call(learned(12, 3)),
     "kornia/rgba": lambda: call(images(4)),
-    "kornia/dice": lambda: call(learned(2, 5, 6, 7), randint(5, (2, 6, 7))),
+    "kornia/dice": lambda: call(learned(2, 5, 6, 7), randint(5, (2, 6, 7)), weight=rand(5) + 0.5),
     "kornia/ycbcr": lambda: call(images()),
-    "kornia/focal": lambda: call(learned(2, 5, 6), randint(5, (2, 6)), alpha=0.5, reduction="mean"),
+    "kornia/focal": lambda: call(learned(2, 5, 6), randint(5, (2, 6)), alpha=0.5, reduction="sum"),
     "timm/rms_norm": lambda: call(learned(12, 96)),
     "timm/multi_query": lambda: call(learned(2, 12, 4, 5)),
     "monai/generalized_dice": lambda: call(rand(2, 3, 30, requires_grad=True), randint(2, (2, 3, 30))),
@@ -83,7 +85,7 @@ ORDINARY: dict[str, Callable[[], Call]] = {
 }
 
 # By pair. The two int32 overflows have none: each needs over 2**31 elements.
-TRIGGERS: dict[str, Callable[[], Call]] = {
+TRIGGERS: dict[str, CallMaker] = {
     "layer_norm_padding": lambda: call(3 + randn(4, 768), randn(768), randn(768)),
     "cross_entropy_row_weights": lambda: call(learned(12, 40), labels(), reduction="none"),
     "rope_batch": lambda: rope_call(2),

@@ -1,28 +1,35 @@
-"""Reads the two runs of a pair, decides whether its bug was caught, and prints the table."""
+"""Reads the two runs of a pair, and decides whether its bug was caught."""
 
 import re
-import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from jobrunner.records import reading
-from jobrunner.records.results import Fault
+from jobrunner.records.results import Fault, Record
 
-from .catalog import Pair
+from .catalog import STAGES, Pair
+
+#: `unfinished` is a run that was stopped or crashed. The last three are a scan's: the library is plain torch, which
+#: it does not record; its `check_time` ran out before it had found the bug; or it could replay no call.
+Verdict = Literal["caught", "missed", "not run", "unfinished", "no kernel seen", "cut short", "not checked"]
+_SAW_NO_KERNEL = "no kernel was seen: the workload made no call"
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`verdict` is caught, missed, not run, or unfinished. `new` are the faults that only the broken release has."""
+    """`new` are the failures that only the broken release has, and `remaining` those of the fixed one.
 
-    verdict: str
-    new: list[Fault] = field(default_factory=list)
-    remaining: list[Fault] = field(default_factory=list)
+    The seconds are for both releases together.
+    """
+
+    verdict: Verdict
+    new: list[str] = field(default_factory=list)
+    remaining: list[str] = field(default_factory=list)
     secs: float = 0.0
-
-
-def describe(fault: Fault) -> str:
-    return f"{fault.title} [needs: {'; '.join(fault.needs)}]"
+    cpu_secs: float = 0.0
+    #: The baseline's seconds inside each of torch's two functions.
+    test_secs: dict[str, float] = field(default_factory=dict)
 
 
 def finished(folder: Path) -> bool:
@@ -31,60 +38,50 @@ def finished(folder: Path) -> bool:
     return all(record.status in ("ok", "failed") for record in reading.read(folder).stages.values())
 
 
-def outcome(pair: Pair, out: Path, stage: str) -> Outcome:
-    folders = [audit.folder(out) for audit in pair.audits]
+def outcome(pair: Pair, out: Path, method: str) -> Outcome:
+    folders = [audit.folder(out / method) for audit in pair.audits]
     if not all((folder / reading.FILE_NAME).exists() for folder in folders):
         return Outcome("not run")
+    broken, fixed = (reading.read(folder).stages[STAGES[method]] for folder in folders)
     if not all(map(finished, folders)):
-        return Outcome("unfinished")  # a fault that the fixed release never reached would look new
-    broken, fixed = (reading.read(folder).stages[stage] for folder in folders)
+        result = Outcome("unfinished")  # a fault that the fixed release never reached would look new
+    elif method == "check":
+        result = _by_faults(broken, fixed, pair.shows_as)
+    elif method == "scan":
+        result = _of_scan(broken, fixed, pair.scan_shows_as)
+    else:
+        result = _of_baseline(broken, fixed)
+    secs = sum(record.secs or 0 for record in (broken, fixed))
+    cpu_secs = sum(record.usage.cpu_secs for record in (broken, fixed) if record.usage)
+    return replace(result, secs=secs, cpu_secs=cpu_secs)
+
+
+def _describe(fault: Fault) -> str:
+    return f"{fault.title} [needs: {'; '.join(fault.needs)}]"
+
+
+def _by_faults(broken: Record, fixed: Record, shows_as: str) -> Outcome:
     remaining_keys = {fault.key for fault in fixed.faults}
-    new = [fault for fault in broken.faults if fault.key not in remaining_keys]
-    sign = pair.scan_shows_as if stage == "scan" else pair.shows_as
-    caught = bool(sign) and any(re.search(sign, describe(fault)) for fault in new)
-    return Outcome("caught" if caught else "missed", new, fixed.faults, (broken.secs or 0) + (fixed.secs or 0))
+    new = [_describe(fault) for fault in broken.faults if fault.key not in remaining_keys]
+    is_caught = bool(shows_as) and any(re.search(shows_as, fault) for fault in new)
+    return Outcome("caught" if is_caught else "missed", new, [_describe(fault) for fault in fixed.faults])
 
 
-def print_table(pairs: list[Pair], checked: dict[str, Outcome], scanned: dict[str, Outcome]) -> None:
-    print("| Library | Broken → fixed | Bug | First try | Now | New faults | Remaining | Seconds | `scan` |")
-    print("|---|---|---|---|---|---|---|---|---|")
-    for pair in pairs:
-        result = checked[pair.name]
-        figures = ["", "", ""]
-        if result.verdict in ("caught", "missed"):
-            figures = [str(len(result.new)), str(len(result.remaining)), f"{result.secs:.0f}"]
-        cells = [
-            pair.library,
-            f"{pair.broken} → {pair.fixed}",
-            pair.bug + " (known)" * pair.known + " (GPU)" * pair.gpu,
-            pair.first_try or "not run",
-            result.verdict,
-            *figures,
-            scanned[pair.name].verdict if pair.kind == "kernels" else "",
-        ]
-        print(f"| {' | '.join(cells)} |")
+def _of_scan(broken: Record, fixed: Record, shows_as: str) -> Outcome:
+    if (broken.reason or "").startswith(_SAW_NO_KERNEL):
+        return Outcome("no kernel seen")
+    if not all("functions_checked" in record.metrics for record in (broken, fixed)):
+        return Outcome("not checked")
+    result = _by_faults(broken, fixed, shows_as)
+    if result.verdict == "missed" and any("cut short" in row["remark"] for row in broken.info["coverage"]):
+        return replace(result, verdict="cut short")
+    return result
 
 
-def _rate(verdicts: list[str]) -> str:
-    tried = [verdict for verdict in verdicts if verdict not in ("", "not run")]
-    return f"{tried.count('caught')} of {len(tried)}"
-
-
-def print_totals(pairs: list[Pair], checked: dict[str, Outcome], scanned: dict[str, Outcome]) -> None:
-    print("\n| Pairs | Listed | First try | Now | `scan` |\n|---|---|---|---|---|")
-    for kind in ("kernels", "optimizers"):
-        for known, label in ((False, "unknown beforehand"), (True, "known")):
-            group = [pair for pair in pairs if (pair.kind, pair.known) == (kind, known)]
-            first_try = _rate([pair.first_try for pair in group])
-            now = _rate([checked[pair.name].verdict for pair in group])
-            scan = _rate([scanned[pair.name].verdict for pair in group]) if kind == "kernels" else ""
-            print(f"| {kind}, {label} | {len(group)} | {first_try} | {now} | {scan} |")
-    if counts := [len(result.new) for result in checked.values() if result.verdict == "caught"]:
-        print(f"\nNew faults of a caught pair: median {statistics.median(counts):g}, most {max(counts)}.")
-
-
-def print_faults(pair: Pair, result: Outcome, stage: str) -> None:
-    print(f"\n{pair.name}, {stage}: {result.verdict}")
-    for label, faults in (("new", result.new), ("remaining", result.remaining)):
-        for fault in faults:
-            print(f"  {label}: {describe(fault)}")
+def _of_baseline(broken: Record, fixed: Record) -> Outcome:
+    """Any test that only the fixed release passes is a catch. In the baseline's favour, nobody asks why it fails."""
+    passing = {name for name, check in fixed.checks.items() if check.ok}
+    new = [f"{name}: {check.detail}" for name, check in broken.failures.items() if name in passing]
+    remaining = [f"{name}: {check.detail}" for name, check in fixed.failures.items()]
+    test_secs = {test: metric.value + fixed.metrics[test].value for test, metric in broken.metrics.items()}
+    return Outcome("caught" if new else "missed", new, remaining, test_secs=test_secs)
