@@ -17,6 +17,10 @@ from .refs import load_file
 
 def _run(request: dict[str, Any]) -> None:
     uses = request["uses"]
+    if request["module"] and sys.pycache_prefix:
+        from .bytecode import fill
+
+        fill()
     module = load_file(Path(uses)) if uses.endswith(".py") else importlib.import_module(request["module"])
     try:
         inspect.signature(module.run).bind("params", "ctx")

@@ -34,7 +34,8 @@ def rebuild(narrow: Tensor, correction: Tensor) -> Tensor:
 
 
 def _grouped(values: Tensor) -> Tensor:
-    return torch.nn.functional.pad(values.flatten().float(), (0, -values.numel() % GROUP)).view(-1, GROUP)
+    flat, missing = values.flatten().float(), -values.numel() % GROUP
+    return (torch.nn.functional.pad(flat, (0, missing)) if missing else flat).view(-1, GROUP)
 
 
 def _ungrouped(groups: Tensor, like: Tensor) -> Tensor:
@@ -96,16 +97,19 @@ class _Simulated(torch.optim.Optimizer):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weights in group["params"]:
-                if weights.grad is None:
-                    continue
-                grad = -weights.grad if group["maximize"] else weights.grad
-                if self.decoupled:
-                    weights.mul_(1 - group["lr"] * group["weight_decay"])
-                else:
-                    grad = grad + group["weight_decay"] * weights
-                weights.sub_(self.direction(grad, self.state[weights], group), alpha=group["lr"])
-                if self.master_weight_bits:
-                    weights.copy_(rebuild(*split(weights, self.master_weight_bits)))
+                if weights.grad is not None:
+                    self.update(weights, weights.grad, self.state[weights], group)
+
+    def update(self, weights: Tensor, grad: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        if group["maximize"]:
+            grad = -grad
+        if self.decoupled:
+            weights.mul_(1 - group["lr"] * group["weight_decay"])
+        else:
+            grad = grad + group["weight_decay"] * weights
+        weights.sub_(self.direction(grad, state, group), alpha=group["lr"])
+        if self.master_weight_bits:
+            weights.copy_(rebuild(*split(weights, self.master_weight_bits)))
 
 
 class AdamW(_Simulated):
@@ -121,6 +125,23 @@ class AdamW(_Simulated):
         variance = beta2 * state.get("exp_avg_sq", 0) + (1 - beta2) * grad.square()
         state["exp_avg"], state["exp_avg_sq"] = self.stored(momentum), self.stored(variance, variance=True)
         return momentum / (1 - beta1**step) / ((variance / (1 - beta2**step)).sqrt() + group["eps"])
+
+
+class JoinedAdamW(AdamW):
+    """The same numbers in far fewer launches, for training: all the tensors of a group are updated as one.
+
+    Each is padded to whole groups of states, so no scale is shared between two. Every tensor must have a gradient.
+    """
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            tensors = group["params"]
+            weights = [_grouped(each) for each in tensors]
+            joined, grad = torch.cat(weights), torch.cat([_grouped(each.grad) for each in tensors])
+            self.update(joined, grad, self.state[tensors[0]], group)
+            parts = joined.split([len(each) for each in weights])
+            torch._foreach_copy_(tensors, [_ungrouped(part, each) for part, each in zip(parts, tensors, strict=True)])
 
 
 class Adam(AdamW):

@@ -180,6 +180,6 @@ stages:
         ref: {options: {fused: true}}
         flash: {optimizer: flashoptim:FlashAdamW, dtype: bf16}
         linear:                       # the negative control: 8-bit states without companding
-          optimizer: flashsim.py:AdamW
+          optimizer: flashsim.py:JoinedAdamW
           options: {companding: false}
           expect: diverge

@@ -15,6 +15,7 @@ class Task:
 
     Tasks of one `lane` prefer one process, and lower tiers go first. A `fresh` task gets a process that has run
     nothing, and one that is `alone` gets the whole device as well. An `essential` task runs after the deadline too.
+    A `spare` one only gets a worker ready: it runs where one would otherwise idle, and its reply stays empty.
     """
 
     request: Any
@@ -23,6 +24,7 @@ class Task:
     fresh: bool = False
     alone: bool = False
     essential: bool = False
+    spare: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def run_here(investigation: Investigation) -> None:
     while tasks is not None:
         replies = []
         for task in tasks:
-            replies.append(_perform(investigation, task))
+            replies.append(Reply() if task.spare else _perform(investigation, task))
             investigation.hear(task, replies[-1])
         tasks = advance(rounds, replies)
 

@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from jobrunner.api import Failed
 from jobrunner.base import causes
 
+from ..checker.kernels.watch import untuned
 from ..shared.stopwatch import Stopwatch
 from ..shared.timings import yardstick
 from ..shared.turns import SharedLink
@@ -125,7 +126,8 @@ class RankWorker:
         self._tell(bytes={"params": weights, "activations": activations}, phase="the first step")
 
         self._tell(note=learner.attach_optimizer())
-        self.losses.append(learner.backward([self.batch]).item())
+        with untuned():  # with gradient release, this is the first update
+            self.losses.append(learner.backward([self.batch]).item())
         gradients = sum(allocator.storages(learner.gradients()).values())
         learner.update()
         gc.collect()

@@ -11,7 +11,7 @@ import random
 import sys
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from typing import Any
 from jobrunner.base import digests
 
 _TIMED_CALLS = 3
+_WARM_UP_MILLISECONDS, _TIMED_MILLISECONDS = 5, 20
 
 
 def preload() -> None:
@@ -34,6 +35,27 @@ def share() -> None:
     if "triton" in sys.modules and "JOBRUNNER_SCRATCH" in os.environ:
         _compile_each_kernel_once()
         _autotune_briefly()
+
+
+def tune_quickly() -> None:
+    """For a process that has the GPU to itself: a true tuning, from a fifth of the usual samples."""
+    if "triton" in sys.modules:
+        _shorten_default_benchmark()
+
+
+@cache
+def _shorten_default_benchmark() -> None:
+    from triton.runtime.autotuner import Autotuner
+    from triton.testing import do_bench
+
+    bench = Autotuner._bench
+
+    def shortened(tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        if tuner.do_bench is do_bench:  # an author's own way of timing is kept
+            tuner.do_bench = partial(do_bench, warmup=_WARM_UP_MILLISECONDS, rep=_TIMED_MILLISECONDS)
+        return bench(tuner, *args, **kwargs)
+
+    Autotuner._bench = shortened
 
 
 @cache

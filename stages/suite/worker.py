@@ -39,6 +39,8 @@ class _Loop(Reporter):
                 continue
             if turn.is_under_load:
                 triton_sharing.share()
+            else:
+                triton_sharing.tune_quickly()
             item = self._items[turn.name]
             self.names[id(item)].append(turn.name)
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=self._items.get(turn.following))

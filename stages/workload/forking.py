@@ -3,7 +3,7 @@
 from jobrunner.api import Context
 from jobrunner.base import machine
 
-from ..shared import devices
+from ..shared import devices, triton_sharing
 from ..shared.isolate import preload
 from .settings import Workload
 
@@ -13,6 +13,8 @@ def prepare_to_fork(workload: Workload, ctx: Context) -> str:
     preload("torch")
     device = devices.choose(workload.device)
     preload("torch._dynamo")  # every optimizer's constructor imports it
+    if device == "cuda":
+        triton_sharing.preload()
     ctx.info("device", machine.describe().get("gpu" if device == "cuda" else "cpu", device))
     ctx.info("autocast", "bf16" if workload.autocast and device == "cuda" else None)
     return device

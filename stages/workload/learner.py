@@ -1,7 +1,7 @@
 """The one training step."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from jobrunner.api import Failed
 from jobrunner.sdk import refs
 
+from ..checker.kernels.watch import untuned
 from ..checker.optimizers.any_optimizer import AnyOptimizer, set_mode
 from .build import new_optimizer
 from .settings import Method, Workload
@@ -28,10 +29,12 @@ class Learner:
         self.model, self.workload, self.method, self.device = model, workload, method, device
         self.forward: Callable[..., Any] = model
         self.weights = list(model.parameters())
+        self._has_updated = False
 
     def attach_optimizer(self) -> str | None:
         """Returns a note for the reader, if there is one."""
-        self.optimizer, note = new_optimizer(self.model, self.workload, self.method)
+        with untuned():
+            self.optimizer, note = new_optimizer(self.model, self.workload, self.method)
         self.optimize = self.optimizer.step
         if self.method.release:
             # Kept, in case the hooks live only as long as their handle.
@@ -42,7 +45,8 @@ class Learner:
     def final_weights(self) -> Iterator[None]:
         """For scoring and saving. A schedule-free optimizer trains other weights than those it ends with."""
         set_mode(self.optimizer, "eval")
-        yield
+        with untuned():
+            yield
         set_mode(self.optimizer, "train")
 
     def loss(self, batch: Batch, eager: bool = False) -> Tensor:
@@ -77,7 +81,10 @@ class Learner:
 
     def update(self) -> None:
         if not self.method.release:  # which has updated each weight during the backward pass
-            self.optimize()
+            # The first update makes the optimizer's state, with kernels that no timed step may run again.
+            with nullcontext() if self._has_updated else untuned():
+                self.optimize()
+        self._has_updated = True
         self.drop_gradients()
 
     def drop_gradients(self) -> None:

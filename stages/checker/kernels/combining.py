@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -12,6 +13,8 @@ from .point import Case, Change, Point
 
 _MOST_PAIRS = {"quick": 12, "normal": 120, "thorough": 1000}
 _MOST_ANCHOR_ELEMENTS = 1 << 18
+# Kernels loop over a sequence in blocks, wherever it stands among the dimensions.
+_SEQUENCE = re.compile(r"(?i)seq|len|time|tokens|^t$")
 # These change what is computed, so each is crossed with everything else.
 _SEMANTIC = ("options", "absent", "labels", "masks", "segments", "mode", "one_output")
 # In rows shorter than this, sums cancel so fully that scaled values show nothing but the rounding.
@@ -34,7 +37,8 @@ def _anchors(
     if len(names) <= 2:
         wanted = dict(zip(reversed(names), (4099, 257), strict=False))
     else:
-        wanted = dict.fromkeys(names[-2:], 257)
+        sequences = [name for name in names[:-1] if _SEQUENCE.search(name)]
+        wanted = dict.fromkeys([sequences[-1] if sequences else names[-2], names[-1]], 257)
     multi_block = [point for name, size in wanted.items() for point in _nearest(outline, small, name, size)]
     full, some = multi_block[:1], multi_block[1:]
 

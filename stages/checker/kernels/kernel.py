@@ -23,6 +23,7 @@ from .subject import Subject
 
 # On a GPU each further try may compile the kernel again.
 _TRIES = {"cuda": 10, "cpu": 30}
+_EARLY_WORKERS = 16
 # Under a deadline, lower tiers run first.
 _FIRST_CALLS, _ONE_AXIS, _SIZES, _COMBINED = range(4)
 
@@ -132,18 +133,21 @@ class KernelInvestigation(Investigation):
         crossable = [entry.case for entry in entries if entry.is_worth_crossing(everywhere)]
         done = {entry.case.point for entry in entries}
         cases = combining.combined_cases(outline, dtype, crossable, self._launches(dtype), self.effort)
-        return self._plan([case for case in cases if case.point not in done], _COMBINED)
+        return self._plan(plan.new_sizes_first([case for case in cases if case.point not in done]), _COMBINED)
 
     def _first_calls(self) -> Generator[list[Task], list[Reply], list[Entry]]:
         """If the arguments that were inferred from an example call are not valid, its own tensors are kept."""
         while True:
-            (reply,) = yield [Task(_Describe(self._keeps_given), self.expected_dtypes[0], _FIRST_CALLS)]
+            describe = Task(_Describe(self._keeps_given), self.expected_dtypes[0], _FIRST_CALLS)
+            reply, *_ = yield [describe, *self._spare([describe] * _EARLY_WORKERS)]
             if not reply.messages:
                 self._give_up(reply.cut or f"could not start: {reply.death.reason if reply.death else ''}")
                 return []
             outline: Outline = reply.messages[0]
             cases = [Case("cold", outline.base(dtype)) for dtype in outline.dtypes]
-            replies = yield [self._task(case, _FIRST_CALLS) for case in cases]
+            ahead = [self._task(case, _SIZES) for case in plan.cases_to_compile_ahead(outline, self.effort)]
+            replies = yield [*(self._task(case, _FIRST_CALLS) for case in cases), *self._spare(ahead)]
+            replies = replies[: len(cases)]
             entries = [Entry.of(case, reply, outline) for case, reply in zip(cases, replies, strict=True)]
             is_valid = entries[0].outcome("forward") in ("passed", *FAILURES) or replies[0].cut
             if is_valid or self._keeps_given or not outline.is_inferred:
@@ -153,6 +157,10 @@ class KernelInvestigation(Investigation):
         for entry, reply in zip(entries, replies, strict=True):
             self._record(entry, reply)
         return entries
+
+    def _spare(self, tasks: list[Task]) -> list[Task]:
+        """On a GPU the first rounds take seconds and few cores. The others import the library and compile meanwhile."""
+        return [replace(task, spare=True) for task in tasks] if self.device == "cuda" else []
 
     def _give_up(self, reason: str) -> None:
         if not self.strict:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from .evidence import Launch, Seen, path_of
 from .inputs import GRAD_OUTPUT, Effort
@@ -71,6 +71,21 @@ def size_cases(outline: Outline, dtype: str, effort: Effort) -> list[Case]:
     valid = [point for point in dict.fromkeys(points) if point and point != base and arguments.are_valid(point.sizes)]
     ordered = sorted(filter(is_affordable, valid), key=lambda point: arguments.elements(point.sizes))
     return [Case("sizes", point) for point in (base, *ordered)]
+
+
+def cases_to_compile_ahead(outline: Outline, effort: Effort) -> list[Case]:
+    """The later sizes of a kernel are the likeliest to be compile-time constants, so they are varied first."""
+    cases = [case for dtype in outline.dtypes for case in size_cases(outline, dtype, effort)[1:]]
+    last_name = list(outline.arguments.sizes)[-1:]
+    return sorted(cases, key=lambda case: list(outline.resized_in(case.point)) != last_name)
+
+
+def new_sizes_first(cases: Sequence[Case]) -> list[Case]:
+    """One case of each size, and then the rest. In their own order, all workers would wait for one compilation."""
+    first_at: dict[tuple[tuple[str, int], ...], Case] = {}
+    for case in cases:
+        first_at.setdefault(case.point.dimensions, case)
+    return sorted(cases, key=lambda case: case is not first_at[case.point.dimensions])
 
 
 def vocabulary_cases(outline: Outline, dtype: str, effort: Effort) -> Iterator[Case]:

@@ -4,7 +4,7 @@ import inspect
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -126,6 +126,11 @@ class Launches:
         # A kernel that has no such config, or cannot run it, runs its first.
         wanted = [] if self._config is None else every[self._config : self._config + 1]
         return [config for config in (*wanted, *every) if config in allowed]
+
+
+def untuned() -> AbstractContextManager[None]:
+    """For work whose speed is not measured. The autotuner learns nothing from it, and so still tunes a later call."""
+    return _wrapping_run("autotuner", "Autotuner", Launches()._tune)
 
 
 def _is_compiled(candidate: Any) -> bool:
