@@ -36,6 +36,7 @@ def compare(params: Params, ctx: Context) -> None:
 
 def _import_once(params: Params, device: str) -> None:
     """What each worker would otherwise spend seconds on. The job's own code waits: it may touch CUDA."""
-    preload("torch._dynamo" if params.optimizers else "torch.fx.experimental.symbolic_shapes")
+    if params.optimizers:
+        preload("torch._dynamo")
     if device == "cuda":
         triton_sharing.preload()

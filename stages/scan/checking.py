@@ -12,7 +12,6 @@ from ..checker.investigation import Investigation
 from ..checker.kernels.kernel import KernelInvestigation
 from ..shared import devices
 from ..shared.investigating import investigate
-from ..shared.isolate import preload
 from ..shared.publishing import Publisher, job_env
 from . import Function, Params, choice, subjects
 from .choice import Chosen
@@ -95,7 +94,6 @@ def run(plans: list[Plan], params: Params, device: str, ctx: Context, show_cover
         for each in group
     ]
     publisher = Publisher(ctx, [*first, *further])
-    preload("torch.fx.experimental.symbolic_shapes")  # or each worker's first backward pass imports it
     check = partial(
         investigate,
         workers=params.workers or devices.workers(device == "cuda"),

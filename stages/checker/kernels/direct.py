@@ -129,6 +129,8 @@ def callers_state_kept(device: str) -> Iterator[None]:
     gpus = [torch.cuda.current_device()] if device == "cuda" else []
     with ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng(gpus))
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)  # cases are small, and on a busy machine threads mostly wait for each other
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         if torch.get_default_device().type != "cpu":

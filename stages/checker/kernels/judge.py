@@ -136,16 +136,24 @@ class _Comparison:
         self.dtypes = (found.dtype, own.dtype)
         self.found, self.truth = rows(found.double()), rows(expectation.truth[name])
         self.own = rows(own.double()) if own.shape == found.shape else self.truth
-        # Where the reference itself has no finite answer at this dtype, the case shows nothing either way.
-        self.undefined = self.truth.isnan()
-        if expectation.has_reference:
-            self.undefined |= ~self.own.isfinite() & ~self.found.isfinite() & self.truth.isfinite()
-        if found.is_floating_point():
-            is_out_of_range = self.truth.isfinite() & (self.truth.abs() > torch.finfo(found.dtype).max)
-            self.undefined |= is_out_of_range & (self.found == self.truth.sign() * torch.inf)
-        self.error = torch.where(self.undefined | (self.found == self.truth), 0, self.found - self.truth).abs()
-        self.magnitude = _finite(self.truth).abs()
+        self.error = (self.found - self.truth).abs_()
+        self.is_all_finite = math.isfinite(self.error.sum())
+        if self.is_all_finite:
+            self.undefined, self.magnitude = torch.zeros(self.error.shape, dtype=torch.bool), self.truth.abs()
+        else:
+            self.undefined, self.magnitude = self._where_undefined(), _finite(self.truth).abs()
+            self.error.masked_fill_(self.undefined | (self.found == self.truth), 0)
         self.scale = float(self.magnitude.norm())
+
+    def _where_undefined(self) -> Tensor:
+        """Where the reference itself has no finite answer at this dtype, the case shows nothing either way."""
+        undefined = self.truth.isnan()
+        if self.expectation.has_reference:
+            undefined |= ~self.own.isfinite() & ~self.found.isfinite() & self.truth.isfinite()
+        if self.dtypes[0].is_floating_point:
+            is_out_of_range = self.truth.isfinite() & (self.truth.abs() > torch.finfo(self.dtypes[0]).max)
+            undefined |= is_out_of_range & (self.found == self.truth.sign() * torch.inf)
+        return undefined
 
     def of_integers(self) -> Verdict:
         """Under a tolerance, a quantised code may be one step off. An index may not."""
@@ -191,7 +199,7 @@ class _Comparison:
     def of_floats(self) -> Verdict:
         if self.rule.only_finite:
             self.error = self.error.where(self.truth.isfinite() & self.own.isfinite(), 0)
-        if not self.error.isfinite().all():
+        if not (self.is_all_finite or self.error.isfinite().all()):
             return self._not_finite()
         if self.rule.only_finite:
             return Verdict("passed", "finite") if not self.undefined.all() else _vacuous(self.name, UNDEFINED)
@@ -210,11 +218,11 @@ class _Comparison:
             effect = amount_off(data["error"]) if is_whole else "is wrong in some elements"
             summary = f"{excess.words} (relative error of the whole: {data['error']:.3g})"
             return self._wrong(effect if self.scale else "is not 0", summary, excess, data)
-        if self.undefined.sum() > _MOSTLY * self.undefined.numel():
+        if not self.is_all_finite and self.undefined.sum() > _MOSTLY * self.undefined.numel():
             return _vacuous(self.name, UNDEFINED)
         if excused > 2 * _MOSTLY * self.error.numel():
             return _vacuous(self.name, UNSTABLE, data)
-        if not limits.excess(self.magnitude) and not self.truth.isinf().any():
+        if self.scale <= limits.whole and not limits.excess(self.magnitude) and not self.truth.isinf().any():
             return _vacuous(self.name, RANDOM if self.expectation.is_random else ABOUT_ZERO, data)
         detail = f"relative error {data['error']:.3g} ({data['allowed']:.2g} allowed)"
         return Verdict("passed", detail, data=data, excused=excused)

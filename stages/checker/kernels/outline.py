@@ -60,13 +60,17 @@ class Arguments:
     dimensions: list[str]
     bulk: list[str]
     gaps: list[str] = field(default_factory=list)
+    _elements: dict[tuple[tuple[str, int], ...], int] = field(default_factory=dict, init=False, compare=False)
 
     def are_valid(self, sizes: Mapping[str, int]) -> bool:
         return all(expressions.is_whole(dimension, sizes) for dimension in self.dimensions)
 
     def elements(self, sizes: Mapping[str, int]) -> int:
         """Of the largest tensor."""
-        return max((int(expressions.evaluate(count, sizes)) for count in self.bulk), default=1)
+        key = tuple(sizes.items())
+        if key not in self._elements:
+            self._elements[key] = max((int(expressions.evaluate(count, sizes)) for count in self.bulk), default=1)
+        return self._elements[key]
 
 
 @dataclass

@@ -15,7 +15,7 @@ from . import quotient, refusals, relevance, side_effects, watch
 from .evidence import Aspect, CaseResult, Defect, Seen, Symptom
 from .expectation import Expectation
 from .grading import Grader
-from .point import OTHER_MODE, Case
+from .point import OTHER_MODE, Case, check_name
 from .prober import Prober
 from .trial import Trial, gradient_name, upstream_for
 
@@ -118,7 +118,7 @@ class Probe:
         beneath = watch.Launches()
         try:
             with beneath.watching():
-                expectation = self.prober.expectation(self.point, self.with_backward, against_fp32)
+                expectation = self.prober.expectation(self.script, against_fp32)
                 is_relevant = relevance.is_relevant(self.space, self.script, expectation)
         except torch.OutOfMemoryError:
             raise
@@ -270,11 +270,11 @@ class Probe:
         return is_possible and is_small and is_telling and is_ordinary
 
     def _side_effect(self, aspect: Aspect, symptom: Symptom | None) -> CaseResult:
-        running = replace(self.prober.announcement(self.case, aspect), flowing=self.running.flowing)
+        check = check_name(aspect, self.prober.name, self.case)
         if symptom is None:
-            return replace(running, outcome="passed")
+            return self._result("passed", check=check, aspect=aspect, is_tuned=False)
         detail = "; ".join(defect.detail for defect in symptom.defects)
-        return replace(running, outcome="wrong", detail=detail, symptom=symptom, is_tuned=self.running.is_tuned)
+        return self._result("wrong", detail, check=check, aspect=aspect, symptom=symptom)
 
     def _note_swallowed_nan(self, found: dict[str, Tensor]) -> None:
         (change,) = self.point.of_kind("values")

@@ -62,11 +62,14 @@ class Prober:
         """Whether nothing but the arguments' own values and sizes sets this case apart."""
         return self.baseline(point) == point and not point.of_kind("layout")
 
-    def expectation(self, point: Point, with_backward: bool, against_fp32: bool) -> Expectation:
-        key = (self.baseline(point), with_backward, against_fp32)
+    def expectation(self, script: Script, against_fp32: bool) -> Expectation:
+        baseline = self.baseline(script.sample.point)
+        key = (baseline, script.with_backward, against_fp32)
         found = self._expectations.pop(key, None)
         if found is None:
-            found = Expectation(self.space, self.script(key[0], with_backward), against_fp32=against_fp32)
+            if baseline != script.sample.point:
+                script = self.script(baseline, script.with_backward)
+            found = Expectation(self.space, script, against_fp32=against_fp32)
         self._expectations[key] = found
         if len(self._expectations) > _KEPT_EXPECTATIONS:
             del self._expectations[next(iter(self._expectations))]

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
+from . import trees
 from .inputs import GRAD_OUTPUT
 from .point import EVERY_INPUT, Point
 from .recipes import Recipe, Slot
@@ -30,7 +30,7 @@ class Sample:
         return {name: recipe.make() for name, recipe in self.recipes.items()}
 
     def call(self, function: Callable[..., Any], tensors: Mapping[str, Tensor]) -> Any:
-        args, kwargs = pytree.tree_map_only(Slot, lambda slot: tensors[slot.name], (self.args, self.kwargs))
+        args, kwargs = trees.with_each(Slot, lambda slot: tensors[slot.name], self.args, self.kwargs)
         return function(*args, **kwargs)
 
     def layout_of(self, name: str) -> str | None:

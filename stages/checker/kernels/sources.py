@@ -8,7 +8,6 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
 from . import domains, draws, expressions, trees
 from .inputs import INTEGER_DTYPES, Input, size_names
@@ -85,7 +84,7 @@ class Described:
         )
 
     def draft(self, sizes: Mapping[str, int], seed: int) -> Draft:
-        args, kwargs = pytree.tree_map_only(Sized, lambda sized: sized.at(sizes), (self.args, self.kwargs))
+        args, kwargs = trees.with_each(Sized, lambda sized: sized.at(sizes), self.args, self.kwargs)
         return Draft(args, kwargs, {each.leaf.name: each.recipe(sizes, seed) for each in self.blueprints})
 
     def as_inputs(self) -> dict[str, Any]:

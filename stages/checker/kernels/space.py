@@ -7,9 +7,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
-from . import keywords, patterns, sources
+from . import keywords, patterns, sources, trees
 from .inference import Inference
 from .inputs import FLOAT_DTYPES, GRAD_OUTPUT, check_names
 from .options import Options, pass_options
@@ -144,8 +143,8 @@ class Space:
         absent = [change.value for change in point.of_kind("absent")]
         edited = self._edited(draft.recipes, point, options)
         recipes = _cast({name: each for name, each in edited.items() if name not in absent}, self.leaves, point.dtype)
-        args, kwargs = pytree.tree_map_only(
-            Slot, lambda slot: None if slot.name in absent else slot, (draft.args, draft.kwargs)
+        args, kwargs = trees.with_each(
+            Slot, lambda slot: None if slot.name in absent else slot, draft.args, draft.kwargs
         )
         only = point.value_of("only_grad")
         has_backward = self.subject.backward and point.value_of("call") != "no_grad"

@@ -1,12 +1,14 @@
 """Tensors inside nested arguments and results, each named by the way to it."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
+
+Kind = TypeVar("Kind")
 
 
 def map_named(function: Callable[[str, Any], Any], name: str, value: Any) -> Any:
@@ -14,6 +16,20 @@ def map_named(function: Callable[[str, Any], Any], name: str, value: Any) -> Any
     if isinstance(value, torch.Size):
         value = tuple(value)
     return pytree.tree_map_with_path(lambda path, leaf: function(name + pytree.keystr(path), leaf), value)
+
+
+def with_each(
+    kind: type[Kind], function: Callable[[Kind], Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """Replaces each object of this kind in a call's arguments."""
+
+    def replaced(argument: Any) -> Any:
+        if isinstance(argument, kind):
+            return function(argument)
+        is_plain = argument is None or isinstance(argument, int | float | str)  # a pytree is slow, and rarely needed
+        return argument if is_plain else pytree.tree_map_only(kind, function, argument)
+
+    return [replaced(each) for each in args], {name: replaced(each) for name, each in kwargs.items()}
 
 
 def outputs_of(result: Any, path: str = "output") -> Iterator[tuple[str, Any]]:

@@ -52,6 +52,19 @@ def random_state(device: str) -> int:
     return hash(tuple(torch.get_rng_state()[:64].tolist()))
 
 
+class _Seeding(torch.autograd.Function):
+    """A scalar that sends these gradients back. Given to `backward` itself, they would make torch import sympy."""
+
+    @staticmethod
+    def forward(ctx: Any, seeds: list[Tensor], *outputs: Tensor) -> Tensor:
+        ctx.seeds = seeds
+        return torch.zeros((), device=outputs[0].device)
+
+    @staticmethod
+    def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *ctx.seeds
+
+
 class Trial:
     """Making one runs the forward pass. Only a trial that is `laid_out` gets the case's layouts, and is watched for
     writes. `dtype` is that of a module, and `seed` that of any random numbers which the call draws."""
@@ -183,7 +196,7 @@ class Trial:
         for leaf in self.leaves.values():
             leaf.grad = None
         if outputs:
-            torch.autograd.backward(outputs, seeds, retain_graph=retain)
+            _Seeding.apply(seeds, *outputs).backward(retain_graph=retain)
         return {
             gradient_name(name): _snapshot(leaf.grad) for name, leaf in self.leaves.items() if leaf.grad is not None
         }
