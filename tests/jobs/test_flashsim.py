@@ -83,3 +83,18 @@ def test_a_wrong_codec_fails(fault, expected):
     checks.quantisation(ctx, "cpu", codec)
     failing = {call.args[0] for call in ctx.check.call_args_list if not call.args[1]}
     assert failing >= expected if expected else failing == set()
+
+
+@pytest.mark.parametrize("options", [{"companding": False}, {"master_weight_bits": 24, "maximize": True}])
+def test_joined_tensors_get_exactly_the_updates_of_separate_ones(options):
+    ends = []
+    for kind in (flashsim.AdamW, flashsim.JoinedAdamW):
+        torch.manual_seed(0)
+        weights = [torch.randn(shape) for shape in ((5, 13), (64,), (1,), (3, 32))]
+        optimizer = kind([{"params": weights[:3]}, {"params": weights[3:], "weight_decay": 0.1}], **options)
+        for _ in range(4):
+            for each in weights:
+                each.grad = torch.randn_like(each)
+            optimizer.step()
+        ends.append(weights)
+    assert all(map(torch.equal, *ends))

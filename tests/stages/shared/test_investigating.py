@@ -1,0 +1,62 @@
+import os
+import time
+
+from jobrunner.stages.checker.investigation import Investigation, Task, run_here
+from jobrunner.stages.shared.investigating import investigate
+
+
+class Scripted(Investigation):
+    """Each request is a word. Every one that is performed leaves a file, in whichever process."""
+
+    def __init__(self, folder, *rounds):
+        super().__init__(folder.name)
+        self.folder, self.script, self.replies = folder, rounds, []
+        folder.mkdir(exist_ok=True)
+
+    def rounds(self):
+        for tasks in self.script:
+            self.replies.append((yield tasks))
+
+    def prepare(self):
+        pass
+
+    def perform(self, request):
+        (self.folder / request).touch()
+        if request == "dies":
+            os._exit(3)
+        while request.startswith("after-") and not (self.folder / request.removeprefix("after-")).exists():
+            time.sleep(0.01)
+        yield request
+
+    def performed(self):
+        return {path.name for path in self.folder.iterdir()}
+
+
+def test_a_spare_task_runs_on_an_idle_worker_and_says_nothing(tmp_path):
+    subject = Scripted(tmp_path, [Task("after-ahead"), Task("ahead", spare=True)])
+    investigate([subject], workers=2, patience=20)
+    assert [reply.messages for reply in subject.replies[0]] == [["after-ahead"], []]
+
+
+def test_a_spare_task_never_takes_the_place_of_a_real_one(tmp_path):
+    subject = Scripted(tmp_path, [Task("ahead", spare=True), Task("one")], [Task("two")])
+    investigate([subject], workers=1, patience=20)
+    assert subject.performed() == {"one", "two"}
+
+
+def test_a_round_does_not_wait_for_a_spare_task(tmp_path):
+    subject = Scripted(tmp_path, [Task("one"), Task("after-two", spare=True)], [Task("two")])
+    investigate([subject], workers=2, patience=20)
+    assert subject.replies[1][0].messages == ["two"]
+
+
+def test_a_spare_task_that_dies_is_no_failure(tmp_path):
+    subject = Scripted(tmp_path, [Task("after-dies"), Task("dies", spare=True)], [Task("two")])
+    investigate([subject], workers=2, patience=20)
+    assert not any(reply.death or reply.cut for replies in subject.replies for reply in replies)
+
+
+def test_one_process_leaves_spare_tasks_out(tmp_path):
+    subject = Scripted(tmp_path, [Task("one"), Task("ahead", spare=True)])
+    run_here(subject)
+    assert subject.performed() == {"one"}
