@@ -1,5 +1,5 @@
 name: liger
-description: Four of Liger's Triton kernels against plain PyTorch.
+description: Liger's main Triton kernels against plain PyTorch, and a scan of all that its tests reach.
 upstream: liger-kernel==0.8.7
 timeout: 20m
 
@@ -10,45 +10,175 @@ stages:
 
   - name: install
     required: true
+    with: {requirements: [transformers]}  # every file of Liger's tests imports it
 
+  # Triton compiles a kernel again for each dtype, block size and most options. So the four kernels that come first get
+  # every size and dtype, and the others list theirs.
   - name: equivalence
     with:
       device: cuda
       kernels:
         layer_norm:
-          candidate: liger_pairs.py:fused_layer_norm
-          reference: liger_pairs.py:plain_layer_norm
+          candidate: liger_calls.py:layer_norm
+          reference: liger_references.py:layer_norm
           inputs: {x: [rows, width], weight: [width], bias: [width]}
         rms_norm:
-          candidate: liger_pairs.py:fused_rms_norm
-          reference: liger_pairs.py:plain_rms_norm
-          inputs: {x: [rows, width], weight: [width]}
+          candidate: liger_calls.py:rms_norm
+          reference: liger_references.py:rms_norm
+          inputs:
+            x: [rows, width]
+            weight: {shape: [width], optional: true}
+          options: {offset: [0.0, 1.0], casting_mode: [llama, gemma, none]}
           in_place: [grad_output]  # documented: the backward pass reuses its memory
           huge: true
           timing: {rows: 8192, width: 4096}
         cross_entropy:
-          candidate: liger_pairs.py:fused_cross_entropy
-          reference: liger_pairs.py:plain_cross_entropy
+          candidate: liger_calls.py:cross_entropy
+          reference: liger_references.py:cross_entropy
           inputs:
             logits: [rows, classes]
             target: {shape: [rows], below: classes}
+          options: &loss_options
+            reduction: [none, mean, sum]
+            label_smoothing: [0.0, 0.1]
+            z_loss: [0.0, 0.1]
+            softcap: [null, 2.0]
         swiglu:
-          candidate: liger_pairs.py:fused_swiglu
-          reference: liger_pairs.py:plain_swiglu
+          candidate: liger_calls.py:swiglu
+          reference: liger_references.py:swiglu
           inputs: {gate: [rows, width], up: [rows, width]}
+
+        gemma_rms_norm:
+          candidate: liger_calls.py:rms_norm
+          reference: liger_references.py:rms_norm
+          inputs: {x: [rows, width], weight: [width]}
+          options: {offset: 1.0, casting_mode: gemma, in_place: false}
+          dtypes: [fp32, bf16]
+          sizes: {rows: [7, 257], width: [200, 2304]}
+        # From 32,768 narrow rows on, as in a norm of each head, other Triton kernels run.
+        head_rms_norm:
+          candidate: liger_calls.py:rms_norm
+          reference: liger_references.py:rms_norm
+          inputs: {x: [rows, width], weight: [width]}
+          options: {eps: 1e-6, offset: 0.0, casting_mode: [llama, gemma], in_place: false}
+          dtypes: [bf16]
+          sizes: {rows: [32771], width: [12]}
+        add_rms_norm:
+          candidate: liger_calls.py:add_rms_norm
+          reference: liger_references.py:add_rms_norm
+          inputs: {x: [rows, width], residual: [rows, width], weight: [width]}
+          options: {offset: [0.0, 1.0], casting_mode: [llama, gemma]}
+          dtypes: [fp32, bf16]
+          sizes: {rows: [7, 257], width: [200, 4096]}
+        weighted_cross_entropy:
+          candidate: liger_calls.py:cross_entropy
+          reference: liger_references.py:cross_entropy
+          inputs:
+            logits: [rows, classes]
+            target: {shape: [rows], below: classes}
+            class_weight: {shape: [classes], range: [0.25, 2], grad: false}
+          options: *loss_options
+          dtypes: [fp32, bf16]
+          sizes: {rows: [7], classes: [101, 50257]}
+        linear_cross_entropy:
+          candidate: liger_calls.py:linear_cross_entropy
+          reference: liger_references.py:linear_cross_entropy
+          inputs:
+            x: [rows, width]
+            weight: {shape: [classes, width], range: [-0.5, 0.5]}
+            target: {shape: [rows], below: classes}
+            bias: {shape: [classes], optional: true}
+            class_weight: {shape: [classes], range: [0.25, 2], grad: false, optional: true}
+          options:
+            reduction: [mean, sum, none]
+            label_smoothing: [0.0, 0.1]
+            z_loss: [0.0, 0.1]
+            softcap: [null, 2.0]
+            sums_in_fp32: [false, true]
+          dtypes: [fp32, bf16]
+          sizes: {rows: [1, 13], width: [24], classes: [101, 4099]}  # 4 chunks of rows, and one for each row
+        kl_divergence:
+          candidate: liger_calls.py:kl_divergence
+          reference: liger_references.py:kl_divergence
+          inputs:
+            log_q: {shape: [rows, classes], range: [-8, 0]}
+            p: {shape: [rows, classes], range: [0, 1], grad: false}
+          options: {reduction: [batchmean, none, mean, sum], log_target: [false, true]}
+          dtypes: [fp32, bf16]
+          sizes: {rows: [7], classes: [101, 20011]}
+        jsd:
+          candidate: liger_calls.py:jsd
+          reference: liger_references.py:jsd
+          inputs:
+            log_q: {shape: [rows, classes], range: [-8, 0]}
+            log_p: {shape: [rows, classes], range: [-8, 0], grad: false}
+            labels: {shape: [rows], below: classes, optional: true}
+          options: {beta: [0.5, 0.0, 0.1, 1.0]}
+          dtypes: [fp32, bf16]
+          sizes: {rows: [7], classes: [101, 4099]}
+        scaled_swiglu:
+          candidate: liger_calls.py:scaled_swiglu
+          reference: liger_references.py:scaled_swiglu
+          inputs: {gate: [rows, width], up: [rows, width]}
+          options: {gate_multiplier: 0.7, down_multiplier: 1.3}
+          dtypes: [fp32, bf16]
+          sizes: {rows: [7], width: [200]}
+        geglu:
+          candidate: liger_calls.py:geglu
+          reference: liger_references.py:geglu
+          inputs: {gate: [rows, width], up: [rows, width]}
+          dtypes: [fp32, bf16]
+          sizes: {rows: [1, 7], width: [1, 200, 14336]}
+        rope:
+          candidate: liger_calls.py:rope
+          reference: liger_references.py:rope
+          inputs:
+            q: [batch, seq, kv_heads * group, head]
+            k: [batch, seq, kv_heads, head]
+            cos: {shape: [batch, seq, head / 2], range: [-1, 1], grad: false}
+            sin: {shape: [batch, seq, head / 2], range: [-1, 1], grad: false}
+          options: {shared_angles: [false, true], half_rotary: [false, true]}
+          dtypes: [fp32, bf16]
+          sizes: {batch: [1, 2], seq: [1, 9], kv_heads: [3], group: [2], head: [80, 128]}
     known:
-      inputs_unchanged/cross_entropy/*:
+      inputs_unchanged/cross_entropy/*: &overwritten_logits
         reason: the forward pass leaves the gradient in the caller's logits
         outcome: wrong
-        message: logits
-      backward/cross_entropy/*:
+        message: "logits: * of its elements were changed"
+      inputs_unchanged/weighted_cross_entropy/*: *overwritten_logits
+      backward/cross_entropy/*: &strided_logits
         reason: the gradient is wrong when the rows of the logits are not contiguous
         outcome: wrong
         where: {layout: [transposed, strided], layout_of: logits}
-      inputs_unchanged/swiglu/*:
+      backward/weighted_cross_entropy/*: *strided_logits
+      "*/weighted_cross_entropy/masked/*":
+        reason: the loss is NaN when the first 32,768 logits of a row are -inf
+        outcome: wrong
+        where: {values: -inf first, values_of: logits, classes: 50257}
+        message: non-finite
+      backward/linear_cross_entropy/*:
+        - reason: a second backward pass scales the saved gradients again
+          outcome: wrong
+          where: {call: twice}
+        - reason: the weight and the bias get no gradient unless the input wants one
+          outcome: wrong
+          where: {only_grad: [weight, bias]}
+      inputs_unchanged/*glu/*:
         reason: the backward pass leaves the gradients in the caller's inputs
         outcome: wrong
-      backward/swiglu/*:
+        message: of its elements were changed
+      backward/*glu/*:
         reason: a second backward pass reads those gradients as its inputs
         outcome: wrong
         where: {call: twice}
+      inputs_unchanged/rope/*: &turned_in_place
+        reason: queries, keys and their upstream gradients are turned in place
+        outcome: wrong
+        message: of its elements were changed
+      grad_output_unchanged/rope/*: *turned_in_place
+
+  - name: scan
+    with:
+      device: cuda
+      functions:
+        "*score_centering": {surrogate: true}  # a policy gradient, which is not the derivative of the loss
