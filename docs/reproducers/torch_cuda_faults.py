@@ -1,0 +1,95 @@
+"""Faults of torch 2.11's CUDA kernels. `--device cpu` shows that only the embedding's is on a CPU too."""
+
+import torch
+from harness import Verdict, compare_unless_refused, main, must_not_raise, relative_error
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.functional import scaled_dot_product_attention as attention
+
+SHAPE = (2, 2, 129, 32)
+
+
+def _at_offset_1(x: Tensor) -> Tensor:
+    """The same values, one element into their storage."""
+    return torch.cat([x.new_zeros(1), x.flatten()])[1:].view(x.shape)
+
+
+def _attention_at_offset_1(dtype: torch.dtype) -> Verdict:
+    q, k, v = (torch.randn(SHAPE, dtype=dtype, requires_grad=True) for _ in range(3))
+    expected = attention(q, k, v).cpu()
+    return compare_unless_refused(
+        lambda: attention(_at_offset_1(q), _at_offset_1(k), _at_offset_1(v)), expected, "the aligned result"
+    )
+
+
+def _gradient_of_attention(inputs: list[Tensor], upstream: Tensor) -> Tensor:
+    q, k, v = inputs
+    return torch.autograd.grad(attention(q, k, v), q, upstream)[0].cpu()
+
+
+def attention_offset_bf16() -> Verdict:
+    return _attention_at_offset_1(torch.bfloat16)
+
+
+def attention_offset_fp32() -> Verdict:
+    return _attention_at_offset_1(torch.float32)
+
+
+def attention_sliced_upstream() -> Verdict:
+    inputs = [torch.randn(SHAPE, dtype=torch.bfloat16, requires_grad=True) for _ in range(3)]
+    upstream = torch.randn(2, 2, 129, 48, dtype=torch.bfloat16)[..., :32]
+    expected = _gradient_of_attention(inputs, upstream.contiguous())
+    return compare_unless_refused(lambda: _gradient_of_attention(inputs, upstream), expected, "the contiguous result")
+
+
+def attention_offset_upstream() -> Verdict:
+    inputs = [torch.randn(SHAPE, dtype=torch.bfloat16, requires_grad=True) for _ in range(3)]
+    upstream = torch.randn(SHAPE, dtype=torch.bfloat16)
+    _gradient_of_attention(inputs, upstream)
+    return must_not_raise(lambda: _gradient_of_attention(inputs, _at_offset_1(upstream)), RuntimeError)
+
+
+def attention_only_mask_gradient() -> Verdict:
+    q, k, v = (torch.randn(SHAPE, dtype=torch.bfloat16) for _ in range(3))
+    mask = torch.randn(2, 2, 129, 129, dtype=torch.bfloat16, requires_grad=True)
+    return must_not_raise(attention(q, k, v, attn_mask=mask).sum().backward, RuntimeError)
+
+
+def attention_masked_row() -> Verdict:
+    q, k, v = (torch.randn(SHAPE, dtype=torch.bfloat16, requires_grad=True) for _ in range(3))
+    mask = torch.ones(2, 1, 129, 129, dtype=torch.bool)
+    mask[:, :, 0] = False
+    largest = float(attention(q, k, v, attn_mask=mask).detach()[:, :, 0].abs().max())
+    return Verdict(largest != 0, "zeros for the query that may see no key, as in fp32", f"values up to {largest:.3g}")
+
+
+def _against_one_rounding(came: Tensor, exact: Tensor) -> Verdict:
+    ratio = relative_error(came, exact) / relative_error(exact.to(came.dtype), exact)
+    return Verdict(not ratio < 1.5, "about the error of one rounding, as sums in fp32 give", f"{ratio:.3g} times that")
+
+
+def cumsum_fp16() -> Verdict:
+    x = torch.randn(13, 131_072).half()
+    return _against_one_rounding(x.cumsum(-1), x.double().cumsum(-1))
+
+
+def embedding_gradient_fp16() -> Verdict:
+    table, upstream = torch.zeros(1, 256).half().requires_grad_(), torch.randn(2000, 256).half()
+    (gradient,) = torch.autograd.grad(functional.embedding(torch.zeros(2000, dtype=torch.long), table), table, upstream)
+    return _against_one_rounding(gradient[0], upstream.double().sum(0))
+
+
+if __name__ == "__main__":
+    main(
+        [
+            attention_offset_bf16,
+            attention_offset_fp32,
+            attention_sliced_upstream,
+            attention_offset_upstream,
+            attention_only_mask_gradient,
+            attention_masked_row,
+            cumsum_fp16,
+            embedding_gradient_fp16,
+        ],
+        devices=["cuda", "cpu"],
+    )
