@@ -71,29 +71,30 @@ def compare(candidate: Any, reference: Any, make_call: CallMaker, device: str, c
                 torch.testing.assert_close(got, gradients, **tolerances)
 
 
-def _in_float64(tensor: Tensor) -> Tensor:
+def _in_float64(tensor: Tensor, device: str) -> Tensor:
     if not tensor.is_floating_point():
         return tensor
-    return tensor.detach().double().requires_grad_(tensor.requires_grad)
+    return tensor.detach().to(device, torch.float64).requires_grad_(tensor.requires_grad)
 
 
 def gradcheck(candidate: Any, make_call: CallMaker, device: str, ctx: Context) -> None:
-    call = pytree.tree_map_only(Tensor, _in_float64, by_hand.seeded(make_call))
+    call = pytree.tree_map_only(Tensor, lambda tensor: _in_float64(tensor, device), by_hand.seeded(make_call))
     if not by_hand.learned_tensors(call):
         ctx.note("gradcheck did not run: no input wants a gradient")
         return
     if isinstance(candidate, torch.nn.Module):
         candidate.double()
+    try:
+        by_hand.outputs_and_gradients(candidate, lambda: call, device)
+    except Exception as error:
+        ctx.note(f"gradcheck did not run: in float64 the kernel raises {by_hand.describe(error)}")
+        return
+
     arguments, structure = pytree.tree_flatten(call)
 
     def function(*values: Any) -> tuple[Tensor, ...]:
         return tuple(by_hand.outputs_of(candidate, pytree.tree_unflatten(values, structure), device))
 
-    try:
-        function(*arguments)
-    except Exception as error:
-        ctx.note(f"gradcheck did not run: in float64 the kernel raises {by_hand.describe(error)}")
-        return
     # After a failure, fast mode computes the whole Jacobian only to word its message. That time is not the test's.
     module = importlib.import_module("torch.autograd.gradcheck")
     with mock.patch.object(module, "_run_slow_mode_and_get_error", return_value=""), as_check("gradcheck", ctx):

@@ -1,8 +1,8 @@
 """Measures the checker on public bugs, each a broken and a fixed release, and prints the table of docs/findings.md.
 
 `check` runs each pair's job on both releases. `scan` scans one ordinary call, and `baseline` gives that call to torch's
-own `assert_close` and `gradcheck`. `all` does these three. `confirm` shows each bug in plain torch, `wheels` saves the
-releases for a machine with no network, and `table` only reads the results in --out.
+own `assert_close` and `gradcheck`. `all`, the default, does these three. `confirm` shows each bug in plain torch,
+`wheels` saves the releases for a machine with no network, and `table` only reads the results in --out.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from jobrunner.base import machine
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("action", choices=[*STAGES, "all", "confirm", "wheels", "table"])
+    parser.add_argument("action", nargs="?", default="all", choices=[*STAGES, "all", "confirm", "wheels", "table"])
     parser.add_argument("pairs", nargs="*", help="patterns for names of pairs, libraries, `kernels` or `optimizers`")
     parser.add_argument("--device", choices=["cpu", "cuda"], help="only the pairs that run there")
     parser.add_argument("--out", type=Path, default=Path("runs/faults"))

@@ -6,11 +6,13 @@
 #   scan_shows_as  the same, for the faults of `scan`
 
 layer_norm_padding: {first_try: unfinished, shows_as: 'output is .* off \[needs: \]'}
-cross_entropy_row_weights: {first_try: caught, shows_as: "gradient.*reduction is 'none'"}
+cross_entropy_row_weights:
+  {first_try: caught, shows_as: "gradient.*reduction is 'none'", scan_shows_as: "gradient.*reduction is 'none'"}
 rms_norm_overflow: {first_try: unfinished, shows_as: 'illegal memory access'}
 rope_batch: {first_try: caught, shows_as: 'output.* off \[needs: (batch.*)?\]'}
-linear_cross_entropy_no_grad: {first_try: caught, shows_as: 'UnboundLocalError'}
-linear_cross_entropy_row_weights: {first_try: caught, shows_as: "gradient.*reduction is 'none'"}
+linear_cross_entropy_no_grad: {first_try: caught, shows_as: 'UnboundLocalError', scan_shows_as: 'UnboundLocalError'}
+linear_cross_entropy_row_weights:
+  {first_try: caught, shows_as: "gradient.*reduction is 'none'", scan_shows_as: "gradient.*reduction is 'none'"}
 jsd_beta: {first_try: caught, shows_as: 'off when beta'}
 jsd_underflow: {first_try: caught, shows_as: 'NaN', scan_shows_as: 'NaN'}
 jsd_ignore_index: {first_try: caught, shows_as: 'ignore_index|ignored'}
