@@ -33,10 +33,9 @@ def under_py_spy(command: list[str], samples: Path) -> list[str]:
 def seconds_by_activity(samples: str) -> dict[str, float]:
     """Summed over all processes, the most first."""
     counts: dict[str, float] = defaultdict(float)
-    for line in samples.splitlines():
-        stack, _, count = line.rpartition(" ")
-        stack = re.sub(r'process \d+:".*";', "", stack)
-        if _OTHER_THREAD.match(stack) or stack.startswith("process "):
+    # A stack begins with the command lines of its process and of that one's parents, which may span lines.
+    for stack, count in re.findall(r'";([^"\n]+) (\d+)$', samples, re.MULTILINE):
+        if _OTHER_THREAD.match(stack):
             continue
         activity = next(name for name, pattern in _ACTIVITIES.items() if re.search(pattern, stack))
         counts[activity] += int(count) / _SAMPLES_A_SECOND
