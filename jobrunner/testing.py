@@ -7,11 +7,13 @@ from typing import Any, Literal
 
 import torch as _torch
 
+from .stages.checker.allowance import Allowance as _Allowance
 from .stages.checker.investigation import run_here as _run_here
 from .stages.checker.kernels import direct as _direct
 from .stages.checker.kernels.kernel import KernelInvestigation as _KernelInvestigation
 from .stages.checker.optimizers.direct import check_optimizer
 from .stages.checker.report import Report
+from .stages.checker.selection import Selection as _Selection
 from .stages.shared import apart as _apart
 
 __all__ = ["Report", "check", "check_optimizer"]
@@ -34,6 +36,9 @@ def check(
     tolerance: float | Mapping[Any, float] | None = None,
     huge: bool = False,
     effort: Literal["quick", "normal", "thorough"] = "normal",
+    budget: float | None = None,
+    select: str | Sequence[str] = (),
+    stop_at_first_fault: bool = False,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     seed: int = 0,
     isolate: Literal["fork", "spawn"] | None = None,
@@ -41,8 +46,9 @@ def check(
     """Hold a function or module against its reference, or against itself if there is none.
 
     Describe the arguments with one example call (`args` and `kwargs`), with `inputs`, or with an `example` function.
-    The other keywords mean what a job's `kernels:` keys do. The device is by default that of the example call, or else
-    the GPU if there is one. With `isolate`, cases run in other processes, so that a segfault or a hang is a finding.
+    The other keywords mean what the `equivalence` stage's keys do. The device is by default that of the example call,
+    or else the GPU if there is one. With `isolate`, cases run in other processes, so that a segfault or a hang is a
+    finding.
 
     Raises ValueError if the description cannot be followed.
     """
@@ -62,16 +68,18 @@ def check(
         surrogate=surrogate,
         huge=huge,
     )
-    _direct.check_choices(effort=effort, device=device, isolate=isolate)
+    _direct.check_choices(effort=effort, device=device, isolate=isolate, budget=budget)
     chosen = _direct.choose_device(device, args, kwargs)
     name = getattr(candidate, "__name__", type(candidate).__name__)
     # For another process the subject travels as bytes, so that only a worker unpacks its CUDA tensors.
     load = _partial(_pickle.loads, _direct.pickled(subject)) if isolate == "spawn" else lambda: subject
     investigation = _KernelInvestigation(name, load, device=chosen, seed=seed, effort=effort, is_isolated=bool(isolate))
+    investigation.findings.selection = _Selection((select,) if isinstance(select, str) else tuple(select))
+    allowance = _Allowance(budget, investigation.findings.has_any_failed if stop_at_first_fault else None)
     if isolate == "fork" and _torch.cuda.is_initialized():
         raise ValueError('this process has used CUDA and cannot fork; pass isolate="spawn"')
     if isolate:
-        return Report(name, _apart.findings_of(investigation, chosen, isolate))
+        return Report(name, _apart.findings_of(investigation, allowance, chosen, isolate))
     with _direct.callers_state_kept(chosen):
-        _run_here(investigation)
+        _run_here(investigation, allowance)
     return Report(name, investigation.findings)

@@ -159,6 +159,8 @@ def _print_trouble(name: str, record: Record, folder: Path) -> None:
         terminal.say(f"  logs:  {(folder / record.logs.get('stderr', '')).parent}")
     if record.rerun:
         terminal.say(f"  rerun: {record.rerun}")
+    if record.rerun and record.uses in ("equivalence", "scan", "pytest") and record.faults:
+        terminal.say("  for one fault alone, add --fault and its number")
 
 
 def _print_output(record: Record) -> None:

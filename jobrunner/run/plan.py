@@ -14,6 +14,7 @@ class Selection:
     only: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     resume: bool = False
+    stops_at_failure: bool = False
 
     @classmethod
     def parse(cls, only: Sequence[str], skip: Sequence[str], resume: bool) -> "Selection":

@@ -63,8 +63,16 @@ class StageLoop:
         if step.install and self._may_rebuild_for(step):
             self._run(self._steps[step.install])
         self._run(step)
-        if self._why_stale.keys() - stale_before:
+        if self._selection.stops_at_failure and not self._records[step.name].is_acceptable:
+            self._leave_the_rest()
+        elif self._why_stale.keys() - stale_before:
             self._extend_plan(step)
+
+    def _leave_the_rest(self) -> None:
+        for step in self.waiting:
+            if self._records[step.name].status == "pending":
+                self._records[step.name] = Record(status="skipped", reason="left out by --stop-at-first-fault")
+        self.waiting = []
 
     def finish(self) -> None:
         self._mark_stale()

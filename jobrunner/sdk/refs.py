@@ -34,10 +34,14 @@ def load_file(path: Path) -> ModuleType:
     return module
 
 
+def load_module(where: str) -> ModuleType:
+    return load_file(Path(where)) if where.endswith(".py") else importlib.import_module(where)
+
+
 def load(ref: str) -> Any:
     """The object that file.py:name or module:name stands for."""
     where, _, name = ref.rpartition(":")
-    module = load_file(Path(where)) if where.endswith(".py") else importlib.import_module(where)
+    module = load_module(where)
     try:
         return reduce(getattr, name.split("."), module)
     except AttributeError:

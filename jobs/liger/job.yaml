@@ -151,10 +151,11 @@ stages:
         outcome: wrong
         where: {layout: [transposed, strided], layout_of: logits}
       backward/weighted_cross_entropy/*: *strided_logits
-      "*/weighted_cross_entropy/masked/*":
+      "*/cross_entropy/masked/*": &masked_block
         reason: the loss is NaN when the first 32,768 logits of a row are -inf
         outcome: wrong
-        where: {values: -inf first, values_of: logits, classes: 50257}
+        where: {values: -inf first, values_of: logits, classes: [50257, 131072]}
+      "*/weighted_cross_entropy/masked/*": *masked_block
         message: non-finite
       backward/linear_cross_entropy/*:
         - reason: a second backward pass scales the saved gradients again

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from . import errors
+from .allowance import Allowance
 from .results import Findings, Result
 
 
@@ -62,8 +63,11 @@ class Investigation(ABC):
     """`rounds` and `hear` run in the parent, which must run no tensor operation and none of the user's code, because it
     forks. `prepare` and `perform` run in a worker, on that process's own copy of this object."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, label: str = "") -> None:
+        #: `label` tells apart investigations that share a name.
+        self.name, self.label = name, label
+        #: Under a time budget, its tasks wait as if their tiers were this much higher.
+        self.delay = 0.0
         self.findings = Findings()
 
     @abstractmethod
@@ -84,17 +88,19 @@ class Investigation(ABC):
             self.findings.add(result)
 
 
-def run_here(investigation: Investigation) -> None:
+def run_here(investigation: Investigation, allowance: Allowance | None = None) -> None:
     """Every task in this process. A segfault or a hang is then the caller's too."""
+    allowance = allowance or Allowance()
     investigation.prepare()
     rounds = investigation.rounds()
     tasks = next(rounds, None)
     while tasks is not None:
-        replies = []
-        for task in tasks:
-            replies.append(Reply() if task.spare else _perform(investigation, task))
-            investigation.hear(task, replies[-1])
-        tasks = advance(rounds, replies)
+        replies = {task: Reply() for task in tasks}
+        for task in sorted((task for task in tasks if not task.spare), key=lambda task: task.tier):
+            obstacle = "" if task.essential else allowance.obstacle(task.tier)
+            replies[task] = Reply(cut=obstacle) if obstacle else _perform(investigation, task)
+            investigation.hear(task, replies[task])
+        tasks = advance(rounds, list(replies.values()))
 
 
 def advance(rounds: Rounds, replies: list[Reply]) -> list[Task] | None:

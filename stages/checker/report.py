@@ -1,7 +1,8 @@
 """What `jobrunner.testing` hands back."""
 
 from . import tally
-from .results import Fault, Findings
+from .results import Fault, Findings, gaps_of
+from .selection import NO_SUCH_CHECK
 
 
 class Report:
@@ -10,9 +11,12 @@ class Report:
     def __init__(self, name: str, findings: Findings) -> None:
         self.name = name
         self.checks = tally.checks(findings.results)
+        for pattern in findings.selection.unmatched(self.checks):
+            self.checks[f"selected/{pattern}"] = tally.Check(False, NO_SUCH_CHECK)
+        self._selected = findings.selection.names
         self.faults = findings.ranked_faults()
         self.notes = findings.notes
-        self.not_covered = findings.not_covered
+        self.not_covered = gaps_of({"": findings})
         self._passed = sum(result.outcome == "passed" for result in findings.results)
 
     @property
@@ -37,7 +41,8 @@ class Report:
 
     def _verdict(self, failed: int) -> str:
         if self.ok:
-            return f"ok, {len(self.checks)} checks"
+            narrowed = f"; only {', '.join(self._selected)} was selected" if self._selected else ""
+            return f"ok, {len(self.checks)} checks{narrowed}"
         if not failed:
             return "nothing could be judged"
         faults = f"{len(self.faults)} fault{'' if len(self.faults) == 1 else 's'}"

@@ -1,10 +1,15 @@
 """What checking a subject yields: a result for each case, and the faults that explain the failures."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from jobrunner.base.sketches import Sketch
+from jobrunner.base.text import count
+
+from .allowance import STOPPED
+from .selection import Selection
 
 Outcome = Literal["running", "passed", "wrong", "crashed", "hung", "refused", "vacuous", "not run"]
 Severity = Literal["wrong", "crash", "contract"]
@@ -62,7 +67,7 @@ class Fault:
 
 @dataclass
 class Findings:
-    """All that is known of one subject. `on_result` hears of each result as it is added."""
+    """All that is known of one subject's selected checks. `on_result` hears of each result as it is added."""
 
     results: list[Result] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
@@ -70,15 +75,60 @@ class Findings:
     not_covered: list[str] = field(default_factory=list)
     sketches: list[Sketch] = field(default_factory=list)
     on_result: Callable[[Result], None] | None = field(default=None, repr=False)
+    selection: Selection = field(default_factory=Selection)
+    #: The names of all checks that were reported, and whether each has failed.
+    has_failed: dict[str, bool] = field(default_factory=dict)
+    #: How many cases of each family were not run, by the reason.
+    cut: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
     def add(self, result: Result) -> None:
+        if self.selection.has(result.check):
+            self._keep(result)
+
+    def add_unfinished(self, check: str, outcome: Outcome, detail: str, traceback: str = "") -> None:
+        """Work that was left undone fails, whatever is selected, unless a failure is why it was left."""
+        self._keep(Result(check, "not run" if STOPPED in detail else outcome, detail, traceback=traceback))
+
+    def _keep(self, result: Result) -> None:
         self.results.append(result)
+        self.has_failed[result.check] = self.has_failed.get(result.check, False) or result.failed
         if self.on_result:
             self.on_result(result)
+
+    def _is_shown(self, check: str) -> bool:
+        return self.selection.has(check) or check in self.has_failed
+
+    def has_any_failed(self) -> bool:
+        return any(self.has_failed.values())
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
 
     def ranked_faults(self) -> list[Fault]:
-        return sorted(self.faults, key=lambda fault: SEVERITIES.index(fault.severity))
+        selected = self.faults
+        if self.selection.names:
+            narrowed = (replace(fault, checks=list(filter(self._is_shown, fault.checks))) for fault in self.faults)
+            selected = [fault for fault in narrowed if fault.checks]
+        return sorted(selected, key=lambda fault: SEVERITIES.index(fault.severity))
+
+
+def gaps_of(namesakes: Mapping[str, Findings]) -> list[str]:
+    """What one subject's findings do not cover. A gap that only some of them have begins with their labels."""
+    labels_by_gap: dict[str, list[str]] = defaultdict(list)
+    cut: dict[str, Counter[str]] = defaultdict(Counter)
+    for label, findings in namesakes.items():
+        for gap in dict.fromkeys(findings.not_covered):
+            labels_by_gap[gap].append(label)
+        for reason, families in findings.cut.items():
+            cut[reason] += families
+    labelled = [label for label in namesakes if label]
+    gaps = [
+        f"{', '.join(labels)}: {gap}" if all(labels) and len(labels) < len(labelled) else gap
+        for gap, labels in labels_by_gap.items()
+    ]
+    return gaps + [describe_cut(reason, families) for reason, families in cut.items()]
+
+
+def describe_cut(reason: str, families: Counter[str]) -> str:
+    return f"{count(families.total(), 'case')} did not run, as {reason}: {', '.join(families)}"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jobrunner.api import Context
-from jobrunner.sdk.params import Duration, Ref, Settings
+from jobrunner.sdk.params import Duration, Ref, Settings, Texts
 
 from ..checker.kernels.inputs import Effort
 from ..shared.devices import Device
@@ -30,6 +30,8 @@ class Params(Settings):
     seed: int = 0
     effort: Effort = "normal"
     budget: Duration | None = None
+    select: Texts = field(default_factory=list)
+    stop_at_first_fault: bool = False
     case_timeout: Duration = 120
     workers: int | None = field(default=None, metadata={"ge": 1, "le": 256})
 

@@ -7,8 +7,9 @@ from jobrunner.api import Context
 from jobrunner.sdk.refs import load
 
 from ..checker import scripts
-from ..checker.investigation import Investigation, Rounds, Task
+from ..checker.investigation import Investigation, Reply, Rounds, Task
 from ..checker.results import Fault, Reproducer, Result
+from ..checker.selection import Selection
 from . import CustomCheck
 
 _REPRODUCER = """\
@@ -31,11 +32,14 @@ sys.exit(int(not all(Context.verdicts)) if Context.verdicts else 2)
 
 
 class _Listening(Context):
-    def __init__(self) -> None:
+    def __init__(self, selection: Selection) -> None:
         super().__init__()
+        self._selection = selection
         self.verdicts: dict[str, tuple[bool, str]] = {}
 
     def check(self, name: str, ok: Any, detail: str = "", **data: Any) -> bool:
+        if not self._selection.has(name):
+            return bool(ok)
         verdict = super().check(name, ok, detail, **data)
         if not verdict or name not in self.verdicts:
             self.verdicts[name] = (verdict, str(detail))
@@ -54,21 +58,31 @@ class Custom(Investigation):
 
     def perform(self, request: Any) -> Iterator[Any]:
         yield Result(self.name, "running")
-        ctx = _Listening()
+        ctx = _Listening(self.findings.selection)
         try:
             self.function(ctx, self.device, self.candidate, **self.check.options)
         finally:
-            yield {name: detail for name, (ok, detail) in ctx.verdicts.items() if not ok}
-        if ctx.verdicts:
+            yield ctx.verdicts
+        if ctx.verdicts or self.findings.selection.names:
             yield Result(self.name, "passed", "ran to its end")
         else:
             yield Result(self.name, "wrong", "it reported no check")
 
+    def hear(self, task: Task, reply: Reply) -> None:
+        for result in reply.results():
+            if result.failed:  # a selected check may have been among those that it did not get to
+                self.findings.add_unfinished(result.check, result.outcome, result.detail, result.traceback)
+            else:
+                self.findings.add(result)
+
     def rounds(self) -> Rounds:
         (reply,) = yield [Task(None, alone=self.check.alone)]
         if not reply.messages:
-            self.findings.add(Result(self.name, "crashed", reply.cut or (reply.death.reason if reply.death else "")))
-        failed = next((message for message in reply.messages if isinstance(message, dict)), {})
+            self.findings.add_unfinished(self.name, "crashed", reply.cut or (reply.death.reason if reply.death else ""))
+        verdicts = next((message for message in reply.messages if isinstance(message, dict)), {})
+        failed = {name: detail for name, (ok, detail) in verdicts.items() if not ok}
+        for name in verdicts:  # the worker has reported these itself
+            self.findings.has_failed[name] = name in failed or self.findings.has_failed.get(name, False)
         endings = [result for result in self.findings.results if result.failed]
         details = failed | {result.check: result.detail for result in endings}
         if not details:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from jobrunner.api import Context
-from jobrunner.sdk.refs import load
+from jobrunner.sdk.refs import load, load_module
 
 from ..checker.investigation import Investigation
 from ..checker.kernels.inputs import FLOAT_DTYPES
@@ -37,10 +37,26 @@ def _subject(kernel: Kernel, builds_modules: bool) -> Subject:
     )
 
 
-def _subject_with_no_saved_tuning(kernel: Kernel, builds_modules: bool) -> Subject:
-    # A tuning result from disk would skip the trial runs that corrupt a first call.
+def _forget_saved_tuning() -> None:
+    """Before any kernel is defined. A tuning result from disk would skip the trial runs that corrupt a first call."""
     os.environ["TRITON_CACHE_AUTOTUNING"] = "0"
+
+
+def _subject_with_no_saved_tuning(kernel: Kernel, builds_modules: bool) -> Subject:
+    _forget_saved_tuning()
     return _subject(kernel, builds_modules)
+
+
+def import_what_all_need(params: Params) -> None:
+    """A module that only some subjects use stays out of the others' processes, which it might disturb."""
+    _forget_saved_tuning()
+    needs = [
+        [ref.rpartition(":")[0] for ref in (kernel.reference, kernel.candidate, kernel.example) if ref]
+        for kernel in (*params.kernels.values(), *params.modules.values())
+    ]
+    for module in needs[0]:
+        if all(module in each for each in needs):
+            load_module(module)
 
 
 def investigations(params: Params, device: str, env: Mapping[str, str]) -> Iterator[Investigation]:

@@ -1,10 +1,15 @@
 """The `equivalence` stage from top to bottom."""
 
+from functools import partial
+
 from jobrunner.api import Context
 
+from ..checker.allowance import Allowance
 from ..checker.investigation import Investigation
 from ..checker.kernels.kernel import KernelInvestigation
-from ..shared import devices, triton_sharing
+from ..checker.optimizers.investigation import OptimizerInvestigation
+from ..checker.selection import Selection
+from ..shared import devices, sharing_imports, triton_sharing
 from ..shared.investigating import investigate
 from ..shared.isolate import preload
 from ..shared.publishing import Publisher, job_env
@@ -15,28 +20,46 @@ from .custom import Custom
 def compare(params: Params, ctx: Context) -> None:
     device = devices.choose(params.device)
     ctx.info("device", device)
-    _import_once(params, device)
-    optimizers = optimizer_stage.investigations(params.optimizers, device, params.seed, job_env())
-    investigations: list[Investigation] = [
-        *(Custom(name, check, device, job_env()) for name, check in params.checks.items()),
-        *optimizers,
-        *kernel_stage.investigations(params, device, job_env()),
-    ]
-    publisher = Publisher(ctx, investigations)
+    # What each worker would otherwise spend seconds on. The job's own code waits: it may touch CUDA.
+    if params.optimizers:
+        preload("torch._dynamo")
+    if device == "cuda":
+        triton_sharing.preload()
+    check = partial(_check, params, device, ctx)
+    if params.optimizers or params.checks:
+        check()
+    else:
+        sharing_imports.run_after(partial(kernel_stage.import_what_all_need, params), check, device)
+
+
+def _check(params: Params, device: str, ctx: Context) -> None:
+    selection = Selection(tuple(params.select))
+    investigations = _investigations(params, device, selection)
+    publisher = Publisher(ctx, investigations, selection)
 
     def finish(investigation: Investigation) -> None:
         publisher.finish(investigation)
         if isinstance(investigation, KernelInvestigation):
             kernel_stage.report_errors(ctx, investigation)
 
-    workers = params.workers or devices.workers(device == "cuda")
-    investigate(investigations, workers=workers, patience=params.case_timeout, budget=params.budget, on_finished=finish)
-    optimizer_stage.chart(ctx, optimizers)
+    investigate(
+        investigations,
+        workers=params.workers or devices.workers(device == "cuda"),
+        patience=params.case_timeout,
+        allowance=Allowance(params.budget, publisher.has_new_failure if params.stop_at_first_fault else None),
+        on_finished=finish,
+    )
+    publisher.conclude()
+    optimizer_stage.chart(ctx, [each for each in investigations if isinstance(each, OptimizerInvestigation)])
 
 
-def _import_once(params: Params, device: str) -> None:
-    """What each worker would otherwise spend seconds on. The job's own code waits: it may touch CUDA."""
-    if params.optimizers:
-        preload("torch._dynamo")
-    if device == "cuda":
-        triton_sharing.preload()
+def _investigations(params: Params, device: str, selection: Selection) -> list[Investigation]:
+    subjects: list[Investigation] = [
+        *optimizer_stage.investigations(params.optimizers, device, params.seed, job_env()),
+        *kernel_stage.investigations(params, device, job_env()),
+    ]
+    customs: list[Investigation] = [Custom(name, check, device, job_env()) for name, check in params.checks.items()]
+    # A job's own function may give its checks any name.
+    if selection.is_only_about([each.name for each in subjects]):
+        customs = []
+    return [*customs, *(each for each in subjects if selection.may_concern(each.name))]

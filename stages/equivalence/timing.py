@@ -55,10 +55,12 @@ class Timing(Investigation):
         self.load, self.sizes, self.device, self.seed = load, sizes, device, seed
 
     def rounds(self) -> Rounds:
+        if not self.findings.selection.has(f"timed/{self.name}"):
+            return
         (reply,) = yield [Task(None, alone=True)]
         if not reply.messages:
             reason = reply.cut or (reply.death.reason if reply.death else "")
-            self.findings.add(Result(f"finished/{self.name}/timing", "crashed", reason))
+            self.findings.add_unfinished(f"finished/{self.name}/timing", "crashed", reason)
 
     def prepare(self) -> None:
         self.space = Space(self.load(), self.device, self.seed)

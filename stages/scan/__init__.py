@@ -37,6 +37,8 @@ class Params(Settings):
     only: Texts = field(default_factory=list)
     skip: Texts = field(default_factory=list)
     functions: dict[str, Function] = field(default_factory=dict)
+    select: Texts = field(default_factory=list)
+    stop_at_first_fault: bool = False
     compile: bool = False
     effort: Literal["quick", "normal", "thorough"] = "normal"
     device: Device = "auto"

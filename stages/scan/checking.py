@@ -8,8 +8,10 @@ from functools import partial
 
 from jobrunner.api import Context
 
+from ..checker.allowance import Allowance
 from ..checker.investigation import Investigation
 from ..checker.kernels.kernel import KernelInvestigation
+from ..checker.selection import Selection
 from ..shared import devices
 from ..shared.investigating import investigate
 from ..shared.publishing import Publisher, job_env
@@ -17,8 +19,10 @@ from . import Function, Params, choice, subjects
 from .choice import Chosen
 from .operator_checks import OperatorInvestigation
 
-_SECONDS = {"quick": 70, "normal": 140, "thorough": 900}
-_SHARE_OF_FIRST_CALLS = 0.6
+_SECONDS = {"quick": 45, "normal": 80, "thorough": 900}
+_SECONDS_BETWEEN_SHOWINGS = 20
+# In tiers. A further call's layouts and options are about as telling as the first call's other sizes.
+_DELAY_OF_A_FURTHER_CALL = 1
 
 
 @dataclass
@@ -69,6 +73,8 @@ def plan(chosen: Chosen, setting: subjects.Setting, params: Params) -> Plan:
         ]
         if chosen.target.kind == "operator":
             group.append(OperatorInvestigation(chosen.name, load, device=call.device, label=label, env=env))
+        for investigation in group:
+            investigation.delay = _DELAY_OF_A_FURTHER_CALL if number > 1 else 0
         planned.by_call.append(group)
     return planned
 
@@ -84,26 +90,26 @@ def _description(chosen: Chosen, params: Params) -> Function:
 
 
 def run(plans: list[Plan], params: Params, device: str, ctx: Context, show_coverage: Callable[[], None]) -> None:
-    """Every function's first call goes before any further one, which then need not confirm the same faults again."""
-    first = [each for planned in plans for group in planned.by_call[:1] for each in group]
-    further = [
-        each
-        for position in range(1, params.calls)
-        for planned in plans
-        for group in planned.by_call[position : position + 1]
-        for each in group
-    ]
-    publisher = Publisher(ctx, [*first, *further])
-    check = partial(
-        investigate,
+    selection = Selection(tuple(params.select))
+    investigations = [each for planned in plans for each in planned.investigations if selection.may_concern(each.name)]
+    publisher = Publisher(ctx, investigations, selection)
+    next_showing = 0.0
+
+    def finish(investigation: Investigation) -> None:
+        nonlocal next_showing
+        publisher.finish(investigation)
+        if time.monotonic() > next_showing:
+            show_coverage()  # already, in case the stage is stopped
+            next_showing = time.monotonic() + _SECONDS_BETWEEN_SHOWINGS
+
+    seconds = params.check_time or _SECONDS[params.effort]
+    investigate(
+        investigations,
         workers=params.workers or devices.workers(device == "cuda"),
         patience=params.case_timeout,
+        allowance=Allowance(seconds, publisher.has_new_failure if params.stop_at_first_fault else None),
         mix_subjects=True,
-        on_finished=publisher.finish,
+        on_finished=finish,
     )
-    seconds, began = params.check_time or _SECONDS[params.effort], time.monotonic()
-    check(first, budget=seconds * _SHARE_OF_FIRST_CALLS if further else seconds)
-    show_coverage()  # already, in case the stage is stopped
-    time_left = seconds - (time.monotonic() - began)
-    check(further, budget=max(time_left, seconds * (1 - _SHARE_OF_FIRST_CALLS) / 2))
+    publisher.conclude()
     show_coverage()

@@ -3,15 +3,21 @@
 from pathlib import Path
 from typing import Any
 
+from ..checker.allowance import OUT_OF_TIME, STOPPED
 from . import inventory
 from .checking import Plan
 from .recording.journal import Journal
 
 _KINDS = {"autograd": "autograd.Function", "operator": "operator", "function": "function"}
-_OUT_OF_TIME = "the time budget ran out"
 
 
-def row(plan: Plan) -> dict[str, Any]:
+def table(plans: list[Plan]) -> list[dict[str, Any]]:
+    """The functions with faults come first, and those that were checked through another last."""
+    ordered = sorted(plans, key=lambda plan: (bool(plan.chosen.through), not plan.calls_judged))
+    return sorted(map(_row, ordered), key=lambda row: not row["faults"])
+
+
+def _row(plan: Plan) -> dict[str, Any]:
     """A relation is one check: it holds if some case passed it and none failed it."""
     results = [result for each in plan.investigations for result in each.findings.results]
     failed = {result.check for result in results if result.failed}
@@ -34,7 +40,12 @@ def _gaps(plan: Plan) -> list[str]:
 
 
 def was_cut_short(plan: Plan) -> bool:
-    return any(_OUT_OF_TIME in gap for gap in _gaps(plan))
+    return bool(_why_cut(plan))
+
+
+def _why_cut(plan: Plan) -> str:
+    reasons = [*_gaps(plan), *(reason for each in plan.investigations for reason in each.findings.cut)]
+    return next((reason for reason in reasons if reason in (OUT_OF_TIME, STOPPED)), "")
 
 
 def remark(plan: Plan) -> str:
@@ -59,9 +70,8 @@ def _why_unjudged(plan: Plan) -> str:
     for investigation in plan.investigations:
         for result in investigation.findings.results:
             return f"its replay was {result.outcome}: {result.detail}"
-    if was_cut_short(plan):
-        return _OUT_OF_TIME
-    return (_gaps(plan) or ["no case could be judged"])[-1]
+    cut = [reason for each in plan.investigations for reason in each.findings.cut]
+    return _why_cut(plan) or (cut or _gaps(plan) or ["no case could be judged"])[-1]
 
 
 def unreached(journal: Journal) -> list[str]:

@@ -8,6 +8,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from ..checker import errors, scripts
+from ..checker.allowance import EXPLAINING
 from ..checker.investigation import Investigation, Reply, Rounds, Task
 from ..checker.kernels.subject import Subject
 from ..checker.results import Fault, Reproducer, Result, Severity
@@ -40,14 +41,14 @@ class OperatorInvestigation(Investigation):
     """One recorded call. A failure counts once it has also shown in a new process."""
 
     def __init__(self, name: str, load: Callable[[], Subject], *, device: str, label: str, env: dict[str, str]) -> None:
-        super().__init__(name)
-        self._load, self._device, self._label, self._env = load, device, label, env
+        super().__init__(name, label)
+        self._load, self._device, self._env = load, device, env
 
     def rounds(self) -> Rounds:
         replies = yield [Task(name, lane="opcheck", tier=1) for name in _PROPERTIES]
         results = {name: self._result(name, reply) for name, reply in zip(_PROPERTIES, replies, strict=True)}
         failing = [name for name, result in results.items() if result.failed]
-        repeats = yield [Task(name, fresh=True, essential=True) for name in failing]
+        repeats = yield [Task(name, tier=EXPLAINING, fresh=True, essential=True) for name in failing]
         cause = None
         for name, reply in zip(failing, repeats, strict=True):
             if self._result(name, reply).outcome != results[name].outcome:
@@ -68,7 +69,7 @@ class OperatorInvestigation(Investigation):
         self._subject = self._load()
 
     def perform(self, request: str) -> Iterator[Result | Reproducer]:
-        result = Result(self._check(request), "running", case=self._label)
+        result = Result(self._check(request), "running", case=self.label)
         yield result
         operator: Any = self._subject.candidate
         try:
@@ -124,7 +125,7 @@ class OperatorInvestigation(Investigation):
         if results := reply.results():
             return results[-1]
         why = reply.cut or (reply.death.reason if reply.death else "")
-        return Result(self._check(name), "not run", why, case=self._label)
+        return Result(self._check(name), "not run", why, case=self.label)
 
     def _fault(self, name: str, result: Result, reply: Reply) -> Fault:
         broken = _PROPERTIES[name]
@@ -132,7 +133,7 @@ class OperatorInvestigation(Investigation):
             key=f"{self.name}/operator/{name}",
             title=f"{self.name} {broken.title}",
             severity=broken.severity if result.outcome == "wrong" else "crash",
-            smallest=self._label,
+            smallest=self.label,
             detail=result.detail,
             traceback=result.traceback,
             accept={result.check: {"reason": broken.title, "outcome": result.outcome}},

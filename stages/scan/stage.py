@@ -3,7 +3,9 @@
 import json
 import os
 import shutil
+import sys
 import sysconfig
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from jobrunner.api import Context, Failed
 from jobrunner.base import text
 from jobrunner.base.errors import suggest
 
-from ..shared import devices, triton_sharing
+from ..shared import devices, sharing_imports, triton_sharing
 from ..shared.isolate import preload
 from . import Params, checking, choice, compiling, coverage, entries, subjects
 from .checking import Plan
@@ -89,9 +91,14 @@ def check_recording(journal: Journal, params: Params, device: str, ctx: Context)
     setting = _setting(journal, params, device)
     plans = [checking.plan(each, setting, params) for each in chosen]
     ctx.info("unreached", coverage.unreached(journal))
-    checking.run(plans, params, device, ctx, lambda: ctx.info("coverage", list(map(coverage.row, plans))))
-    _check_requests(plans, params, ctx)
-    _conclude(plans, setting, ctx)
+
+    def check() -> None:
+        checking.run(plans, params, device, ctx, lambda: ctx.info("coverage", coverage.table(plans)))
+        if not params.select:
+            _check_requests(plans, params, ctx)
+            _conclude(plans, setting, ctx)
+
+    sharing_imports.run_after(partial(subjects.import_modules, chosen, setting), check, device)
 
 
 def _setting(journal: Journal, params: Params, device: str) -> subjects.Setting:
@@ -103,8 +110,8 @@ def _setting(journal: Journal, params: Params, device: str) -> subjects.Setting:
     # A test suite's copy is gone by the time that anyone runs a reproducer, and no kernel needs it.
     scratch = os.path.realpath(os.environ["JOBRUNNER_SCRATCH"])
     folders = [folder for _, path in journal.imports.values() for folder in path]
-    lasting = [folder for folder in folders if not os.path.realpath(folder).startswith(scratch)]
-    return subjects.Setting(journal.folder, list(dict.fromkeys(lasting)), variables)
+    lasting = [folder for folder in dict.fromkeys(folders) if not os.path.realpath(folder).startswith(scratch)]
+    return subjects.Setting(journal.folder, lasting, variables, [each for each in lasting if each not in sys.path])
 
 
 def _check_requests(plans: list[Plan], params: Params, ctx: Context) -> None:
@@ -132,9 +139,13 @@ def _conclude(plans: list[Plan], setting: subjects.Setting, ctx: Context) -> Non
         raise Failed(f"{text.count(len(plans), 'function')} seen, and none checked; {first}")
     unchecked = sum(1 for plan in plans if not plan.calls_judged and not plan.chosen.through)
     ctx.metric("functions_checked", len(judged))
-    ctx.info("summary", f"{text.count(len(judged), 'function')} checked" + (f", {unchecked} not" if unchecked else ""))
+    summary = f"{text.count(len(judged), 'function')} checked" + (f", {unchecked} not" if unchecked else "")
     if cut := sum(map(coverage.was_cut_short, plans)):
-        ctx.note(f"`check_time` ran out before all the cases of {text.count(cut, 'function')} had run")
+        summary += f"; {cut} cut short"
+        detail = f"{text.count(cut, 'function')} cut short; `not_covered` names the cases that did not run"
+        ctx.check("finished", True, detail, unjudged=True)
+        ctx.note(f"not all the cases of {text.count(cut, 'function')} ran; a longer `check_time` allows more")
+    ctx.info("summary", summary)
     faults = [fault for plan in plans for each in plan.investigations for fault in each.findings.faults]
     if any("slope of the forward pass" in fault.title for fault in faults):
         ctx.note("if a gradient is not meant to be the derivative, say `surrogate: true` under `functions`")

@@ -33,11 +33,8 @@ class Setting:
     recording: Path
     import_path: list[str]
     variables: dict[str, str]
-
-    @property
-    def own_folders(self) -> list[str]:
-        """Those on the workload's path that are not on this process's."""
-        return [folder for folder in self.import_path if folder not in sys.path]
+    #: The folders on the workload's path that are not on the stage's.
+    own_folders: list[str]
 
     @property
     def is_eager(self) -> bool:
@@ -55,6 +52,12 @@ def reference_to(target: Target) -> str:
     if target.kind == "operator":
         return f"torch:ops.{target.path}"
     return f"{target.module}:{target.path}" + (".apply" if target.kind == "autograd" else "")
+
+
+def import_modules(chosen: list[Chosen], setting: Setting) -> None:
+    setting.enter()
+    for module in dict.fromkeys(each.target.module for each in chosen if each.calls):
+        importlib.import_module(module)
 
 
 def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> subject.Subject:

@@ -21,7 +21,7 @@ from .workloads.suite_worker import Session
 
 # A command may load data and a model first. A suite's clock starts after its imports.
 _COMMAND_SECONDS = 600
-_SUITE_SECONDS = {"quick": 30, "normal": 50, "thorough": 300}
+_SUITE_SECONDS = {"quick": 25, "normal": 40, "thorough": 300}
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,9 @@ class Workload:
     def _pytest_arguments(self) -> list[str]:
         params = self.params
         unasked = checkout.unasked_plugins(self.installed["requires"]) if self.installed else []
-        arguments = ["--tb=line", "-Wignore", "-pno:cacheprovider", *(f"-pno:{plugin}" for plugin in unasked)]
+        # `unraisableexception` collects garbage five times as each session ends, and every turn is a session.
+        blocked = ["cacheprovider", "unraisableexception", *unasked]
+        arguments = ["--tb=line", "-Wignore", *(f"-pno:{plugin}" for plugin in blocked)]
         arguments += [f"--ignore={path}" for path in params.ignore]
         if params.markers:
             arguments += ["-m", params.markers]

@@ -4,6 +4,7 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from typing import Literal
 
+from ..checker.allowance import Allowance
 from ..checker.investigation import Investigation
 from ..checker.results import Findings
 from . import devices
@@ -12,14 +13,17 @@ from .investigating import investigate
 _PATIENCE_SECONDS = 120
 
 
-def _in_forks(investigation: Investigation, device: str) -> Findings:
-    investigate([investigation], workers=devices.workers(device == "cuda"), patience=_PATIENCE_SECONDS)
+def _in_forks(investigation: Investigation, allowance: Allowance, device: str) -> Findings:
+    workers = devices.workers(device == "cuda")
+    investigate([investigation], workers=workers, patience=_PATIENCE_SECONDS, allowance=allowance)
     return investigation.findings
 
 
-def findings_of(investigation: Investigation, device: str, how: Literal["fork", "spawn"]) -> Findings:
+def findings_of(
+    investigation: Investigation, allowance: Allowance, device: str, how: Literal["fork", "spawn"]
+) -> Findings:
     """A process that has used CUDA cannot fork, so `spawn` starts a new one that can. It pickles the investigation."""
     if how == "fork":
-        return _in_forks(investigation, device)
+        return _in_forks(investigation, allowance, device)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
-        return executor.submit(_in_forks, investigation, device).result()
+        return executor.submit(_in_forks, investigation, allowance, device).result()

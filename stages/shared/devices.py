@@ -13,7 +13,7 @@ TORCH_NAMES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 _GPU_BYTES_PER_WORKER = 5 << 30
 _RAM_PER_GPU_WORKER = 2 << 30
 _RAM_PER_CPU_WORKER = 512 << 20
-_MOST_WORKERS = 14
+_MOST_WORKERS = 15
 
 
 def ask_through_nvml() -> None:
@@ -75,7 +75,7 @@ def workers(on_gpu: bool) -> int:
     cores = machine.cores()
     gpu_memory = machine.gpu_memory() if on_gpu else None
     ram_per_worker = _RAM_PER_GPU_WORKER if gpu_memory else _RAM_PER_CPU_WORKER
-    limits = [_MOST_WORKERS, cores if cores <= 4 else cores - 2, machine.memory_bytes() // ram_per_worker]
+    limits = [_MOST_WORKERS, cores if cores <= 4 else cores - 1, machine.memory_bytes() // ram_per_worker]
     if gpu_memory:
         used, total = gpu_memory
         free_on_each = (total - used) // len(gpus.visible())

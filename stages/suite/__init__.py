@@ -12,6 +12,7 @@ class Params(Settings):
     ignore: Texts = field(default_factory=list)
     markers: str | None = None
     k: str | None = None
+    select: Texts = field(default_factory=list)
     args: Texts = field(default_factory=list)
     workers: int | None = field(default=None, metadata={"ge": 1, "le": 256})
     workers_despite_hooks: bool = False

@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 from collections import defaultdict, deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,8 @@ class Setup:
     blocked_plugins: list[str]
     known: list[str]
     test_timeout: float | None
+    #: Patterns for the only tests to run, if there are any.
+    select: Sequence[str] = ()
 
     def is_known(self, name: str) -> bool:
         return any(patterns.matches(name, pattern) for pattern in self.known)
@@ -91,6 +93,11 @@ class Reporter:
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
         _turn_xdist_off(config.option)
         return (yield)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        if select := self.setup.select:
+            items[:] = [item for item in items if any(patterns.matches(item.nodeid, each) for each in select)]
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:

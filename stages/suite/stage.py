@@ -5,6 +5,7 @@ import os
 import time
 
 from jobrunner.api import Context
+from jobrunner.base import patterns
 from jobrunner.sdk.events import emit
 
 from . import Params, faults
@@ -25,6 +26,7 @@ def run_suite(params: Params, ctx: Context) -> None:
         blocked_plugins=workplace.unasked_plugins(),
         known=json.loads(os.environ["JOBRUNNER_KNOWN"]),
         test_timeout=params.test_timeout,
+        select=params.select,
     )
     suite = SuiteRun(params, workplace, setup, ctx)
     suite.run()
@@ -39,6 +41,9 @@ def run_suite(params: Params, ctx: Context) -> None:
     if setup.checkout and setup.checkout.modules:
         strays = ", ".join(sorted(suite.strays))
         ctx.check("tested_installed_code", not strays, f"the tests imported {strays} instead" if strays else "")
+    for pattern in params.select:
+        if not patterns.select([*suite.collection.names, *suite.ledger.outcomes], pattern):
+            ctx.check(f"selected/{pattern}", False, "no test has that name")
     ctx.info("workers", suite.workers)
     ctx.info("in_own_order", sum(_is_confirmed(name, suite.ledger) for name in suite.collection.names))
     _note_flaky_tests(suite.ledger, ctx)

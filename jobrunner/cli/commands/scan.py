@@ -22,7 +22,7 @@ from ...records.store import saving, write_atomically
 from ...run.target import folder_name
 from ...sources import index, upstream
 from ...sources.upstream import Upstream
-from . import options, run
+from . import narrowing, options, run
 
 _USAGE = """%(prog)s NAME[==VERSION] [options]
        %(prog)s --package MODULE [options] -- COMMAND..."""
@@ -46,6 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--effort", choices=["quick", "normal", "thorough"], help="how much to try (default: normal)")
     options.add_run_options(parser, job=False)
+    narrowing.add_options(parser)
     parser.set_defaults(parse_more=parser.parse_args)
 
 

@@ -75,9 +75,12 @@ class Cause:
         flaw = self.example.failure.flaw
         if flaw == "no gradient" and not (self.changes or self.sizes):
             return result.aspect == "backward" and result.outcome == "wrong"
-        # A small bias crosses the limit here and there, wherever the limit is tight.
+        # A small bias crosses the limit here and there, wherever the limit is tight. A layout is ignored or it is not.
+        needs = {*map(need_of, self.changes)}
+        lacks_layout = "layout" in needs and "layout" not in map(need_of, result.point.changes)
         is_downstream = result.aspect in ("backward", self.example.aspect)
-        return result.failure.is_slight and flaw in ("numbers", "quotient") and is_downstream
+        could_cause_it = is_downstream and (self.example.failure.is_slight or not lacks_layout)
+        return result.failure.is_slight and flaw in ("numbers", "quotient") and could_cause_it
 
     @property
     def key(self) -> tuple[str, ...]:

@@ -100,10 +100,19 @@ def combined_cases(
     odd = [point for point in sizes if any(size in (33, 257, 1025) for size in outline.resized_in(point).values())]
     if effort != "quick":
         cases += [Case("poisoned", point.with_changes(Change("call", "poisoned"))) for point in odd]
+    cases += _masked_vocabularies(sound, varied)
     cases += _sequences(outline, base, sizes, varied)
     budget = _MOST_PAIRS[effort] if dtype == outline.base().dtype else _MOST_PAIRS[effort] // 4
     cases += itertools.islice(_pairs(outline, base, sizes, varied), budget)
     return list({case.point: case for case in cases}.values())
+
+
+def _masked_vocabularies(sound: Sequence[Case], varied: Sequence[Case]) -> list[Case]:
+    """A running softmax goes wrong when a whole block is masked, and its blocks may be wider than any other size."""
+    widest = [case.point for case in sound if case.family == "vocabulary"]
+    widest = sorted(widest, key=lambda point: max(point.sizes.values()))[-1:]
+    masked = [case for case in varied if case.family == "masked"]
+    return [Case("masked", point.with_changes(*case.point.changes)) for point in widest for case in masked]
 
 
 def _sequences(outline: Outline, base: Point, sizes: Iterable[Point], varied: Sequence[Case]) -> Iterator[Case]:

@@ -110,7 +110,9 @@ def choose_device(wanted: str, args: Any, kwargs: Any) -> str:
     return device_of(args, kwargs) or ("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def check_choices(*, effort: str, device: str, isolate: str | None) -> None:
+def check_choices(*, effort: str, device: str, isolate: str | None, budget: float | None) -> None:
+    if budget is not None and not (isinstance(budget, int | float) and budget > 0):
+        raise Unusable(f"the budget is a number of seconds above 0, not {budget!r}")
     check_names([effort], get_args(Effort), "there is no effort")
     check_names([device], ["auto", "cpu", "cuda"], "there is no device")
     check_names([isolate] if isolate else [], ["fork", "spawn"], "there is no way to isolate named")

@@ -14,6 +14,7 @@ _MOST_CHOICES = 3
 # In fewer elements than this, an order or a pattern may be chance.
 _TELLING = 8
 _MOST_ELEMENTS_READ = 1 << 22
+_FIRST_LOOK = 256
 _MASK_VALUE = 1e4
 
 
@@ -59,6 +60,14 @@ def _of_normalised_rows(values: Tensor) -> Domain | None:
     return (draws.unit_rows, ()) if is_about(values.norm(dim=-1), 1) else None
 
 
+def _few_distinct(values: Tensor) -> list[float] | None:
+    for part in (values.flatten()[:_FIRST_LOOK], values):  # sorting them all is slow, and seldom needed
+        distinct = part.unique()
+        if len(distinct) > _MOST_CHOICES:
+            return None
+    return distinct.tolist()
+
+
 def of_floats(tensor: Tensor) -> Domain | None:
     """None if only the given values are known to be valid."""
     if tensor.numel() > _MOST_ELEMENTS_READ and tensor.ndim > 1:
@@ -73,8 +82,8 @@ def of_floats(tensor: Tensor) -> Domain | None:
         return normalised
     if _has_structure(values):
         return None
-    if values.numel() >= _TELLING and len(distinct := values.unique()) <= _MOST_CHOICES:
-        return draws.choice, (distinct.tolist(),)
+    if values.numel() >= _TELLING and (distinct := _few_distinct(values)):
+        return draws.choice, (distinct,)
     mean, spread = values.mean(), values.std()
     is_bounded = values.numel() >= 4 * _TELLING and float(values.abs().max()) <= min(1, 1.9 * float(spread))
     if low >= 0 or high <= 0 or is_bounded:

@@ -57,13 +57,43 @@ def _size_phrase(cause: Cause, name: str, outline: Outline, entries: Mapping[Poi
         return f"{name} is {failing[0]:,} or more"
     if all(size in failing for size in tried if size <= failing[-1]):
         return f"{name} is {failing[-1]:,} or less"
-    shown = [str(size) for size in failing[:_LISTED_SIZES]]
-    last = f"one of {len(failing) - len(shown)} other sizes" if len(failing) > _LISTED_SIZES else shown.pop()
-    return f"{name} is {', '.join(shown)} or {last}"
+    return f"{name} is {_either(failing)}"
 
 
 def _points(results: Iterable[CaseResult]) -> list[Point]:
     return [result.point for result in results]
+
+
+def _spared(cause: Cause, name: str, entries: Mapping[Point, Entry]) -> list[int]:
+    """The values of a size at which a fault that needs nothing unusual does not show."""
+    if cause.changes or cause.sizes or cause.needs_first_call or cause.is_unsteady:
+        return []
+    example = cause.example
+    return sorted(
+        point.sizes[name]
+        for point, entry in entries.items()
+        if point == example.point.resized({name: point.sizes[name]}) and entry.outcome(example.aspect) == "passed"
+    )
+
+
+def _exceptions(cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> dict[str, str]:
+    """For each size that makes a difference, although its usual value shows the fault: when it shows."""
+    phrases = {}
+    for name in outline.arguments.sizes:
+        spared = _spared(cause, name, entries)
+        failing = {point.sizes[name] for point in _points(cause.failures)}
+        if len(spared) > 2 and all(size.bit_count() == 1 for size in spared):
+            is_rule = not any(size.bit_count() == 1 for size in failing)
+            phrases[name] = f"{name} is no power of two" if is_rule else f"{name} is not {_either(spared)}"
+        elif set(spared) - {1}:  # at a size of 1, most mistakes vanish
+            phrases[name] = f"{name} is not {_either(spared)}"
+    return phrases
+
+
+def _either(sizes: list[int]) -> str:
+    shown = [str(size) for size in sizes[:_LISTED_SIZES]]
+    last = f"one of {len(sizes) - len(shown)} other sizes" if len(sizes) > _LISTED_SIZES else shown.pop()
+    return f"{', '.join(shown)} or {last}" if shown else last
 
 
 def _needs(cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> list[str]:
@@ -76,10 +106,10 @@ def _needs(cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> li
     return needs
 
 
-def _regardless(cause: Cause, outline: Outline) -> list[str]:
+def _regardless(cause: Cause, outline: Outline, exceptions: Mapping[str, str]) -> list[str]:
     """The axes on which the fault was seen at more than one value."""
     points = _points([*cause.failures, cause.smallest])
-    idle = [name for name in outline.arguments.sizes if name not in cause.sizes]
+    idle = [name for name in outline.arguments.sizes if name not in cause.sizes and name not in exceptions]
     axes = [name for name in idle if len({point.sizes[name] for point in points}) > 1]
     if len(outline.dtypes) > 1 and {point.dtype for point in points} == outline.dtypes.keys():
         axes.append("dtype")
@@ -133,7 +163,8 @@ def _accept(name: str, cause: Cause, title: str, outline: Outline) -> dict[str, 
 
 
 def describe(name: str, cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> Fault:
-    needs = _needs(cause, outline, entries)
+    exceptions = _exceptions(cause, outline, entries)
+    needs = [*_needs(cause, outline, entries), *exceptions.values()]
     title = _effect(cause.example) + (f" when {' and '.join(needs)}" if needs else "")
     title += ", but not every time" if cause.is_unsteady else ""
     # One mistake may show in several ways, of which the title names the simplest.
@@ -147,7 +178,7 @@ def describe(name: str, cause: Cause, outline: Outline, entries: Mapping[Point, 
         severity=severity_of(cause.example),
         checks=sorted({failure.check for failure in cause.failures}),
         needs=needs,
-        regardless=_regardless(cause, outline),
+        regardless=_regardless(cause, outline, exceptions),
         smallest=f"{smallest.where['dtype']} {smallest.case}".strip(),
         detail=smallest.detail + (f". It also shows when {'; when '.join(others[:6])}" if others else ""),
         traceback=smallest.traceback,

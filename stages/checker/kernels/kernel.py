@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from ..allowance import EXPLAINING
 from ..investigation import Investigation, Reply, Rounds, Task
-from ..results import FAILURES, Reproducer, Result
-from . import combining, coverage, faults, huge, plan, proving, reproducer
-from .causes import Explainer
+from ..results import FAILURES, Reproducer, describe_cut
+from . import combining, coverage, faults, guesses, huge, narrowing, plan, proving, reproducer
+from .causes import Cause, Explainer
 from .evidence import Launch
 from .inputs import Effort
 from .outline import Outline
@@ -34,8 +35,8 @@ class _Describe:
 
 
 class KernelInvestigation(Investigation):
-    """`load` runs in each worker. `label` tells apart investigations that share a name, and `env` goes into
-    reproducers. `expected_dtypes` name the checks that fail if the subject cannot even be loaded.
+    """`load` runs in each worker, and `env` goes into reproducers. `expected_dtypes` name the checks that fail if the
+    subject cannot even be loaded.
 
     With `confirm`, a fault counts only if it shows again in a new process. Unless `strict`, a subject of which too
     little was judged is only said to be so. `is_isolated` says that tasks can have new processes at all.
@@ -59,9 +60,9 @@ class KernelInvestigation(Investigation):
         is_isolated: bool = True,
         keeps_given: bool = False,
     ) -> None:
-        super().__init__(name)
+        super().__init__(name, label)
         self.load, self.device, self.seed, self.effort = load, device, seed, effort
-        self.env, self.label, self.expected_dtypes = env or {}, label, expected_dtypes
+        self.env, self.expected_dtypes = env or {}, expected_dtypes
         self.confirm, self.strict, self.is_isolated = confirm, strict, is_isolated
         #: Keys of faults that need no second confirmation or reproducer. Namesakes may share the set.
         self.confirmed = set() if confirmed is None else confirmed
@@ -144,8 +145,11 @@ class KernelInvestigation(Investigation):
                 self._give_up(reply.cut or f"could not start: {reply.death.reason if reply.death else ''}")
                 return []
             outline: Outline = reply.messages[0]
-            cases = [Case("cold", outline.base(dtype)) for dtype in outline.dtypes]
-            ahead = [self._task(case, _SIZES) for case in plan.cases_to_compile_ahead(outline, self.effort)]
+            cases = [case for dtype in outline.dtypes if self._is_needed(case := Case("cold", outline.base(dtype)))]
+            if not cases:
+                return []
+            later = filter(self._is_needed, plan.cases_to_compile_ahead(outline, self.effort))
+            ahead = [self._task(case, _SIZES) for case in later]
             replies = yield [*(self._task(case, _FIRST_CALLS) for case in cases), *self._spare(ahead)]
             replies = replies[: len(cases)]
             entries = [Entry.of(case, reply, outline) for case, reply in zip(cases, replies, strict=True)]
@@ -158,23 +162,26 @@ class KernelInvestigation(Investigation):
             self._record(entry, reply)
         return entries
 
+    def _is_needed(self, case: Case) -> bool:
+        return narrowing.is_needed(self.name, case, self.findings.selection)
+
     def _spare(self, tasks: list[Task]) -> list[Task]:
         """On a GPU the first rounds take seconds and few cores. The others import the library and compile meanwhile."""
         return [replace(task, spare=True) for task in tasks] if self.device == "cuda" else []
 
     def _give_up(self, reason: str) -> None:
         if not self.strict:
-            self.findings.not_covered.append(" ".join(filter(None, [self.label, reason])))
+            self.findings.not_covered.append(reason)
             return
         for dtype in self.expected_dtypes:
-            self.findings.add(Result(f"finished/{self.name}/{dtype}", "crashed", reason))
+            self.findings.add_unfinished(f"finished/{self.name}/{dtype}", "crashed", reason)
 
     def _task(self, case: Case, tier: int, **traits: bool) -> Task:
         request = Run(case, self._with_backward.get(case.point.dtype, True), self._keeps_given)
         return Task(request, case.point.dtype, tier, alone=case.family in HUGE_FAMILIES, **traits)
 
     def _plan(self, cases: Iterable[Case], tier: int) -> list[Task]:
-        planned = {self._task(case, tier): case for case in cases}
+        planned = {self._task(case, tier): case for case in cases if self._is_needed(case)}
         self._planned |= planned
         return list(planned)
 
@@ -183,6 +190,12 @@ class KernelInvestigation(Investigation):
             assert self.outline
             self._record(Entry.of(self._planned.pop(task), reply, self.outline), reply)
 
+    @property
+    def _holds_failures_back(self) -> bool:
+        """Until their cause is known, wherever they may yet be withdrawn."""
+        assert self.outline
+        return self.confirm or guesses.are_unvetted(self.outline)
+
     def _record(self, entry: Entry, reply: Reply) -> None:
         if reply.cut or (reply.death and not entry.results):
             reason = reply.cut or (reply.death.reason if reply.death else "")
@@ -190,7 +203,7 @@ class KernelInvestigation(Investigation):
             return
         self.entries.append(entry)
         for result in entry.results:
-            if not (self.confirm and result.failed):
+            if not (result.failed and self._holds_failures_back):
                 self.findings.add(result)
 
     def _of_dtype(self, dtype: str) -> list[Entry]:
@@ -200,46 +213,57 @@ class KernelInvestigation(Investigation):
         sized = (entry for entry in self._of_dtype(dtype) if entry.case.family == "sizes")
         return {entry.case.point: entry.seen.launches for entry in sized if entry.outcome("forward") == "passed"}
 
-    def _retry(self, case: Case) -> Generator[list[Task], list[Reply], Entry | None]:
+    def _retry(self, case: Case, essential: bool = False) -> Generator[list[Task], list[Reply], Entry | None]:
         assert self.outline
-        (reply,) = yield [self._task(case, _FIRST_CALLS)]
+        (reply,) = yield [self._task(case, EXPLAINING, essential=essential)]
         return None if reply.cut else Entry.of(case, reply, self.outline)
+
+    def _has_selected_failure(self, entry: Entry) -> bool:
+        return any(self.findings.selection.has(failure.check) for failure in entry.failures)
 
     def _explain(self, outline: Outline) -> Rounds:
         by_point = {entry.case.point: entry for entry in self.entries if not entry.case.is_first_call}
         explainer = Explainer(outline, by_point, self._retry, _TRIES[self.device])
-        yield from explainer.explain([entry for entry in self.entries if entry.failures])
-        suspects = [Suspect(cause, faults.describe(self.name, cause, outline, by_point)) for cause in explainer.causes]
+        yield from explainer.explain(list(filter(self._has_selected_failure, self.entries)))
+        causes = []
+        for cause in explainer.causes:
+            if tied := (yield from guesses.size_tied_to_another(cause, outline, partial(self._retry, essential=True))):
+                self._withdraw(cause, f"{tied} seems tied to another size, so these arguments may be invalid")
+            else:
+                causes.append(cause)
+        suspects = [Suspect(cause, faults.describe(self.name, cause, outline, by_point)) for cause in causes]
         new = [suspect for suspect in suspects if suspect.fault.key not in self.confirmed]
         yield from proving.add_reproducers(new, self._keeps_given, outline.base().dtype)
         if self.is_isolated:
             yield from proving.try_reproducers(new)
         if self.confirm:
-            yield from proving.replay(new, outline, partial(self._task, tier=_FIRST_CALLS, fresh=True, essential=True))
+            yield from proving.replay(new, outline, partial(self._task, tier=EXPLAINING, fresh=True, essential=True))
         for suspect in suspects:
             self._report(suspect)
 
     def _report(self, suspect: Suspect) -> None:
-        """With `confirm`, its failures have been held back until now."""
         key = suspect.fault.key
-        counts = not self.confirm or suspect.was_seen_again or key in self.confirmed
+        if self.confirm and not suspect.was_seen_again and key not in self.confirmed:
+            self._withdraw(suspect.cause, "a failure did not recur in a new process")
+            return
         for failure in suspect.cause.failures:
-            if counts:
-                failure.fault = key
-            else:
-                failure.outcome = "not run"
-                failure.detail = f"a failure did not recur in a new process: {failure.detail}"
-            if self.confirm:
+            failure.fault = key
+            if self._holds_failures_back:
                 self.findings.add(failure)
-        if counts:
-            self.findings.faults.append(suspect.fault)
-            self.confirmed.add(key)
-        if counts and suspect.remark:
+        self.findings.faults.append(suspect.fault)
+        self.confirmed.add(key)
+        if suspect.remark:
             self.findings.note(suspect.remark)
+
+    def _withdraw(self, cause: Cause, why: str) -> None:
+        for failure in cause.failures:
+            failure.outcome, failure.detail = "not run", f"{why}: {failure.detail}"
+            self.findings.add(failure)
 
     def _conclude(self, outline: Outline) -> None:
         findings = self.findings
-        findings.not_covered += coverage.not_covered(outline, self.entries)
+        if not findings.selection.names:  # or the gaps would be mostly those that were asked for
+            findings.not_covered += coverage.not_covered(outline, self.entries)
         for entry in self.entries:
             for note in entry.seen.notes:
                 findings.note(note)
@@ -250,12 +274,11 @@ class KernelInvestigation(Investigation):
         )
 
         for (dtype, reason), families in self._cut.items():
-            detail = f"{families.total()} {dtype} cases were not run, as {reason}: {', '.join(families)}"
-            findings.not_covered.append(detail)
+            findings.cut[reason] += families
             if self.strict:
-                findings.add(Result(f"finished/{self.name}/{dtype}", "hung", detail))
+                findings.add_unfinished(f"finished/{self.name}/{dtype}", "hung", describe_cut(reason, families))
         judged = coverage.judged(self.name, outline, self.entries)
         if self.strict and not (self._cut and judged.failed):
             findings.add(judged)
         elif judged.failed and not self._cut:
-            findings.not_covered.append(" ".join(filter(None, [self.label, judged.detail.rpartition("; give")[0]])))
+            findings.not_covered.append(judged.detail.rpartition("; give")[0])

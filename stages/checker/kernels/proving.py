@@ -10,6 +10,7 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
+from ..allowance import EXPLAINING
 from ..investigation import Reply, Task
 from ..results import Fault, Reproducer
 from .causes import Cause, is_same
@@ -45,7 +46,7 @@ class Suspect:
 
 def add_reproducers(suspects: list[Suspect], keeps_given: bool, lane: str) -> Generator[list[Task], list[Reply], None]:
     requests = [Write(each.cause.smallest, each.fault.title, keeps_given) for each in suspects]
-    replies = yield [Task(request, lane, essential=True) for request in requests]
+    replies = yield [Task(request, lane, EXPLAINING, essential=True) for request in requests]
     for suspect, reply in zip(suspects, replies, strict=True):
         suspect.fault.reproducer = reply.messages[0] if reply.messages else None
         if reply.death:
@@ -60,7 +61,7 @@ def try_reproducers(suspects: list[Suspect]) -> Generator[list[Task], list[Reply
         return symptom is not None and symptom.flaw != "died" and suspect.case.family not in HUGE_FAMILIES
 
     tried = [suspect for suspect in suspects if suspect.fault.reproducer and is_cheap(suspect)]
-    replies = yield [Task(suspect.fault.reproducer, fresh=True, essential=True) for suspect in tried]
+    replies = yield [Task(suspect.fault.reproducer, tier=EXPLAINING, fresh=True, essential=True) for suspect in tried]
     for suspect, reply in zip(tried, replies, strict=True):
         suspect.was_seen_again = reply.messages == [1]
         if not suspect.was_seen_again:

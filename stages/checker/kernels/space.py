@@ -131,7 +131,8 @@ class Space:
         return dtypes
 
     def to_device(self, name: str, value: Tensor, device: str | None = None) -> Tensor:
-        return value.to("cpu" if name in self.on_cpu else device or self.device, copy=True)
+        """Without waiting for the copy, which would cost a turn at a GPU that all the workers share."""
+        return value.to("cpu" if name in self.on_cpu else device or self.device, copy=True, non_blocking=value.is_cpu)
 
     def sample(self, point: Point, seed: int | None = None) -> Sample:
         """Raises whatever an `example` function does at sizes that it rules out."""

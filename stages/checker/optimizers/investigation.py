@@ -7,6 +7,7 @@ from typing import Any
 
 from jobrunner.base.sketches import Sketch
 
+from ..allowance import EXPLAINING
 from ..investigation import Investigation, Reply, Rounds, Task
 from ..results import Result
 from . import accuracy, faults, judging, planning
@@ -64,7 +65,7 @@ class OptimizerInvestigation(Investigation):
         (reply,) = yield [Task(_PLAN, self.name)]
         if not reply.messages:
             reason = reply.cut or f"could not start: {reply.death and reply.death.reason}"
-            self.findings.add(Result(f"finished/{self.name}", "crashed", reason))
+            self.findings.add_unfinished(f"finished/{self.name}", "crashed", reason)
             return
         plan: Plan = reply.messages[0]
         self._habits = plan.habits
@@ -75,6 +76,10 @@ class OptimizerInvestigation(Investigation):
                 self.findings.add(replace(judging.announce(self.name, case), outcome=outcome, detail=detail))
 
         cases = [case for case in plan.cases if not case.settled]
+        is_selected = self.findings.selection.has
+        if not any(selected := [is_selected(judging.announce(self.name, case).check) for case in cases]):
+            return
+        cases = [case for case, wanted in zip(cases, selected, strict=True) if wanted or case.cause == ORDINARY]
         for case in cases:
             if case.cause == ORDINARY:  # one by one, as what they show decides how the others are read
                 yield [Task(case, self.name)]
@@ -119,7 +124,7 @@ class OptimizerInvestigation(Investigation):
         keys = dict.fromkeys(failure.result.fault for failure in self._failures)
         telling = [faults.most_telling(each for each in self._failures if each.result.fault == key) for key in keys]
         chosen = [failure for failure in telling if judging.can_shrink(failure.case, failure.result)]
-        replies = yield [Task(_Shrink(failure.case, failure.result), self.name) for failure in chosen]
+        replies = yield [Task(_Shrink(failure.case, failure.result), self.name, EXPLAINING) for failure in chosen]
         for failure, reply in zip(chosen, replies, strict=True):
             if reply.messages:
                 failure.shrunk = (reply.messages[0].case, reply.messages[0].result)
@@ -128,7 +133,7 @@ class OptimizerInvestigation(Investigation):
         if self._cut:
             detail = f"{len(self._cut)} cases were not run: {self._cut[0]}"
             self.findings.not_covered.append(detail)
-            self.findings.add(Result(f"finished/{self.name}", "hung", detail))
+            self.findings.add_unfinished(f"finished/{self.name}", "hung", detail)
         self._require_a_judged_update()
         if self._lossy:
             self.findings.note(f"its updates are off by {self._lossy.error:.2g}; {self._advice()}")

@@ -64,7 +64,9 @@ class Subject:
     def place(self, side: Side, values: Tensor) -> Tensor:
         """A copy as that side takes it. Only the candidate runs on the device."""
         dtype = {"truth": torch.float64, "simulator": torch.float32}.get(side, self.dtype)
-        return values.to(self.audit.device if side == "candidate" else "cpu", dtype, copy=True)
+        device = self.audit.device if side == "candidate" else "cpu"
+        # Waiting for each copy would cost a turn at the GPU, which all the workers share.
+        return values.to(device, dtype, copy=True, non_blocking=values.is_cpu)
 
     def build(
         self,
