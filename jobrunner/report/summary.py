@@ -159,7 +159,7 @@ def _print_trouble(name: str, record: Record, folder: Path) -> None:
         terminal.say(f"  logs:  {(folder / record.logs.get('stderr', '')).parent}")
     if record.rerun:
         terminal.say(f"  rerun: {record.rerun}")
-    if record.rerun and record.uses in ("equivalence", "scan", "pytest") and record.faults:
+    if record.rerun and record.faults and record.uses in ("equivalence", "scan") and "selected" not in record.checks:
         terminal.say("  for one fault alone, add --fault and its number")
 
 

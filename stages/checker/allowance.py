@@ -1,8 +1,8 @@
 """When no more tasks are begun: at the end of a time budget, or at the first fault."""
 
 import math
-import time
 from collections.abc import Callable
+from time import monotonic
 
 OUT_OF_TIME = "the time budget ran out"
 STOPPED = "it stopped at the first fault"
@@ -18,11 +18,11 @@ class Allowance:
     def __init__(self, budget: float | None = None, has_seen_enough: Callable[[], bool] | None = None) -> None:
         self.is_limited = budget is not None
         self._has_seen_enough = has_seen_enough
-        seconds, now = math.inf if budget is None else budget, time.monotonic()
+        seconds, now = math.inf if budget is None else budget, monotonic()
         self._deadline, self._last_deadline = now + seconds, now + seconds * (1 + _GRACE_SHARE)
 
     def obstacle(self, tier: int) -> str:
         """Why a task of this tier is not begun now, or nothing."""
         if tier > EXPLAINING and self._has_seen_enough and self._has_seen_enough():
             return STOPPED
-        return OUT_OF_TIME if time.monotonic() > (self._deadline if tier > 0 else self._last_deadline) else ""
+        return OUT_OF_TIME if monotonic() > (self._deadline if tier > 0 else self._last_deadline) else ""

@@ -21,6 +21,8 @@ from ...run.target import Target
 FOLDER = "narrowed"
 _CAN_SELECT = ("equivalence", "scan", "pytest")
 _CAN_STOP = ("equivalence", "scan")
+# Checks that sum up many others, and so need their whole stage.
+_ABOUT_THE_WHOLE = ("finished", "judged", "checked", "workload", "session", "teardown", "tests_ran")
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -59,9 +61,13 @@ def apply(args: argparse.Namespace, targets: list[Target]) -> None:
     for pattern in args.check:
         for stage in _stages_with(pattern, allowed, earlier):
             chosen[stage].append(pattern)
-    selecting = [step.name for step in steps if step.uses in _CAN_SELECT and chosen.get(step.name)]
+    selecting = [step.name for step in steps if step.uses in _CAN_SELECT and _can_select(chosen.get(step.name, []))]
     args.set += [f"{stage}.with.select={json.dumps(chosen[stage], ensure_ascii=False)}" for stage in selecting]
     args.only, args.out = list(chosen), str(folder / FOLDER)
+
+
+def _can_select(checks: list[str]) -> bool:
+    return bool(checks) and not any(check.partition("/")[0] in _ABOUT_THE_WHOLE for check in checks)
 
 
 def _fault(name: str, earlier: Results | None, folder: Path) -> faults.Ranked:

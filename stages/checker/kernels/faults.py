@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from ..results import Fault, Severity
@@ -57,7 +57,9 @@ def _size_phrase(cause: Cause, name: str, outline: Outline, entries: Mapping[Poi
         return f"{name} is {failing[0]:,} or more"
     if all(size in failing for size in tried if size <= failing[-1]):
         return f"{name} is {failing[-1]:,} or less"
-    return f"{name} is {_either(failing)}"
+    shown = [str(size) for size in failing[:_LISTED_SIZES]]
+    last = f"one of {len(failing) - len(shown)} other sizes" if len(failing) > _LISTED_SIZES else shown.pop()
+    return f"{name} is {', '.join(shown)} or {last}"
 
 
 def _points(results: Iterable[CaseResult]) -> list[Point]:
@@ -69,31 +71,15 @@ def _spared(cause: Cause, name: str, entries: Mapping[Point, Entry]) -> list[int
     if cause.changes or cause.sizes or cause.needs_first_call or cause.is_unsteady:
         return []
     example = cause.example
-    return sorted(
-        point.sizes[name]
-        for point, entry in entries.items()
-        if point == example.point.resized({name: point.sizes[name]}) and entry.outcome(example.aspect) == "passed"
-    )
+    passed = [point for point, entry in entries.items() if entry.outcome(example.aspect) == "passed"]
+    sizes = (point.sizes[name] for point in passed if point == example.point.resized({name: point.sizes[name]}))
+    return [size for size in sizes if size > 1]  # at 1, most mistakes vanish
 
 
-def _exceptions(cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> dict[str, str]:
-    """For each size that makes a difference, although its usual value shows the fault: when it shows."""
-    phrases = {}
-    for name in outline.arguments.sizes:
-        spared = _spared(cause, name, entries)
-        failing = {point.sizes[name] for point in _points(cause.failures)}
-        if len(spared) > 2 and all(size.bit_count() == 1 for size in spared):
-            is_rule = not any(size.bit_count() == 1 for size in failing)
-            phrases[name] = f"{name} is no power of two" if is_rule else f"{name} is not {_either(spared)}"
-        elif set(spared) - {1}:  # at a size of 1, most mistakes vanish
-            phrases[name] = f"{name} is not {_either(spared)}"
-    return phrases
-
-
-def _either(sizes: list[int]) -> str:
-    shown = [str(size) for size in sizes[:_LISTED_SIZES]]
-    last = f"one of {len(sizes) - len(shown)} other sizes" if len(sizes) > _LISTED_SIZES else shown.pop()
-    return f"{', '.join(shown)} or {last}" if shown else last
+def _spares_powers_of_two(cause: Cause, name: str, spared: list[int]) -> bool:
+    """The mark of a kernel that counts the padding of its block."""
+    failing = [point.sizes[name] for point in _points(cause.failures)]
+    return all(size.bit_count() == 1 for size in spared) and not any(size.bit_count() == 1 for size in failing)
 
 
 def _needs(cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> list[str]:
@@ -106,10 +92,10 @@ def _needs(cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> li
     return needs
 
 
-def _regardless(cause: Cause, outline: Outline, exceptions: Mapping[str, str]) -> list[str]:
+def _regardless(cause: Cause, outline: Outline, spared: Collection[str]) -> list[str]:
     """The axes on which the fault was seen at more than one value."""
     points = _points([*cause.failures, cause.smallest])
-    idle = [name for name in outline.arguments.sizes if name not in cause.sizes and name not in exceptions]
+    idle = [name for name in outline.arguments.sizes if name not in cause.sizes and name not in spared]
     axes = [name for name in idle if len({point.sizes[name] for point in points}) > 1]
     if len(outline.dtypes) > 1 and {point.dtype for point in points} == outline.dtypes.keys():
         axes.append("dtype")
@@ -163,8 +149,9 @@ def _accept(name: str, cause: Cause, title: str, outline: Outline) -> dict[str, 
 
 
 def describe(name: str, cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> Fault:
-    exceptions = _exceptions(cause, outline, entries)
-    needs = [*_needs(cause, outline, entries), *exceptions.values()]
+    spared = {size: values for size in outline.arguments.sizes if (values := _spared(cause, size, entries))}
+    needs = _needs(cause, outline, entries)
+    needs += [f"{size} is no power of two" for size in spared if _spares_powers_of_two(cause, size, spared[size])]
     title = _effect(cause.example) + (f" when {' and '.join(needs)}" if needs else "")
     title += ", but not every time" if cause.is_unsteady else ""
     # One mistake may show in several ways, of which the title names the simplest.
@@ -178,7 +165,7 @@ def describe(name: str, cause: Cause, outline: Outline, entries: Mapping[Point, 
         severity=severity_of(cause.example),
         checks=sorted({failure.check for failure in cause.failures}),
         needs=needs,
-        regardless=_regardless(cause, outline, exceptions),
+        regardless=_regardless(cause, outline, spared),
         smallest=f"{smallest.where['dtype']} {smallest.case}".strip(),
         detail=smallest.detail + (f". It also shows when {'; when '.join(others[:6])}" if others else ""),
         traceback=smallest.traceback,

@@ -128,7 +128,9 @@ class KernelInvestigation(Investigation):
         entries = self._of_dtype(dtype)
         plain = [entry for entry in entries if entry.case.point == outline.base(dtype)]
         if plain and plain[0].outcome("forward") in FAILURES:
-            self.findings.not_covered.append(f"axes were not combined in {dtype}, where the plain case already fails")
+            self.findings.not_covered.append(
+                f"an ordinary call fails in {dtype}, so changes were only tried one at a time"
+            )
             return []
         everywhere = {failure.looks for entry in plain for failure in entry.failures}
         crossable = [entry.case for entry in entries if entry.is_worth_crossing(everywhere)]

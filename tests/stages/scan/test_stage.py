@@ -109,7 +109,7 @@ def test_a_test_that_dies_or_cannot_be_imported_costs_only_itself(scanned):
 def test_the_results_say_what_was_covered(scanned):
     info = scanned.record("scan")["info"]
     rows = [(row["function"], row["calls_checked"], row["faults"]) for row in info["coverage"]]
-    assert rows == [("Reverse", 1, 0), ("Scale", 1, 1), ("Shrink", 1, 1)]
+    assert rows == [("Scale", 1, 1), ("Shrink", 1, 1), ("Reverse", 1, 0)]
     assert info["unreached"] == ["kit.Forgotten"]
     assert not [path for path in (scanned.folder / "out").rglob("*.pt") if not path.name.startswith("reproduce_")]
 

@@ -65,7 +65,7 @@ def test_rocm_is_refused_by_name(cuda_starters, monkeypatch):
 @pytest.mark.parametrize(
     ("cores", "ram_gib", "on_gpu", "count"),
     [
-        (16, 128, False, 14),
+        (16, 128, False, 15),
         (16, 2, False, 4),
         (3, 128, False, 3),
         (16, 128, True, 4),

@@ -1,8 +1,9 @@
 import os
 import time
 
+from jobrunner.stages.checker.allowance import Allowance
 from jobrunner.stages.checker.investigation import Investigation, Task, run_here
-from jobrunner.stages.shared.investigating import investigate
+from jobrunner.stages.shared.investigating import _Seat, investigate
 
 
 class Scripted(Investigation):
@@ -60,3 +61,11 @@ def test_one_process_leaves_spare_tasks_out(tmp_path):
     subject = Scripted(tmp_path, [Task("one"), Task("ahead", spare=True)])
     run_here(subject)
     assert subject.performed() == {"one"}
+
+
+def test_under_a_budget_a_slow_subject_waits_for_the_cheap_cases_of_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(_Seat, "lap", lambda seat: 300 if seat.task.request == "slow" else 0)
+    slow = Scripted(tmp_path, [Task("slow", tier=1), Task("after-cheap", tier=1)])
+    cheap = Scripted(tmp_path, [Task("cheap", tier=3)])
+    investigate([slow, cheap], workers=1, patience=20, allowance=Allowance(3600), mix_subjects=True)
+    assert [reply.messages for reply in slow.replies[0]] == [["slow"], ["after-cheap"]]

@@ -106,3 +106,20 @@ def test_meta_init_gives_real_weights():
 def test_meta_init_names_a_weight_that_nothing_sets():
     with pytest.raises(Failed, match="left scale uninitialised"):
         assemble(Params(model=Model(factory=f"{PLANTED}:half_initialised")), Variant(meta_init=True), "cpu")
+
+
+def test_only_the_kernels_of_later_steps_are_tuned(monkeypatch):
+    tuner_module = pytest.importorskip("triton.runtime.autotuner")
+    offered = []
+    monkeypatch.setattr(tuner_module.Autotuner, "run", lambda tuner: offered.append(len(tuner.configs)))
+    tuner = tuner_module.Autotuner.__new__(tuner_module.Autotuner)
+    tuner.configs, tuner.arg_names = [tuner_module.Config({"BLOCK": size}) for size in (32, 64)], []
+    tuner.prune_configs = lambda _: tuner.configs
+    learner = Learner(torch.nn.Linear(2, 2), Workload(), Method(), "cpu")
+    learner.attach_optimizer()
+    learner.optimize = lambda: tuner.run()
+    learner.update()
+    learner.update()
+    with learner.final_weights():
+        tuner.run()
+    assert offered == [1, 2, 1]

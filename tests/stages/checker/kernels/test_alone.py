@@ -1,5 +1,7 @@
 """Without a reference, a candidate is held against itself."""
 
+import itertools
+
 import pytest
 import torch
 
@@ -7,6 +9,7 @@ from support import planted_kernels as planted
 from support.kernel_audits import exit_code, failing, quick, titles
 
 SMALL = {"x": [5, 24], "w": [24]}
+_LEFTOVERS = itertools.count(0, 337)
 
 
 @pytest.mark.parametrize(
@@ -72,3 +75,28 @@ def test_what_a_dtype_may_rightly_change_is_not_held_against_fp32():
         return x[x > x.median()], (x * 64).long()
 
     assert quick(above_the_median, inputs={"x": [4000]}, dtypes=["fp32", "bf16"], backward=False).faults == []
+
+
+def _read(tensor, shape):
+    """As a kernel does that trusts the shape. What lies beyond the tensor's end differs from call to call."""
+    beyond = tensor.new_full([shape[0] * shape[1]], next(_LEFTOVERS) % 1000)
+    return torch.cat([tensor.flatten(), beyond])[: shape[0] * shape[1]].view(shape)
+
+
+def gated(x, up, down):
+    """`up` is [2 * hidden, width], and `down` is [width, hidden]."""
+    gate, value = (x @ up.T).chunk(2, -1)
+    return (gate * value) @ _read(down, (x.shape[1], gate.shape[1])).T
+
+
+def gated_past_12_rows(x, up, down):
+    return gated(x if len(x) <= 12 else _read(x[:-1], x.shape), up, down)
+
+
+@pytest.mark.parametrize(("candidate", "faults"), [(gated, 0), (gated_past_12_rows, 1)])
+def test_sizes_that_only_happened_to_be_equal_raise_no_alarm(candidate, faults):
+    example = torch.randn(7, 32), torch.randn(32, 32), torch.randn(32, 16)
+    report = quick(candidate, args=example, backward=False)
+    assert len(report.faults) == faults
+    assert report.ok == (not faults)
+    assert any("seems tied to another size" in check.detail for check in report.checks.values()) or faults

@@ -4,7 +4,7 @@ from jobrunner.job.spec import Known
 from jobrunner.records.results import FailingCase
 from jobrunner.run import known
 from support import planted_kernels as planted
-from support.kernel_audits import NORM, quick, titles
+from support.kernel_audits import NORM, failing, quick, titles
 
 
 def test_faults_are_counted_ranked_and_made_small():
@@ -36,3 +36,33 @@ def test_the_suggested_known_entry_accepts_its_own_fault_and_no_other():
         for failure in failures:
             is_excused = known.excuse(FailingCase.model_validate(failure), [entry]) is not None
             assert is_excused == (failure["fault"] == fault.key)
+
+
+def test_a_fault_that_spares_powers_of_two_says_so():
+    (fault,) = quick(planted.counts_padding, planted.norm, inputs=NORM).faults
+    assert (fault.needs, fault.regardless) == (["width is no power of two"], ["rows"])
+
+
+def slightly_off_and_blind_to_strides(x, w, bias=False):
+    return planted.ignores_strides(x, w) * (1 + 1.6e-5 * bias)
+
+
+def test_a_slight_error_is_not_put_down_to_a_layout_that_it_lacks():
+    report = quick(
+        slightly_off_and_blind_to_strides,
+        lambda x, w, bias=False: planted.norm(x, w),
+        inputs=NORM,
+        sizes={"rows": [5], "width": [24]},
+        backward=False,
+    )
+    assert sorted(fault.needs for fault in report.faults) == [["bias is True"], ["x is transposed"]]
+    assert all("where" in entry for fault in report.faults for entry in fault.accept.values())
+
+
+def softmax_in_wide_blocks(x):
+    return x.softmax(-1) + 0 * x[..., :32_768].softmax(-1).sum(-1, keepdim=True)
+
+
+def test_a_masked_block_is_tried_at_the_width_of_a_vocabulary():
+    keys = {"inputs": {"x": ["rows", "vocab"]}, "sizes": {"rows": [2]}, "effort": "normal", "select": "*/masked/*"}
+    assert failing(quick(softmax_in_wide_blocks, planted.softmax, backward=False, **keys)) == {"forward/masked/fp32"}

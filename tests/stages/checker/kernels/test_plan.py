@@ -18,7 +18,7 @@ from jobrunner.stages.checker.kernels.subject import Subject
 from jobrunner.stages.checker.results import Fault
 from jobrunner.stages.checker.scripts import ref_of
 from support import planted_kernels as planted
-from support.kernel_audits import exit_code
+from support.kernel_audits import exit_code, quick
 
 NORM = {"x": Input(["rows", "width"]), "w": Input(["width"])}
 SIZE = st.sampled_from(["a", "b", "c", "4", "a * b", "c / 2", "a + 1"])
@@ -100,3 +100,15 @@ def test_an_expression_means_what_python_says(expression):
 def test_anything_else_is_no_size(expression):
     with pytest.raises(ValueError, match="is not a size"):
         Input([expression])
+
+
+def test_layouts_are_crossed_with_a_long_sequence_wherever_it_stands():
+    shapes = set()
+
+    def watched(x):
+        if not x.is_contiguous():
+            shapes.add(tuple(x.shape))
+        return x * 2
+
+    quick(watched, lambda x: x * 2, inputs={"x": ["batch", "seq", "heads", "head"]}, backward=False)
+    assert max(seq for _, seq, _, _ in shapes) > 32
