@@ -63,6 +63,7 @@ class _Dispatcher:
         self._listeners: dict[Worker[Turn], Listener] = {}
         self._batches: deque[list[str]] = deque()
         self._reserved: defaultdict[Worker[Turn], deque[str]] = defaultdict(deque)
+        self._loose: set[str] = set()
         self._is_assigned = False
         self._cannot_go_on = False
 
@@ -80,6 +81,8 @@ class _Dispatcher:
         reserved = self._reserved[worker]
         while len(reserved) < 2 and self._batches:
             reserved.extend(self._batches.popleft())
+        if len(reserved) == 1 and (taken := schedule.take_over(self._reserved.values(), self._loose)):
+            reserved.append(taken)
         if not reserved:
             return Order.RETIRE
         name = reserved.popleft()
@@ -104,6 +107,7 @@ class _Dispatcher:
         elif not self._is_assigned and not self._cannot_go_on and not self._still_collecting():
             assignment = self._assign(self._round.collection)
             self._batches.extend(schedule.batches(assignment.names, assignment.workers))
+            self._loose = schedule.loose(assignment.names, assignment.workers)
             self._pool.size = assignment.workers
             self._is_assigned = True
 

@@ -17,9 +17,9 @@ def are_unvetted(outline: Outline) -> bool:
 
 
 def size_tied_to_another(cause: Cause, outline: Outline, run: Runner) -> Generator[list[Task], list[Reply], str | None]:
-    """A size that the fault needs, if doubling it alone shows the fault and doubling every size does not.
+    """A size that the fault needs, if the fault follows its ratio to the others and not its own value.
 
-    Doubling them all keeps each ratio between them, so it is valid even where the guess was not.
+    Doubling every size keeps each ratio, so that case is valid even where the guess was not.
     """
     sizes = outline.arguments.sizes
     if not are_unvetted(outline) or len(sizes) < 2:
@@ -33,9 +33,12 @@ def size_tied_to_another(cause: Cause, outline: Outline, run: Runner) -> Generat
             return True
         return False if entry and entry.outcome("forward") == "passed" else None
 
-    for name in cause.sizes:
-        if not sizes[name].listed and (yield from shows_it(plain.resized({name: 2 * sizes[name].default}))):
-            all_doubled = plain.resized({each: 2 * size.default for each, size in sizes.items()})
-            if (yield from shows_it(all_doubled)) is False:
-                return name
+    doubled = {name: 2 * size.default for name, size in sizes.items()}
+    for name, failing_size in cause.sizes.items():
+        default = sizes[name].default
+        skewed = {name: 2 * default} if failing_size > default else doubled | {name: default}
+        if sizes[name].listed or not (yield from shows_it(plain.resized(skewed))):
+            continue
+        if (yield from shows_it(plain.resized(doubled))) is False:
+            return name
     return None

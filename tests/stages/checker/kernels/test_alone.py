@@ -1,7 +1,5 @@
 """Without a reference, a candidate is held against itself."""
 
-import itertools
-
 import pytest
 import torch
 
@@ -9,7 +7,6 @@ from support import planted_kernels as planted
 from support.kernel_audits import exit_code, failing, quick, titles
 
 SMALL = {"x": [5, 24], "w": [24]}
-_LEFTOVERS = itertools.count(0, 337)
 
 
 @pytest.mark.parametrize(
@@ -78,9 +75,10 @@ def test_what_a_dtype_may_rightly_change_is_not_held_against_fp32():
 
 
 def _read(tensor, shape):
-    """As a kernel does that trusts the shape. What lies beyond the tensor's end differs from call to call."""
-    beyond = tensor.new_full([shape[0] * shape[1]], next(_LEFTOVERS) % 1000)
-    return torch.cat([tensor.flatten(), beyond])[: shape[0] * shape[1]].view(shape)
+    """As a kernel does that trusts the shape, and reads whatever lies beyond the tensor's end."""
+    wanted, stored = shape[0] * shape[1], tensor.new_empty(0).set_(tensor.untyped_storage())
+    beyond = stored[-1] * (len(stored) > tensor.numel())
+    return torch.cat([tensor.flatten(), beyond.expand(wanted)])[:wanted].view(shape)
 
 
 def gated(x, up, down):
@@ -89,11 +87,11 @@ def gated(x, up, down):
     return (gate * value) @ _read(down, (x.shape[1], gate.shape[1])).T
 
 
-def gated_past_12_rows(x, up, down):
-    return gated(x if len(x) <= 12 else _read(x[:-1], x.shape), up, down)
+def gated_past_20_rows(x, up, down):
+    return gated(x if len(x) <= 20 else _read(x, (len(x) + 1, x.shape[1]))[1:], up, down)
 
 
-@pytest.mark.parametrize(("candidate", "faults"), [(gated, 0), (gated_past_12_rows, 1)])
+@pytest.mark.parametrize(("candidate", "faults"), [(gated, 0), (gated_past_20_rows, 1)])
 def test_sizes_that_only_happened_to_be_equal_raise_no_alarm(candidate, faults):
     example = torch.randn(7, 32), torch.randn(32, 32), torch.randn(32, 16)
     report = quick(candidate, args=example, backward=False)
