@@ -26,14 +26,17 @@ lint: .venv/ready-for-tests
 	$(BIN)/mypy
 
 # DATA is a shard of GPT-2 tokens, and UPSTREAM a checkout of FlashOptim. By default both are the `flashoptim` job's.
-# ARGS goes to benchmarks/audit.py.
 bench: .venv/ready-for-tests
+	$(BIN)/python benchmarks/targets.py $(if $(UPSTREAM),--upstream "$(UPSTREAM)") $(if $(DATA),--data "$(DATA)")
+	@if $(HAS_GPU); then set -ex; \
+	$(BIN)/python benchmarks/plain_suite.py $(if $(UPSTREAM),--upstream "$(UPSTREAM)"); \
+	$(BIN)/python benchmarks/training.py $(if $(DATA),"$(DATA)"); \
+	$(BIN)/python benchmarks/faults.py --parallel 8; \
+	else echo "No CUDA GPU found: plain pytest, training and the GPU's bugs are left out."; \
+	$(BIN)/python benchmarks/faults.py --device cpu --parallel 2; fi
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/compare.py
-	@if $(HAS_GPU); then set -ex; \
-	$(BIN)/python benchmarks/audit.py $(if $(UPSTREAM),--upstream "$(UPSTREAM)") $(if $(DATA),--set "gpt_smoke.with.data=$(DATA)") $(ARGS); \
-	$(BIN)/python benchmarks/training.py $(if $(DATA),"$(DATA)"); \
-	$(BIN)/python benchmarks/faults.py; else echo "No CUDA GPU found: the GPU tables are left out."; fi
+	$(BIN)/python benchmarks/scale.py
 
 # Writes the versions now in .venv to the lock.
 lock:

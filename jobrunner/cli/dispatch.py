@@ -21,7 +21,7 @@ COMMANDS = {
     "check": "validate a job without running anything",
     "show": "print a run's summary, or one stage in full",
     "compare": "say what changed between runs, and whether it matters",
-    "report": "write a run as HTML, Markdown, JUnit or JSON",
+    "report": "write a run as HTML, Markdown, JUnit, JSON or an issue",
     "bisect": "find the first bad commit or release",
     "scan": "audit a kernel library from its tests or a command, with no job file",
     "submit": "run a job on Hugging Face Jobs, Docker, Slurm or SkyPilot",

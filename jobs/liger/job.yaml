@@ -155,8 +155,8 @@ stages:
         reason: the loss is NaN when the first 32,768 logits of a row are -inf
         outcome: wrong
         where: {values: -inf first, values_of: logits, classes: [50257, 131072]}
-      "*/weighted_cross_entropy/masked/*": *masked_block
         message: non-finite
+      "*/weighted_cross_entropy/masked/*": *masked_block
       backward/linear_cross_entropy/*:
         - reason: a second backward pass scales the saved gradients again
           outcome: wrong

@@ -19,7 +19,7 @@ from . import Function, Params, choice, subjects
 from .choice import Chosen
 from .operator_checks import OperatorInvestigation
 
-_SECONDS = {"quick": 45, "normal": 80, "thorough": 900}
+_SECONDS = {"cuda": {"quick": 45, "normal": 80, "thorough": 900}, "cpu": {"quick": 70, "normal": 140, "thorough": 900}}
 _SECONDS_BETWEEN_SHOWINGS = 20
 # In tiers. A further call's layouts and options are about as telling as the first call's other sizes.
 _DELAY_OF_A_FURTHER_CALL = 1
@@ -102,7 +102,7 @@ def run(plans: list[Plan], params: Params, device: str, ctx: Context, show_cover
             show_coverage()  # already, in case the stage is stopped
             next_showing = time.monotonic() + _SECONDS_BETWEEN_SHOWINGS
 
-    seconds = params.check_time or _SECONDS[params.effort]
+    seconds = params.check_time or _SECONDS[device][params.effort]
     investigate(
         investigations,
         workers=params.workers or devices.workers(device == "cuda"),
