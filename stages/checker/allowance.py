@@ -10,6 +10,7 @@ STOPPED = "it stopped at the first fault"
 EXPLAINING = -1
 # The last ordinary task may only just have shown a failure, which still needs explaining.
 _GRACE_SHARE = 0.1
+_SECONDS_TO_FINISH = 2
 
 
 class Allowance:
@@ -20,6 +21,10 @@ class Allowance:
         self._has_seen_enough = has_seen_enough
         seconds, now = math.inf if budget is None else budget, monotonic()
         self._deadline, self._last_deadline = now + seconds, now + seconds * (1 + _GRACE_SHARE)
+
+    def cutoff(self, tier: int) -> float:
+        """When a task of this tier is given up, if it can be. One slow compilation would else outlast the budget."""
+        return self._deadline + _SECONDS_TO_FINISH if tier > 0 else math.inf
 
     def obstacle(self, tier: int) -> str:
         """Why a task of this tier is not begun now, or nothing."""

@@ -39,7 +39,7 @@ def preload(*modules: str) -> None:
 class Ending:
     """`value` is what the work returned; `reason` a sentence and `trace` a stack, if it did not."""
 
-    how: Literal["returned", "raised", "died", "stalled"]
+    how: Literal["returned", "raised", "died", "stalled", "abandoned"]
     value: Any = None
     reason: str = ""
     trace: str = ""
@@ -157,6 +157,9 @@ class Child:
             tree.send([*tree.descendants(self.pid), self.pid], signal.SIGKILL)
         self._process.join()
         self.connection.close()
+
+    def abandon(self) -> None:
+        self._finish(Ending("abandoned", reason="it was no longer waited for"))
 
     def _finish(self, ending: Ending) -> None:
         self.kill()

@@ -10,6 +10,8 @@ A worker's whole life is one function:
                 channel.retire()
 """
 
+import math
+import time
 from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any, Generic, Literal, NoReturn, Protocol, TypeVar
@@ -55,6 +57,8 @@ class Worker(Generic[Task]):
         self.is_set_up = False
         self.is_retiring = False
         self.child: Child | None = None
+        #: The owner may set this. If the worker still holds a task then, it is killed, and ends as `abandoned`.
+        self.abandon_at = math.inf
 
     @property
     def is_fresh(self) -> bool:
@@ -159,6 +163,8 @@ class Pool(Generic[Task]):
             else:
                 worker.is_set_up = True
                 self._send(worker, worker.task)
+        if worker.task is not None and not child.ending and time.monotonic() > worker.abandon_at:
+            child.abandon()
         if child.ending:
             self._workers.remove(worker)
             self._owner.on_end(worker, child.ending)

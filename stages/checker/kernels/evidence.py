@@ -82,7 +82,9 @@ class CaseResult(Result):
         """What two failures must share to be the same. In an error's message, numbers and dtypes may differ."""
         if self.outcome == "wrong":
             return (self.aspect, "numbers" if self.failure.flaw == "quotient" else self.failure.flaw)
-        text = re.sub(r"(?i)\b(b?float|half|double|fp|bf)\d*\b", "", self.detail)
+        # A fault on the device surfaces in whichever call comes next, be it torch's or Triton's.
+        text = self.detail.replace("RuntimeError: Triton Error [CUDA]", "AcceleratorError: CUDA error")
+        text = re.sub(r"(?i)\b(b?float|half|double|fp|bf)\d*\b", "", text)
         return (self.outcome, " ".join(re.sub(r"0x\w+|\[[^]]*\]|\([^)]*\)|[\d.]+", "", text).split())[:80])
 
     def about(self, tensors: set[str]) -> "CaseResult":

@@ -202,7 +202,8 @@ class KernelInvestigation(Investigation):
         if reply.cut or (reply.death and not entry.results):
             reason = reply.cut or (reply.death.reason if reply.death else "")
             self._cut[entry.case.point.dtype, reason][entry.case.family] += 1
-            return
+            if not entry.failures:  # a case that was given up may have failed before that
+                return
         self.entries.append(entry)
         for result in entry.results:
             if not (result.failed and self._holds_failures_back):

@@ -1,5 +1,6 @@
 """What each case of one subject gave, as the parent keeps it. No torch here."""
 
+import re
 from dataclasses import dataclass, replace
 
 from ..investigation import Reply
@@ -9,6 +10,8 @@ from .outline import Outline
 from .point import Case
 
 _MOST_CROSSED_ELEMENTS = 1 << 21
+# A very wide block can take minutes to compile. The second frame waits for another process to do that.
+_COMPILING = re.compile(r'triton/compiler/compiler\.py", line \d+ in compile|triton_sharing\.py", line \d+ in locked')
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,10 @@ class Entry:
         results = [result for result in reply.results() if isinstance(result, CaseResult)]
         if reply.death and results and results[-1].symptom is None and results[-1].failed:
             # A reference's death is not the candidate's. An error of the checker's own must not pass as either's.
-            if results[-1].is_reference and reply.death.how != "raised":
+            if reply.death.how == "stalled" and _COMPILING.search(reply.death.trace):
+                detail = "Triton was still compiling when the case's time ran out"
+                results[-1] = replace(results[-1], outcome="not run", detail=detail, traceback="")
+            elif results[-1].is_reference and reply.death.how != "raised":
                 side = "reference" if outline.has_reference else "plain call"
                 results[-1] = replace(results[-1], outcome="not run", detail=f"the {side} ended: {reply.death.reason}")
             elif results[-1].is_reference:

@@ -117,9 +117,10 @@ class Journal:
         with self._path.open("rb") as file:
             file.seek(self._position)
             for line in file:
-                if line.endswith(b"\n"):
-                    self._position += len(line)
-                    self._apply(json.loads(line))
+                if not line.endswith(b"\n"):
+                    break  # it is still being written, and reading on would give its rest as a line
+                self._position += len(line)
+                self._apply(json.loads(line))
 
     def _apply(self, entry: dict[str, Any]) -> None:
         about = entry["about"]

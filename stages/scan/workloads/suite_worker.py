@@ -20,7 +20,7 @@ from ...shared.pool import Channel
 from .. import compiling
 from ..recording import imports
 from ..recording.journal import Journal
-from . import ordering
+from . import ordering, shared_bytecode
 
 # A turn ends early after this many tests that showed nothing new, once it has had a part of its time.
 _BARREN_TESTS = 6
@@ -180,6 +180,8 @@ def work(channel: Channel[Listing | Turn], session: Session) -> None:
         session.checkout.redirect_imports()
     else:
         sys.path[:0] = session.import_path
+    if sys.pycache_prefix and not sys.dont_write_bytecode:
+        shared_bytecode.share(session.recording.parent / "bytecode.lock")
     journal = Journal(session.recording)
     imports.watch(journal, session.packages)
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

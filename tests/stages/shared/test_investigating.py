@@ -1,6 +1,7 @@
 import os
 import time
 
+from jobrunner.stages.checker import allowance
 from jobrunner.stages.checker.allowance import Allowance
 from jobrunner.stages.checker.investigation import Investigation, Task, run_here
 from jobrunner.stages.shared import investigating
@@ -71,3 +72,17 @@ def test_under_a_budget_a_slow_subject_waits_for_the_cheap_cases_of_others(tmp_p
     cheap = Scripted(tmp_path, [Task("cheap", tier=3)])
     investigate([slow, cheap], workers=1, patience=20, allowance=Allowance(3600), mix_subjects=True)
     assert [reply.messages for reply in slow.replies[0]] == [["slow"], ["after-cheap"]]
+
+
+def test_a_task_that_outlasts_the_budget_is_cut_and_is_no_hang(tmp_path, monkeypatch):
+    monkeypatch.setattr(allowance, "_SECONDS_TO_FINISH", 0)
+    subject = Scripted(tmp_path, [Task("after-nothing", tier=1)], [Task("proof", essential=True)])
+    investigate([subject], workers=1, patience=600, allowance=Allowance(0.5))
+    (cut,), (proof,) = subject.replies
+    assert (cut.cut, cut.death, proof.messages) == (allowance.OUT_OF_TIME, None, ["proof"])
+
+
+def test_a_spare_task_is_not_waited_for_at_the_end(tmp_path):
+    subject = Scripted(tmp_path, [Task("after-after-nothing"), Task("after-nothing", spare=True)])
+    investigate([subject], workers=2, patience=600)
+    assert subject.replies[0][0].messages == ["after-after-nothing"]

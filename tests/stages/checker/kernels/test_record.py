@@ -1,0 +1,32 @@
+"""What a death, or an error on the device, counts as."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from jobrunner.stages.checker.investigation import Death, Reply
+from jobrunner.stages.checker.kernels.evidence import CaseResult
+from jobrunner.stages.checker.kernels.point import Case, Point
+from jobrunner.stages.checker.kernels.record import Entry
+
+OUTLINE = SimpleNamespace(resized_in=lambda _: {}, dtypes={"fp32": "listed"}, is_inferred=False)
+
+
+@pytest.mark.parametrize(
+    ("frame", "outcome"),
+    [
+        ('File "/venv/triton/compiler/compiler.py", line 324 in compile', "not run"),
+        ('File "/jobrunner/stages/shared/triton_sharing.py", line 71 in locked', "not run"),
+        ('File "/venv/triton/compiler/compiler.py", line 480 in _init_handles', "hung"),
+        ('File "/venv/torch/cuda/__init__.py", line 1083 in synchronize', "hung"),
+    ],
+)
+def test_a_slow_compilation_is_no_hang(frame, outcome):
+    reply = Reply([CaseResult("forward/k/sizes/fp32", "running")], Death("stalled", "no progress", frame))
+    assert Entry.of(Case("sizes", Point("fp32", ())), reply, OUTLINE).outcome("forward") == outcome
+
+
+def test_an_illegal_access_is_one_fault_whoever_reports_it():
+    reporters = ("AcceleratorError: CUDA error", "RuntimeError: Triton Error [CUDA]")
+    one, other = (CaseResult("", "crashed", f"{who}: an illegal memory access was encountered") for who in reporters)
+    assert one.looks == other.looks
