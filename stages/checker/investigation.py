@@ -67,7 +67,7 @@ class Investigation(ABC):
         #: `label` tells apart investigations that share a name.
         self.name, self.label = name, label
         #: Under a time budget, its tasks wait as if their tiers were this much higher.
-        self.delay = 0.0
+        self.delay = 0
         self.findings = Findings()
 
     @abstractmethod

@@ -68,7 +68,7 @@ def test_one_process_leaves_spare_tasks_out(tmp_path):
 def test_under_a_budget_a_slow_subject_waits_for_the_cheap_cases_of_others(tmp_path, monkeypatch):
     monkeypatch.setattr(_Seat, "lap", lambda seat: 300 if seat.task.request == "slow" else 0)
     monkeypatch.setattr(investigating, "_SECONDS_OF_A_CHOICE", 0)
-    slow = Scripted(tmp_path, [Task("slow", tier=1), Task("after-cheap", tier=1)])
+    slow = Scripted(tmp_path, [Task("slow", tier=1), Task("after-cheap", tier=2)])
     cheap = Scripted(tmp_path, [Task("cheap", tier=3)])
     investigate([slow, cheap], workers=1, patience=20, allowance=Allowance(3600), mix_subjects=True)
     assert [reply.messages for reply in slow.replies[0]] == [["slow"], ["after-cheap"]]
