@@ -17,10 +17,10 @@ def by_hand(x: Tensor, weight: Tensor, eps: float = 1e-6) -> Tensor:
 
 
 def main(device: str) -> None:
+    example = torch.randn(8, 64, device=device), torch.randn(64, device=device)
     began = time.perf_counter()
     from jobrunner.testing import check
 
-    example = torch.randn(8, 64, device=device), torch.randn(64, device=device)
     check(by_hand, plain, args=example, effort="quick").assert_ok()
     print(time.perf_counter() - began)
 
