@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..base import patterns
-from ..job.spec import Claim
+from ..job.spec import BUILTINS, Claim
 from ..records.bounds import out_of_bounds
 from ..records.results import Check, ClaimRecord, Record
 
@@ -27,6 +27,8 @@ def judge(claim: Claim, records: Mapping[str, Record]) -> ClaimRecord:
     record = records[claim.stage]
     measurements = [] if record.stale else [_of_metric(claim, record), _of_checks(claim, record.checks)]
     ran_to_its_end = record.status in ("ok", "failed") and not record.ended_early and not record.stale
+    if claim.checks and _left_checks_out(record):
+        measurements.append(_Measurement(is_whole=False))
     verdict: Literal["holds", "fails", "untested"] = "untested"
     if any(measurement.refutes for measurement in measurements):
         verdict = "fails"
@@ -36,6 +38,11 @@ def judge(claim: Claim, records: Mapping[str, Record]) -> ClaimRecord:
     return ClaimRecord(
         claim=claim.claim, claimed=claim.claimed, measured=measured or None, verdict=verdict, stage=claim.stage
     )
+
+
+def _left_checks_out(record: Record) -> bool:
+    params = record.settings.get("with", {}) if record.uses in BUILTINS else {}
+    return bool(params.get("select") or (params.get("stop_at_first_fault") and record.status == "failed"))
 
 
 def _of_metric(claim: Claim, record: Record) -> _Measurement:

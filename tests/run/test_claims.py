@@ -81,3 +81,16 @@ def test_a_run_takes_claims_on_checks_to_each_verdict(ws):
         ("fails", "2.1 ms"),
         ("untested", "1 of 1 checks hold"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("status", "params", "verdict"),
+    [
+        ("ok", {"select": ["*/norm/*"]}, "untested"),
+        ("failed", {"stop_at_first_fault": True}, "untested"),
+        ("ok", {"stop_at_first_fault": True, "select": []}, "holds"),
+    ],
+)
+def test_a_narrowed_run_confirms_no_claim(status, params, verdict):
+    record = Record(status=status, uses="equivalence", checks=SOUND, settings={"with": params})
+    assert judged(record, checks="forward/*").verdict == verdict
