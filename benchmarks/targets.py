@@ -42,6 +42,7 @@ class Bench:
         out, samples = self.args.out / row, self.args.out / f"{row}.samples"
         shutil.rmtree(out, ignore_errors=True)
         command = [sys.executable, "-P", "-m", "jobrunner", *arguments, "--out", str(out)]
+        command += [f"--set=timeout={self.args.limit}"] if self.args.limit else []
         env = {**(env or os.environ), "JOBRUNNER_CACHE": str(self.scratch / cache)}
         began = time.monotonic()
         subprocess.run(profiling.under_py_spy(command, samples), env=env, stdout=sys.stderr)
@@ -107,6 +108,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/bench"))
     parser.add_argument("--upstream", help="a checkout of FlashOptim, in place of the job's pin")
     parser.add_argument("--data", help="a shard of GPT-2 tokens, in place of the job's")
+    parser.add_argument("--limit", help="stop a row's job after this long, such as 4m, and keep its profile")
     args = parser.parse_args()
     names = [name for name in ROWS if any(fnmatch.fnmatch(name, pattern) for pattern in args.rows)]
     if not names:

@@ -11,6 +11,7 @@ from .stages.checker.allowance import Allowance as _Allowance
 from .stages.checker.investigation import run_here as _run_here
 from .stages.checker.kernels import direct as _direct
 from .stages.checker.kernels.kernel import KernelInvestigation as _KernelInvestigation
+from .stages.checker.kernels.suspects import Standard as _Standard
 from .stages.checker.optimizers.direct import check_optimizer
 from .stages.checker.report import Report
 from .stages.checker.selection import Selection as _Selection
@@ -73,7 +74,8 @@ def check(
     name = getattr(candidate, "__name__", type(candidate).__name__)
     # For another process the subject travels as bytes, so that only a worker unpacks its CUDA tensors.
     load = _partial(_pickle.loads, _direct.pickled(subject)) if isolate == "spawn" else lambda: subject
-    investigation = _KernelInvestigation(name, load, device=chosen, seed=seed, effort=effort, is_isolated=bool(isolate))
+    standard = _Standard(is_isolated=bool(isolate))
+    investigation = _KernelInvestigation(name, load, device=chosen, seed=seed, effort=effort, standard=standard)
     investigation.findings.selection = _Selection((select,) if isinstance(select, str) else tuple(select))
     allowance = _Allowance(budget, investigation.findings.has_any_failed if stop_at_first_fault else None)
     if isolate == "fork" and _torch.cuda.is_initialized():

@@ -110,6 +110,26 @@ def mlp_twice() -> Verdict:
     return second_backward(mlp.LigerMLPFunction.apply(x, gate_weight, up_weight, down_weight), x)
 
 
+def grpo_twice() -> Verdict:
+    from liger_kernel.transformers.grpo_loss import triton_grpo_loss
+
+    logits, tokens = torch.randn(2, 9, 50, requires_grad=True), torch.randint(50, (2, 8))
+    loss, _ = triton_grpo_loss(logits.clone(), None, None, tokens, torch.randn(2), beta=0.0, reduce=True)
+    return second_backward(loss, logits)
+
+
+def routing_transposed() -> Verdict:
+    from liger_kernel.ops.fused_moe import compute_routing_metadata
+
+    experts = torch.stack([torch.randperm(8)[:2] for _ in range(64)], dim=1).int().T
+
+    def tokens_by_expert(indices: torch.Tensor) -> torch.Tensor:
+        return compute_routing_metadata(indices, 8)[2].float()
+
+    expected = tokens_by_expert(experts.contiguous())
+    return compare_unless_refused(lambda: tokens_by_expert(experts), expected, "the order for a contiguous copy")
+
+
 if __name__ == "__main__":
     main(
         [
@@ -125,6 +145,8 @@ if __name__ == "__main__":
             swiglu_twice,
             geglu_twice,
             mlp_twice,
+            grpo_twice,
+            routing_transposed,
         ],
         devices=["cuda", "cpu"],
     )

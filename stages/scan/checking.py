@@ -11,6 +11,7 @@ from jobrunner.api import Context
 from ..checker.allowance import Allowance
 from ..checker.investigation import Investigation
 from ..checker.kernels.kernel import KernelInvestigation
+from ..checker.kernels.suspects import Standard
 from ..checker.selection import Selection
 from ..shared import devices
 from ..shared.investigating import investigate
@@ -51,7 +52,7 @@ def plan(chosen: Chosen, setting: subjects.Setting, params: Params) -> Plan:
     env = job_env() | setting.variables
     if setting.own_folders:
         env["PYTHONPATH"] = os.pathsep.join(setting.own_folders)
-    confirmed: set[str] = set()
+    standard = Standard(confirm=True)
     for number, call in enumerate(chosen.calls, 1):
         load, label = partial(subjects.load, chosen, call, planned.described, setting), f"call {number}"
         # Without a reference, nothing would reject sizes that no longer fit a module's weights or a table.
@@ -65,8 +66,7 @@ def plan(chosen: Chosen, setting: subjects.Setting, params: Params) -> Plan:
                 effort=params.effort,
                 env=env,
                 label=label,
-                confirm=True,
-                confirmed=confirmed,
+                standard=standard,
                 keeps_given=keeps_given,
                 strict=False,
             )

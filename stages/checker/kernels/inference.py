@@ -82,6 +82,8 @@ class Inference:
         dtype = None if tensor.dtype == self.main_dtype else str(tensor.dtype).removeprefix("torch.")
         wants_grad = domains.is_ordinary_float(tensor) and (tensor.requires_grad or not self.is_marked)
         role, domain = self._domain(tensor.detach().cpu())
+        if "mask" in name.lower() and domain and domain[0] is draws.uniform and bool((tensor == 1).all()):
+            domain = draws.choice, ([0.0, 1.0, 1.0, 1.0],)  # unlike a weight, a mask of ones allows no fractions
         if domain is None or self.keeps_given:
             return Blueprint(Leaf(name, "kept", tensor.ndim, dtype, grad=wants_grad), (), kept=tensor.detach().cpu())
         is_free = domain[0] is draws.normal and tensor.element_size() > 1

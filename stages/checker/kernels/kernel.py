@@ -3,24 +3,21 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
-from ..allowance import EXPLAINING
 from ..investigation import Investigation, Reply, Rounds, Task
 from ..results import FAILURES, Reproducer, describe_cut
-from . import combining, coverage, faults, guesses, huge, narrowing, plan, proving, reproducer
-from .causes import Cause, Explainer
+from . import combining, coverage, huge, narrowing, plan, proving, reproducer
 from .evidence import Launch
 from .inputs import Effort
 from .outline import Outline
 from .point import HUGE_FAMILIES, Case, Point
 from .probe import Probe
 from .prober import Prober
-from .proving import Suspect
 from .record import Entry, Run
 from .space import Space
 from .subject import Subject
+from .suspects import Standard, Suspects
 
 # On a GPU each further try may compile the kernel again.
 _TRIES = {"cuda": 10, "cpu": 30}
@@ -38,8 +35,7 @@ class KernelInvestigation(Investigation):
     """`load` runs in each worker, and `env` goes into reproducers. `expected_dtypes` name the checks that fail if the
     subject cannot even be loaded.
 
-    With `confirm`, a fault counts only if it shows again in a new process. Unless `strict`, a subject of which too
-    little was judged is only said to be so. `is_isolated` says that tasks can have new processes at all.
+    Unless `strict`, a subject of which too little was judged is only said to be so.
     With `keeps_given`, an example call's tensors are used as they are, and no size is varied.
     """
 
@@ -54,18 +50,14 @@ class KernelInvestigation(Investigation):
         env: Mapping[str, str] | None = None,
         label: str = "",
         expected_dtypes: Sequence[str] = ("fp32",),
-        confirm: bool = False,
-        confirmed: set[str] | None = None,
+        standard: Standard | None = None,
         strict: bool = True,
-        is_isolated: bool = True,
         keeps_given: bool = False,
     ) -> None:
         super().__init__(name, label)
         self.load, self.device, self.seed, self.effort = load, device, seed, effort
         self.env, self.expected_dtypes = env or {}, expected_dtypes
-        self.confirm, self.strict, self.is_isolated = confirm, strict, is_isolated
-        #: Keys of faults that need no second confirmation or reproducer. Namesakes may share the set.
-        self.confirmed = set() if confirmed is None else confirmed
+        self.standard, self.strict = standard or Standard(), strict
         self.outline: Outline | None = None
         self.entries: list[Entry] = []
         self._keeps_given = keeps_given
@@ -104,12 +96,19 @@ class KernelInvestigation(Investigation):
             return
         outline = self.outline
         usable = {entry.case.point.dtype: entry for entry in colds if entry.was_accepted}
-        yield [task for cold in usable.values() for task in self._plan_single_axes(outline, cold)]
+        singles = [task for cold in usable.values() for task in self._plan_single_axes(outline, cold)]
+        if self.standard.confirm:
+            # Most faults show here. Proving them now spares a time budget the proofs of all its subjects at its end.
+            yield [task for task in singles if task.tier == _ONE_AXIS]
+            yield from self._suspects.follow_up(self.entries)
+            singles = [task for task in singles if task.tier != _ONE_AXIS]
+        yield singles
         yield [task for dtype in usable for task in self._plan_combinations(outline, dtype)]
         if outline.huge and usable:
             dtype = "bf16" if "bf16" in usable else next(iter(usable))
             yield self._plan(plan.huge_cases(outline, dtype, self._launches(dtype)), _COMBINED)
-        yield from self._explain(outline)
+        yield from self._suspects.follow_up(self.entries)
+        self._suspects.report()
         self._conclude(outline)
 
     def _plan_single_axes(self, outline: Outline, cold: Entry) -> list[Task]:
@@ -160,6 +159,15 @@ class KernelInvestigation(Investigation):
                 break
             self._keeps_given = True
         self.outline = outline
+        self._suspects = Suspects(
+            self.name,
+            outline,
+            self.findings,
+            self.standard,
+            self._task,
+            tries=_TRIES[self.device],
+            keeps_given=self._keeps_given,
+        )
         for entry, reply in zip(entries, replies, strict=True):
             self._record(entry, reply)
         return entries
@@ -192,12 +200,6 @@ class KernelInvestigation(Investigation):
             assert self.outline
             self._record(Entry.of(self._planned.pop(task), reply, self.outline), reply)
 
-    @property
-    def _holds_failures_back(self) -> bool:
-        """Until their cause is known, wherever they may yet be withdrawn."""
-        assert self.outline
-        return self.confirm or guesses.are_unvetted(self.outline)
-
     def _record(self, entry: Entry, reply: Reply) -> None:
         if reply.cut or (reply.death and not entry.results):
             reason = reply.cut or (reply.death.reason if reply.death else "")
@@ -206,7 +208,7 @@ class KernelInvestigation(Investigation):
                 return
         self.entries.append(entry)
         for result in entry.results:
-            if not (result.failed and self._holds_failures_back):
+            if not (result.failed and self._suspects.holds_failures_back):
                 self.findings.add(result)
 
     def _of_dtype(self, dtype: str) -> list[Entry]:
@@ -215,53 +217,6 @@ class KernelInvestigation(Investigation):
     def _launches(self, dtype: str) -> dict[Point, frozenset[Launch]]:
         sized = (entry for entry in self._of_dtype(dtype) if entry.case.family == "sizes")
         return {entry.case.point: entry.seen.launches for entry in sized if entry.outcome("forward") == "passed"}
-
-    def _retry(self, case: Case, essential: bool = False) -> Generator[list[Task], list[Reply], Entry | None]:
-        assert self.outline
-        (reply,) = yield [self._task(case, EXPLAINING, essential=essential)]
-        return None if reply.cut else Entry.of(case, reply, self.outline)
-
-    def _has_selected_failure(self, entry: Entry) -> bool:
-        return any(self.findings.selection.has(failure.check) for failure in entry.failures)
-
-    def _explain(self, outline: Outline) -> Rounds:
-        by_point = {entry.case.point: entry for entry in self.entries if not entry.case.is_first_call}
-        explainer = Explainer(outline, by_point, self._retry, _TRIES[self.device])
-        yield from explainer.explain(list(filter(self._has_selected_failure, self.entries)))
-        causes = []
-        for cause in explainer.causes:
-            if tied := (yield from guesses.size_tied_to_another(cause, outline, partial(self._retry, essential=True))):
-                self._withdraw(cause, f"{tied} seems tied to another size, so these arguments may be invalid")
-            else:
-                causes.append(cause)
-        suspects = [Suspect(cause, faults.describe(self.name, cause, outline, by_point)) for cause in causes]
-        new = [suspect for suspect in suspects if suspect.fault.key not in self.confirmed]
-        yield from proving.add_reproducers(new, self._keeps_given, outline.base().dtype)
-        if self.is_isolated:
-            yield from proving.try_reproducers(new)
-        if self.confirm:
-            yield from proving.replay(new, outline, partial(self._task, tier=EXPLAINING, fresh=True, essential=True))
-        for suspect in suspects:
-            self._report(suspect)
-
-    def _report(self, suspect: Suspect) -> None:
-        key = suspect.fault.key
-        if self.confirm and not suspect.was_seen_again and key not in self.confirmed:
-            self._withdraw(suspect.cause, "a failure did not recur in a new process")
-            return
-        for failure in suspect.cause.failures:
-            failure.fault = key
-            if self._holds_failures_back:
-                self.findings.add(failure)
-        self.findings.faults.append(suspect.fault)
-        self.confirmed.add(key)
-        if suspect.remark:
-            self.findings.note(suspect.remark)
-
-    def _withdraw(self, cause: Cause, why: str) -> None:
-        for failure in cause.failures:
-            failure.outcome, failure.detail = "not run", f"{why}: {failure.detail}"
-            self.findings.add(failure)
 
     def _conclude(self, outline: Outline) -> None:
         findings = self.findings

@@ -29,14 +29,16 @@ class Write:
     keeps_given: bool
 
 
-@dataclass
+@dataclass(eq=False)
 class Suspect:
-    """`remark` says why the fault has no reproducer."""
+    """`remark` says why the fault has no reproducer, and `doubt` why it does not count."""
 
     cause: Cause
     fault: Fault
     was_seen_again: bool = False
     remark: str = ""
+    doubt: str = ""
+    failures_released: int = 0
 
     @property
     def case(self) -> Case:

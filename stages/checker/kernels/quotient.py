@@ -57,14 +57,19 @@ def _idle_output(space: Space, script: Script, upstream: Mapping[str, Tensor], u
     def gradients_from(given: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return Trial(space, "candidate", script, seed=space.seed).backward(given)
 
+    def is_wrong_for(given: Mapping[str, Tensor]) -> bool:
+        verdicts = _judge_each(space, script, gradients_from(given), given, unit)
+        return any(verdict.outcome == "wrong" for verdict in verdicts.values())
+
     point = script.sample.point
     every = upstream_for(Trial(space, "candidate", Script(space.sample(point.without(*point.of_kind("only_output"))))))
     idle = [path for path in every if not any(each.any() for each in gradients_from({path: every[path]}).values())]
+    if len(idle) == len(every) > 1:  # one of them may be constant here, and rightly have no gradient
+        idle = [path for path in idle if is_wrong_for({path: every[path]})]
     if len(idle) == len(every) or not any(path in upstream for path in idle):
         return None
     live = {path: value for path, value in upstream.items() if path not in idle}
-    verdicts = _judge_each(space, script, gradients_from(live), live, unit) if live else {}
-    if any(verdict.outcome == "wrong" for verdict in verdicts.values()):
+    if live and is_wrong_for(live):
         return None
     return next(path for path in idle if path in upstream)
 

@@ -98,3 +98,39 @@ def test_sizes_that_only_happened_to_be_equal_raise_no_alarm(candidate, faults):
     assert len(report.faults) == faults
     assert report.ok == (not faults)
     assert any("seems tied to another size" in check.detail for check in report.checks.values()) or faults
+
+
+class _LogsBesideNoLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.shape = x.shape
+        return x.sum() * 0, x.square().sum()
+
+    @staticmethod
+    def backward(ctx, grad, _):
+        return grad.new_zeros(ctx.shape)
+
+
+def test_a_logged_output_is_no_wrong_gradient_where_the_loss_is_switched_off():
+    (fault,) = quick(_LogsBesideNoLoss.apply, inputs={"x": [40]}).faults
+    assert fault.severity == "contract" and "leaves out output[1]" in fault.title
+
+
+class _SkipsMaskedTokens(torch.autograd.Function):
+    """Right for a mask of zeros and ones only."""
+
+    @staticmethod
+    def forward(ctx, x, loss_mask):
+        ctx.save_for_backward(loss_mask)
+        return x * loss_mask
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * (ctx.saved_tensors[0] != 0), None
+
+
+def test_a_mask_of_ones_gets_no_fractions():
+    def masked(x, loss_mask):
+        return _SkipsMaskedTokens.apply(x, loss_mask)
+
+    assert quick(masked, args=(torch.randn(4, 24, requires_grad=True), torch.ones(4, 24))).ok

@@ -1,0 +1,126 @@
+"""Following a subject's failures to their causes, and those to faults that are proven, as the failures come in."""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field, replace
+
+from ..allowance import EXPLAINING
+from ..investigation import Reply, Rounds, Task
+from ..results import Findings
+from . import faults, guesses, proving
+from .causes import Explainer
+from .outline import Outline
+from .point import Case, Point
+from .proving import Suspect
+from .record import Entry
+
+
+@dataclass(frozen=True)
+class Standard:
+    """What a fault must meet.
+
+    With `confirm`, it counts only if it shows again in a new process. `is_isolated` says that tasks can have new
+    processes at all. `confirmed` has the keys of faults that need no second proof, and namesakes may share it.
+    """
+
+    confirm: bool = False
+    is_isolated: bool = True
+    confirmed: set[str] = field(default_factory=set)
+
+
+class Suspects:
+    """`task_for` makes the task of a case, given its tier and traits. `tries` bounds the further cases of a cause."""
+
+    def __init__(
+        self,
+        name: str,
+        outline: Outline,
+        findings: Findings,
+        standard: Standard,
+        task_for: Callable[..., Task],
+        *,
+        tries: int,
+        keeps_given: bool,
+    ) -> None:
+        self._name, self._outline, self._findings, self._standard = name, outline, findings, standard
+        self._task_for, self._keeps_given = task_for, keeps_given
+        self._by_point: dict[Point, Entry] = {}
+        self._explainer = Explainer(outline, self._by_point, self._retry, tries)
+        self._all: list[Suspect] = []
+        self._entries_seen = 0
+        #: Whether failures are reported only once their cause is known, because they may yet be withdrawn.
+        self.holds_failures_back = standard.confirm or guesses.are_unvetted(outline)
+
+    def follow_up(self, entries: Sequence[Entry]) -> Rounds:
+        """`entries` only grows from one call to the next."""
+        new, self._entries_seen = entries[self._entries_seen :], len(entries)
+        self._by_point |= {entry.case.point: entry for entry in new if not entry.case.is_first_call}
+        yield from self._explainer.explain(list(filter(self._has_selected_failure, new)))
+        suspects = [
+            Suspect(cause, faults.describe(self._name, cause, self._outline, self._by_point))
+            for cause in self._explainer.causes[len(self._all) :]
+        ]
+        self._all += suspects
+        for suspect in suspects:
+            if tied := (yield from guesses.size_tied_to_another(suspect.cause, self._outline, self._retry_always)):
+                suspect.doubt = f"{tied} seems tied to another size, so these arguments may be invalid"
+        yield from self._prove([suspect for suspect in suspects if not suspect.doubt])
+        for suspect in self._all:
+            self._release_failures(suspect)
+
+    def report(self) -> None:
+        """Each is described again, now that all its failures are known."""
+        for suspect in self._all:
+            if suspect.doubt:
+                for failure in suspect.cause.failures:
+                    failure.outcome = "not run"  # so that the coverage counts it as unjudged
+                continue
+            fault = faults.describe(self._name, suspect.cause, self._outline, self._by_point)
+            self._findings.faults.append(replace(fault, reproducer=suspect.fault.reproducer))
+            if suspect.remark:
+                self._findings.note(suspect.remark)
+
+    def _has_selected_failure(self, entry: Entry) -> bool:
+        return any(self._findings.selection.has(failure.check) for failure in entry.failures)
+
+    def _retry(self, case: Case, essential: bool = False) -> Generator[list[Task], list[Reply], Entry | None]:
+        (reply,) = yield [self._task_for(case, EXPLAINING, essential=essential)]
+        return None if reply.cut else Entry.of(case, reply, self._outline)
+
+    def _retry_always(self, case: Case) -> Generator[list[Task], list[Reply], Entry | None]:
+        return self._retry(case, essential=True)
+
+    def _prove(self, suspects: list[Suspect]) -> Rounds:
+        standard = self._standard
+
+        def unproven() -> list[Suspect]:
+            """Asked before each step, since a namesake may have got there first."""
+            return [suspect for suspect in suspects if suspect.fault.key not in standard.confirmed]
+
+        def in_a_new_process(case: Case) -> Task:
+            return self._task_for(case, EXPLAINING, fresh=True, essential=True)
+
+        yield from proving.add_reproducers(unproven(), self._keeps_given, self._outline.base().dtype)
+        tried = unproven()
+        if standard.is_isolated:
+            yield from proving.try_reproducers(tried)
+        if standard.confirm:
+            yield from proving.replay(unproven(), self._outline, in_a_new_process)
+        for suspect in suspects:
+            if suspect not in tried:
+                suspect.fault.reproducer = None
+        for suspect in unproven():
+            if standard.confirm and not suspect.was_seen_again:
+                suspect.doubt = "a failure did not recur in a new process"
+            else:
+                standard.confirmed.add(suspect.fault.key)
+
+    def _release_failures(self, suspect: Suspect) -> None:
+        for failure in suspect.cause.failures[suspect.failures_released :]:
+            if suspect.doubt:
+                # A copy, so that later failures of the same cause are still seen to be like this one.
+                self._findings.add(replace(failure, outcome="not run", detail=f"{suspect.doubt}: {failure.detail}"))
+                continue
+            failure.fault = suspect.fault.key
+            if self.holds_failures_back:
+                self._findings.add(failure)
+        suspect.failures_released = len(suspect.cause.failures)
