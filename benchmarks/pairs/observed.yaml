@@ -38,10 +38,10 @@ multi_query_scale: {first_try: caught, shows_as: 'output is .* off'}
 generalized_dice_sum: {first_try: caught, shows_as: 'output is .* off'}
 fft_real_shift: {first_try: caught, shows_as: 'is_complex is False'}
 
-flash_resume: {shows_as: 'a resumed run drifts'}
-flash_frozen_state: {shows_as: 'state is allocated for a frozen parameter'}
-flash_transposed: {shows_as: 'off when .* transposed'}
-flash_gradient_changed: {shows_as: 'overwrites the caller.s gradient'}
+flash_resume: {first_try: caught, shows_as: 'a resumed run drifts'}
+flash_frozen_state: {first_try: caught, shows_as: 'state is allocated for a frozen parameter'}
+flash_transposed: {first_try: caught, shows_as: 'off when .* transposed'}
+flash_gradient_changed: {first_try: caught, shows_as: 'overwrites the caller.s gradient'}
 lookahead_groups: {first_try: caught, shows_as: 'changed after load'}
 adopt_order: {first_try: caught, shows_as: 'off when betas'}
 portable_flash_load: {first_try: caught, shows_as: 'error_bits'}

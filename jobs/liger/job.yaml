@@ -183,3 +183,29 @@ stages:
       device: cuda
       functions:
         "*score_centering": {surrogate: true}  # a policy gradient, which is not the derivative of the loss
+    # Only the wrong results that have been confirmed. Its crashes and its writes to inputs still fail this stage.
+    known:
+      backward/*LUMulFunction/twice/*: &second_pass
+        reason: a second backward pass reads what the first one overwrote or scaled
+        outcome: wrong
+      backward/LigerMLPFunction/twice/*: *second_pass
+      backward/LigerFusedLinearCrossEntropyFunction/twice/*: *second_pass
+      backward/LigerFusedLinearKLDivFunction/twice/*: *second_pass
+      backward/fused_linear_jsd.LigerFusedLinearJSDFunction/twice/*: *second_pass
+      backward/LigerVocabParallelCEFunction/twice/*: *second_pass
+      backward/triton_grpo_loss/twice/*: *second_pass
+      backward/LigerCrossEntropyFunction/*:
+        <<: *strided_logits
+        where: {layout: [transposed, strided], layout_of: _input}
+      backward/LigerFusedLinearCrossEntropyFunction/*:
+        - reason: the weight and the bias get no gradient unless the input wants one
+          outcome: wrong
+          where: {only_grad: [weight, bias]}
+        - reason: token scaling is documented to be left out of the derivative
+          outcome: wrong
+          where: {use_token_scaling: true}
+          message: slope of the forward pass
+      "*/compute_routing_metadata/*":
+        reason: it takes its indices to be contiguous, which its one caller ensures
+        outcome: wrong
+        where: {layout_of: topk_indices}
