@@ -181,3 +181,10 @@ def test_a_known_failure_that_changes_kind_between_attempts_is_told():
         "the known failure a has gone from crashed to wrong: off"
     ]
     assert changes_of_kind(record(), record()) == []
+
+
+def test_a_stage_may_report_as_many_checks_as_a_scan_of_500_functions():
+    evidence = Evidence(Redactor([{}]))
+    for number in range(30_000):
+        evidence.take_event(json.dumps({"event": "check", "name": f"c{number}", "ok": True, "detail": ""}).encode())
+    assert (len(evidence.checks), evidence.refusal) == (30_000, None)
