@@ -82,6 +82,9 @@ class Investigation(ABC):
     def perform(self, request: Any) -> Iterator[Any]:
         """Yields plain data, never a tensor. Each message resets the clock that tells a hang."""
 
+    def set_aside(self) -> None:  # noqa: B027 - most have nothing to free
+        """The worker turns to another subject for now. Free the tensors that were kept only to save time."""
+
     def hear(self, task: Task, reply: Reply) -> None:
         """Called as each reply arrives, so that a failure is on record before the round ends."""
         for result in reply.results():

@@ -76,6 +76,10 @@ class KernelInvestigation(Investigation):
             self._probers[keeps_given] = Prober(self.name, self.label, space)
         return self._probers[keeps_given]
 
+    def set_aside(self) -> None:
+        for prober in self._probers.values():
+            prober.forget_expectations()
+
     def perform(self, request: Any) -> Iterator[Any]:
         if isinstance(request, Reproducer):
             yield proving.exit_code_of(request)

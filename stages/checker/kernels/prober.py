@@ -74,3 +74,6 @@ class Prober:
         if len(self._expectations) > _KEPT_EXPECTATIONS:
             del self._expectations[next(iter(self._expectations))]
         return found
+
+    def forget_expectations(self) -> None:
+        self._expectations.clear()

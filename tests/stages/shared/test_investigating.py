@@ -1,9 +1,15 @@
+import gc
 import os
 import time
+
+import torch
 
 from jobrunner.stages.checker import allowance
 from jobrunner.stages.checker.allowance import Allowance
 from jobrunner.stages.checker.investigation import Investigation, Task, run_here
+from jobrunner.stages.checker.kernels.expectation import Expectation
+from jobrunner.stages.checker.kernels.kernel import KernelInvestigation
+from jobrunner.stages.checker.kernels.subject import Call, Subject
 from jobrunner.stages.shared import investigating
 from jobrunner.stages.shared.investigating import _Seat, investigate
 
@@ -86,3 +92,17 @@ def test_a_spare_task_is_not_waited_for_at_the_end(tmp_path):
     subject = Scripted(tmp_path, [Task("after-after-nothing"), Task("after-nothing", spare=True)])
     investigate([subject], workers=2, patience=600)
     assert subject.replies[0][0].messages == ["after-after-nothing"]
+
+
+def test_a_worker_keeps_the_expectations_of_one_subject_only(tmp_path):
+    def load():
+        gc.collect()
+        kept = sum(type(each) is Expectation for each in gc.get_objects())
+        with (tmp_path / "kept").open("a") as file:
+            print(kept, file=file)
+        return Subject(torch.neg, torch.neg, call=Call([torch.ones(3)], {}), backward=False)
+
+    subjects = [KernelInvestigation(name, load, device="cpu", effort="quick") for name in "abc"]
+    investigate(subjects, workers=1, patience=60, mix_subjects=True)
+    first, *later = (tmp_path / "kept").read_text().split()
+    assert later == [first, first] and all(each.findings.results for each in subjects)
