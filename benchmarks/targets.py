@@ -77,8 +77,8 @@ class Bench:
         samples = self.args.out / f"{row}.samples"
 
         def profile() -> str:
-            subprocess.run(profiling.under_py_spy(command, samples), env=env, stdout=subprocess.DEVNULL)
-            return f"{profiling.summary(samples)}; that is with torch's import"
+            subprocess.run(profiling.under_py_spy(command, samples, rate=100), env=env, stdout=subprocess.DEVNULL)
+            return profiling.summary(samples, rate=100, within=";main (")
 
         return Measured(seconds, "three dtypes, forward and backward", profile)
 
