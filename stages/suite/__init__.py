@@ -13,6 +13,7 @@ class Params(Settings):
     markers: str | None = None
     k: str | None = None
     select: Texts = field(default_factory=list)
+    stop_at_first_fault: bool = False
     args: Texts = field(default_factory=list)
     workers: int | None = field(default=None, metadata={"ge": 1, "le": 256})
     workers_despite_hooks: bool = False

@@ -18,10 +18,14 @@ from .session import Reporter, Setup, run_pytest
 
 @dataclass(frozen=True)
 class Limit:
-    """The session stops after this many `tests`, or with `while_quick`, once the rest is better left to workers."""
+    """The session stops after this many `tests`, or with `while_quick`, once the rest is better left to workers.
+
+    With `until_fault`, it also stops after a failure that is not known.
+    """
 
     tests: int | None = None
     while_quick: bool = False
+    until_fault: bool = False
 
 
 def run(setup: Setup, choose_limit: Callable[[Collection], Limit], on_outcome: Callable[[Outcome], None]) -> Round:
@@ -73,7 +77,10 @@ class _Limiter(Reporter):
         if left <= 0 or session.shouldstop or session.shouldfail:
             return
         is_slow = self._limit.while_quick and schedule.is_worth_sharing(self._secs, self._tests_run, left)
-        if is_slow or self._tests_run == self._limit.tests:
+        if self._limit.until_fault and self.setup.is_new_failure(outcome):
+            self.is_cut_short = True
+            session.shouldstop = "stopped at the first fault"
+        elif is_slow or self._tests_run == self._limit.tests:
             self.is_cut_short = True
             session.shouldstop = "the other tests are left to workers"
 

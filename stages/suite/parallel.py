@@ -26,10 +26,18 @@ class Assignment:
 
 
 def share(
-    setup: Setup, assign: Callable[[Collection], Assignment], on_outcome: Callable[[Outcome], None], collectors: int
+    setup: Setup,
+    assign: Callable[[Collection], Assignment],
+    on_outcome: Callable[[Outcome], None],
+    collectors: int,
+    is_called_off: Callable[[], bool],
 ) -> Round:
     """`assign` is called once that many `collectors` have found the same tests. Any trouble ends the round."""
-    return _Dispatcher(setup, assign, on_outcome, collectors, stops_at_trouble=True).run()
+
+    def should_stop(current: Round) -> bool:
+        return bool(current.troubles) or is_called_off()
+
+    return _Dispatcher(setup, assign, on_outcome, collectors, should_stop).run()
 
 
 def run_in_one_worker(
@@ -38,7 +46,7 @@ def run_in_one_worker(
     def assign(collection: Collection) -> Assignment:
         return Assignment(names if collection.digest == expected.digest else [], 1)
 
-    current = _Dispatcher(setup, assign, on_outcome, 1, stops_at_trouble=False).run()
+    current = _Dispatcher(setup, assign, on_outcome, 1, should_stop=lambda _: False).run()
     if current.collection and current.collection.digest != expected.digest:
         current.add_trouble(UNSTABLE)
     return current
@@ -53,12 +61,11 @@ class _Dispatcher:
         assign: Callable[[Collection], Assignment],
         on_outcome: Callable[[Outcome], None],
         collectors: int,
-        *,
-        stops_at_trouble: bool,
+        should_stop: Callable[[Round], bool],
     ) -> None:
         self._round = Round(on_outcome)
         self._assign = assign
-        self._stops_at_trouble = stops_at_trouble
+        self._should_stop = should_stop
         self._pool = Pool(partial(work, setup), self, collectors, setup.test_timeout)
         self._listeners: dict[Worker[Turn], Listener] = {}
         self._batches: deque[list[str]] = deque()
@@ -72,7 +79,7 @@ class _Dispatcher:
         return self._round
 
     def next_task(self, worker: Worker[Turn]) -> Turn | Literal[Order.RETIRE] | None:
-        if self._cannot_go_on or (self._stops_at_trouble and self._round.troubles):
+        if self._cannot_go_on or self._should_stop(self._round):
             return Order.RETIRE
         if worker.is_fresh:
             return self._first_turn(worker)

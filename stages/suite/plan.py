@@ -38,6 +38,7 @@ class SuiteRun:
         self.troubles: dict[str, str] = {}
         self.strays: set[str] = set()
         self.workers = 1
+        self.was_stopped_at_fault = False
         self._params = params
         self._workplace = workplace
         self._setup = setup
@@ -50,7 +51,7 @@ class SuiteRun:
     def run(self) -> None:
         if not self._starts_with_workers():
             first = self._run_in_order(self._limit_first_round)
-            if not first.was_cut_short:
+            if not first.was_cut_short or self.was_stopped_at_fault:
                 return
         if not self._needs_whole_run:
             self._share_among_workers()
@@ -85,7 +86,14 @@ class SuiteRun:
     def _share_among_workers(self) -> None:
         self._workplace.prepare_to_fork()
         collectors = 1 if self._params.workers == 1 else 2
-        self._weigh_part(parallel.share(self._setup, self._assign_shares, self.ledger.record, collectors))
+
+        def on_outcome(outcome: Outcome) -> None:
+            self.ledger.record(outcome)
+            if self._params.stop_at_first_fault and self._setup.is_new_failure(outcome):
+                self._needs_whole_run = True  # which ends at this failure, unless the test passes there
+
+        shared = parallel.share(self._setup, self._assign_shares, on_outcome, collectors, lambda: self._needs_whole_run)
+        self._weigh_part(shared)
 
     def _assign_shares(self, collection: Collection) -> Assignment:
         hooks = self._hooks_needing_one_process(collection)
@@ -135,7 +143,7 @@ class SuiteRun:
 
     def _confirm_failures(self, settled: set[str]) -> None:
         suspects = {failure.name for failure in self.ledger.unconfirmed_failures()} - settled
-        has_new_error = any(error.failed and not self._is_known_failure(error) for error in self.collection.uncollected)
+        has_new_error = any(map(self._setup.is_new_failure, self.collection.uncollected))
         if not suspects and not has_new_error:
             for outcome in self.collection.uncollected:
                 self.ledger.confirm(outcome)
@@ -160,11 +168,18 @@ class SuiteRun:
             self._adopt(collection)
             for outcome in collection.uncollected:
                 self.ledger.confirm(outcome)
-            return limit
+            if self._is_ended_by(collection.uncollected):
+                return Limit(tests=0)
+            return replace(limit, until_fault=self._may_stop_at_fault())
 
         current = in_order.run(self._setup, on_collected, self.ledger.confirm)
         if not current.collection:
             current = self._try_with_all_plugins(current, on_collected)
+        is_unfinished = current.was_cut_short or current.was_broken_off
+        if is_unfinished and self._is_ended_by([*self.collection.uncollected, *current.outcomes.values()]):
+            self.was_stopped_at_fault = True
+            self.strays |= current.strays
+            return current
         if current.was_cut_short:
             self._weigh_part(current)
             return current
@@ -174,6 +189,12 @@ class SuiteRun:
             self._forgive(current)
         self._weigh_last(current)
         return current
+
+    def _may_stop_at_fault(self) -> bool:
+        return self._params.stop_at_first_fault and not self.collection.end_hooks  # a hook may forgive the failure
+
+    def _is_ended_by(self, outcomes: list[Outcome]) -> bool:
+        return self._may_stop_at_fault() and any(map(self._setup.is_new_failure, outcomes))
 
     def _try_with_all_plugins(self, failed: Round, on_collected: Callable[[Collection], Limit]) -> Round:
         """The suite's own options may need one of the machine's plug-ins, which plain pytest would have loaded."""

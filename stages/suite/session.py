@@ -38,6 +38,9 @@ class Setup:
     def is_known(self, name: str) -> bool:
         return any(patterns.matches(name, pattern) for pattern in self.known)
 
+    def is_new_failure(self, outcome: Outcome) -> bool:
+        return outcome.failed and not self.is_known(outcome.name)
+
 
 def run_pytest(setup: Setup, *plugins: object) -> int:
     hash_seed.hide_from_tests()

@@ -34,8 +34,11 @@ def run_suite(params: Params, ctx: Context) -> None:
     suite.ledger.write_junit(ctx.out / "junit.xml", started)
     for fault in faults.group(list(suite.ledger.outcomes.values())):
         emit("fault", **fault)
-    _check_that_tests_ran(suite.collection, suite.ledger, ctx)
-    ctx.check("session", "session" not in suite.troubles, suite.troubles.pop("session", ""))
+    if suite.was_stopped_at_fault:
+        _say_what_was_left_out(suite.collection, suite.ledger, ctx)
+    else:
+        _check_that_tests_ran(suite.collection, suite.ledger, ctx)
+        ctx.check("session", "session" not in suite.troubles, suite.troubles.pop("session", ""))
     for check, detail in suite.troubles.items():
         ctx.check(check, False, detail)
     if setup.checkout and setup.checkout.modules:
@@ -60,6 +63,14 @@ def _arguments(params: Params) -> list[str]:
 
 def _is_confirmed(name: str, ledger: Ledger) -> bool:
     return name in ledger.outcomes and ledger.outcomes[name].confirmed
+
+
+def _say_what_was_left_out(collection: Collection, ledger: Ledger, ctx: Context) -> None:
+    left = sum(name not in ledger.outcomes for name in collection.names)
+    detail = f"stopped at the first fault, with {left:,} of {len(collection.names):,} tests not run"
+    ctx.note(detail)
+    for check in ("tests_ran", "session"):
+        ctx.check(check, True, detail, unjudged=True)
 
 
 def _check_that_tests_ran(collection: Collection, ledger: Ledger, ctx: Context) -> None:

@@ -8,6 +8,8 @@ import pytest
 from jobrunner.records.results import Record
 from support.workspace import eventually
 
+pytestmark = pytest.mark.usefixtures("without_plugins")
+
 EVERY_KIND = """
     import os, pathlib, signal, time, pytest
 
@@ -42,14 +44,6 @@ SLOW = """
                 print(item.name, os.getpid(), file=log)
         return report
 """
-
-
-@pytest.fixture
-def ws(ws):
-    ws.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = (
-        "1"  # the machine's plug-ins take longer to load than these suites to run
-    )
-    return ws
 
 
 def outcomes(ws, stage="pytest"):
