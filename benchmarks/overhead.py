@@ -48,7 +48,8 @@ def main(folder: Path) -> None:
         print(f"| Each further stage, at {count} | {each * 1000:.1f} ms |")
     for count in (6_000, 60_000):
         (folder / "test_many.py").write_text(MANY_TESTS.format(count))
-        took = seconds(job(folder, "suite", [{"name": "pytest"}]), folder)
+        # Named, or pytest would search the thousands of result folders of the rows above.
+        took = seconds(job(folder, "suite", [{"name": "pytest", "with": {"paths": "test_many.py"}}]), folder)
         print(f"| A suite of {count:,} empty tests | {took:.1f} s |")
     (folder / "kernels.py").write_text(KERNELS)
     pair = {role: f"kernels.py:{role}" for role in ("candidate", "reference")}
