@@ -49,14 +49,16 @@ class Patches:
             self._wrap_launchers(module)
 
     def _patch_apply(self) -> None:
-        original = vars(torch.autograd.Function)["apply"].__func__
+        # Older releases of torch write this class method in Python, and newer ones in C++. Both bind in the same way.
+        unbound = vars(torch.autograd.Function)["apply"]
         recorder, packages = self.recorder, self.packages
 
-        @functools.wraps(original)
+        @functools.wraps(unbound)
         def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
+            original = unbound.__get__(None, cls)
             if is_compiling() or not is_within(cls.__module__, packages):
-                return original(cls, *args, **kwargs)
-            return recorder.run(cls, functools.partial(original, cls), args, kwargs)
+                return original(*args, **kwargs)
+            return recorder.run(cls, original, args, kwargs)
 
         _hide_from_dynamo(apply)
         torch.autograd.Function.apply = classmethod(apply)  # type: ignore[assignment]

@@ -231,3 +231,22 @@ def test_what_was_never_reached_is_known(journal):
     defined = inventory.read({"kit": journal.folder.parent / "kit.py"})
     reached = journal.kernels | {target.name for target in journal.targets}
     assert defined.names - reached == {"kit._unused_kernel", "kit.Unused"}
+
+
+def test_a_function_is_recorded_where_torch_writes_apply_in_compiled_code(tmp_path):
+    """As torch 2.16 does. The script makes an older release do the same."""
+    script = """
+        import pathlib, torch
+        from jobrunner.stages.scan.recording import imports, journal
+
+        torch.autograd.Function.apply = vars(torch._C._FunctionBase)["apply"]
+        imports.watch(journal.Journal(pathlib.Path.cwd()), ["kit"])
+        import kit
+
+        assert kit.Scale.apply(torch.ones(2), 3.0).tolist() == [3.0, 3.0]
+    """
+    (tmp_path / "kit.py").write_text(LIBRARY)
+    subprocess.run([sys.executable, "-c", textwrap.dedent(script)], cwd=tmp_path, check=True)
+    recorded = Journal(tmp_path)
+    recorded.catch_up()
+    assert len(seen(recorded, "Scale").kept) == 1
