@@ -121,14 +121,16 @@ class SuiteRun:
         for name in self.collection.names:
             outcome = self._unfinished.outcomes.get(name)
             # A known failure runs again, since it may have come with trouble that is not known.
-            if outcome and not self._is_known_failure(outcome):
+            if outcome and not self._setup.is_known_failure(outcome):
                 self.ledger.record(outcome)
         self._is_resumed = True
         self._ctx.note(f"{len(self.ledger.outcomes):,} outcomes are carried over from the attempt before")
 
     def _run_quietly(self) -> set[str]:
         """Returns the known failures that failed here too. Whether they also would in order changes no verdict."""
-        known = {failure.name for failure in self.ledger.unconfirmed_failures() if self._is_known_failure(failure)}
+        known = {
+            failure.name for failure in self.ledger.unconfirmed_failures() if self._setup.is_known_failure(failure)
+        }
         names = [name for name in self.collection.names if name in known or name not in self.ledger.outcomes]
         if not names:
             return set()
@@ -139,7 +141,7 @@ class SuiteRun:
 
         quiet = parallel.run_in_one_worker(self._setup, self.collection, names, on_outcome)
         self._weigh_part(quiet)
-        return {name for name, outcome in quiet.outcomes.items() if self._is_known_failure(outcome)}
+        return {name for name, outcome in quiet.outcomes.items() if self._setup.is_known_failure(outcome)}
 
     def _confirm_failures(self, settled: set[str]) -> None:
         suspects = {failure.name for failure in self.ledger.unconfirmed_failures()} - settled
@@ -222,8 +224,7 @@ class SuiteRun:
         """pytest exited 0, so the suite itself accepts whatever failed, unless that was hidden from it as known."""
         if any(outcome.failed for outcome in self.collection.uncollected):
             return  # plain pytest would have run no test
-        failures = [outcome for outcome in whole.outcomes.values() if outcome.failed]
-        forgiven = [failure.name for failure in failures if not self._is_known_failure(failure)]
+        forgiven = [name for name, outcome in whole.outcomes.items() if self._setup.is_new_failure(outcome)]
         if not forgiven:
             return
         for name in forgiven:
@@ -233,9 +234,6 @@ class SuiteRun:
             f"{len(forgiven):,} failed, first {forgiven[0]}, but the suite's own hooks made pytest exit 0; "
             "they count as xfailed"
         )
-
-    def _is_known_failure(self, outcome: Outcome) -> bool:
-        return outcome.failed and self._setup.is_known(outcome.name)
 
     def _adopt(self, collection: Collection) -> None:
         self.collection, self._digest = collection, collection.digest

@@ -35,11 +35,11 @@ class Setup:
     #: Patterns for the only tests to run, if there are any.
     select: Sequence[str] = ()
 
-    def is_known(self, name: str) -> bool:
-        return any(patterns.matches(name, pattern) for pattern in self.known)
+    def is_known_failure(self, outcome: Outcome) -> bool:
+        return outcome.failed and any(patterns.matches(outcome.name, pattern) for pattern in self.known)
 
     def is_new_failure(self, outcome: Outcome) -> bool:
-        return outcome.failed and not self.is_known(outcome.name)
+        return outcome.failed and not self.is_known_failure(outcome)
 
 
 def run_pytest(setup: Setup, *plugins: object) -> int:
@@ -174,7 +174,7 @@ class Reporter:
         return pytest.ExitCode.OK if session.testscollected else pytest.ExitCode.NO_TESTS_COLLECTED
 
     def _count(self, outcome: Outcome, failures: int) -> None:
-        if outcome.failed and self.setup.is_known(outcome.name):
+        if self.setup.is_known_failure(outcome):
             self._known_failures += failures
         elif outcome.failed:
             self._new_failures += failures

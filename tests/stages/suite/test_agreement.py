@@ -104,9 +104,9 @@ def generate(ws, rng):
 
 
 @pytest.mark.parametrize("seed", range(FIRST_SEED, LAST_SEED + 1))
+@pytest.mark.usefixtures("without_plugins")
 def test_the_stage_agrees_with_plain_pytest(ws, seed):
     settings, may_hide = generate(ws, random.Random(seed))
-    ws.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     # Plain pytest "fails only as known says" if it passes once the known tests are mended.
     plain = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=ws.folder, env={**ws.env, "MENDED": "1"})
     ws.job({"name": "pytest", "with": settings, "known": {"*::test_known_*": "expected"}})

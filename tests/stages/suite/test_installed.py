@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobrunner.records.results import Record
+from support.suites import outcomes
 from support.workspace import Workspace, shell
 
 PACKAGE = '''
@@ -57,10 +57,6 @@ def ws(tmp_path_factory):
     )
     ws.run()
     return ws
-
-
-def outcomes(ws, stage):
-    return {name.split("::")[-1]: outcome for name, outcome in Record(**ws.record(stage)).tests.outcomes().items()}
 
 
 def test_imports_see_the_wheel_and_paths_see_the_whole_tree(ws):

@@ -3,6 +3,7 @@
 import pytest
 
 from jobrunner.records.results import Record
+from support.suites import outcomes
 
 pytestmark = pytest.mark.usefixtures("without_plugins")
 
@@ -21,9 +22,7 @@ FLAKY = 'assert pathlib.Path("tried").exists() or pathlib.Path("tried").touch()'
 def run_with(ws, second, *, workers=1):
     ws.write("test_a.py", SUITE.format(second))
     ws.job({"name": "pytest", "with": {"workers": workers}, "known": {"*::test_known": "it always fails"}})
-    status = ws.run("-x")
-    outcomes = Record(**ws.record("pytest")).tests.outcomes()
-    return status, {name.partition("::")[2] or name: outcome for name, outcome in outcomes.items()}
+    return ws.run("-x"), outcomes(ws)
 
 
 @pytest.mark.parametrize("second", ["assert False", "os._exit(0)"])
@@ -49,11 +48,11 @@ def test_workers_stop_too_and_the_failure_is_confirmed_in_order(ws):
 
 
 def test_a_failure_that_only_a_worker_saw_costs_no_test(ws):
-    status, outcomes = run_with(ws, FLAKY, workers=2)
-    assert (status, len(outcomes), outcomes["test_second"]) == (0, 32, "flaky")
+    status, found = run_with(ws, FLAKY, workers=2)
+    assert (status, len(found), found["test_second"]) == (0, 32, "flaky")
 
 
 def test_a_suite_whose_hook_may_forgive_the_failure_runs_whole(ws):
     ws.write("conftest.py", "def pytest_sessionfinish(session): session.exitstatus = 0")
-    status, outcomes = run_with(ws, "assert False")
-    assert (status, len(outcomes), outcomes["test_second"]) == (0, 32, "xfailed")
+    status, found = run_with(ws, "assert False")
+    assert (status, len(found), found["test_second"]) == (0, 32, "xfailed")

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from jobrunner.records.results import Record
+from support.suites import outcomes
 from support.workspace import eventually
 
 pytestmark = pytest.mark.usefixtures("without_plugins")
@@ -44,11 +44,6 @@ SLOW = """
                 print(item.name, os.getpid(), file=log)
         return report
 """
-
-
-def outcomes(ws, stage="pytest"):
-    found = Record(**ws.record(stage)).tests.outcomes()
-    return {name.partition("::")[2] or name: outcome for name, outcome in found.items()}
 
 
 def runs(ws):
