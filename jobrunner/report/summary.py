@@ -123,8 +123,12 @@ def _print_fault_lines(listed: list[Ranked]) -> None:
         reason = f" [{one_line(each.fault.known, 200)}]" if each.fault.known else ""
         rows.append([f"{each.number}.", each.place, one_line(each.fault.title, 200) + reason])
     terminal.table(rows)
-    if len(listed) > len(rows):
-        terminal.say(f"  … and {len(listed) - len(rows):,} more; `jobrunner show` with a stage's name lists them")
+    _say_how_many_more(len(listed) - len(rows))
+
+
+def _say_how_many_more(unlisted: int) -> None:
+    if unlisted:
+        terminal.say(f"  … and {unlisted:,} more; `jobrunner show` with a stage's name lists them")
 
 
 def _print_fault(each: Ranked, folder: Path, *, in_full: bool) -> None:
@@ -177,11 +181,11 @@ def _print_coverage(name: str, record: Record, *, in_full: bool) -> None:
     rows = found.rows if in_full else found.rows[:_LISTED_ROWS]
     gaps = found.gaps if in_full else found.gaps[:_LISTED_GAPS]
     _section(f"Covered by {name}", [found.columns, *rows] if rows else [])
+    _say_how_many_more(len(found.rows) - len(rows))
     missed = [[subjects, "; ".join(phrases)] for subjects, phrases in gaps]
     if found.unreached:
         missed.insert(0, ["never reached", some(found.unreached, len(found.unreached) if in_full else 12)])
     if not in_full:
         missed = [[one_line(subjects, 40), one_line(phrases, 600)] for subjects, phrases in missed]
     _section(f"Not covered by {name}", missed)
-    if len(rows) < len(found.rows) or len(gaps) < len(found.gaps):
-        terminal.say("  … `jobrunner show` with the stage's name lists the rest")
+    _say_how_many_more(len(found.gaps) - len(gaps))

@@ -67,7 +67,7 @@ class Fault:
 
 @dataclass
 class Findings:
-    """All that is known of one subject's selected checks. `on_result` hears of each result as it is added."""
+    """All that is known of one subject's selected checks. `on_result` and `on_fault` hear of each as it is added."""
 
     results: list[Result] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
@@ -75,6 +75,7 @@ class Findings:
     not_covered: list[str] = field(default_factory=list)
     sketches: list[Sketch] = field(default_factory=list)
     on_result: Callable[[Result], None] | None = field(default=None, repr=False)
+    on_fault: Callable[[Fault], None] | None = field(default=None, repr=False)
     selection: Selection = field(default_factory=Selection)
     #: The names of all checks that were reported, and whether each has failed.
     has_failed: dict[str, bool] = field(default_factory=dict)
@@ -89,6 +90,12 @@ class Findings:
         """Work that was left undone fails, whatever is selected, unless a failure is why it was left."""
         self._keep(Result(check, "not run" if STOPPED in detail else outcome, detail, traceback=traceback))
 
+    def add_fault(self, fault: Fault) -> None:
+        """It takes the place of an earlier description with the same key."""
+        self.faults = list({each.key: each for each in (*self.faults, fault)}.values())
+        if self.on_fault and (shown := self._as_shown(fault)):
+            self.on_fault(shown)
+
     def _keep(self, result: Result) -> None:
         self.results.append(result)
         self.has_failed[result.check] = self.has_failed.get(result.check, False) or result.failed
@@ -98,6 +105,12 @@ class Findings:
     def _is_shown(self, check: str) -> bool:
         return self.selection.has(check) or check in self.has_failed
 
+    def _as_shown(self, fault: Fault) -> Fault | None:
+        if not self.selection.names:
+            return fault
+        checks = list(filter(self._is_shown, fault.checks))
+        return replace(fault, checks=checks) if checks else None
+
     def has_any_failed(self) -> bool:
         return any(self.has_failed.values())
 
@@ -106,11 +119,8 @@ class Findings:
             self.notes.append(text)
 
     def ranked_faults(self) -> list[Fault]:
-        selected = self.faults
-        if self.selection.names:
-            narrowed = (replace(fault, checks=list(filter(self._is_shown, fault.checks))) for fault in self.faults)
-            selected = [fault for fault in narrowed if fault.checks]
-        return sorted(selected, key=lambda fault: SEVERITIES.index(fault.severity))
+        shown = filter(None, map(self._as_shown, self.faults))
+        return sorted(shown, key=lambda fault: SEVERITIES.index(fault.severity))
 
 
 def gaps_of(namesakes: Mapping[str, Findings]) -> list[str]:

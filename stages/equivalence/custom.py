@@ -99,7 +99,7 @@ class Custom(Investigation):
         )
         if failed or (reply.death and reply.death.how == "raised"):
             fault.reproducer = self._reproducer(fault.title, is_crash)
-        self.findings.faults.append(fault)
+        self.findings.add_fault(fault)
 
     def _reproducer(self, title: str, is_crash: bool) -> Reproducer:
         refs = {"function": self.check.function, "candidate": self.check.candidate}

@@ -191,4 +191,6 @@ def _why_not(seen: Seen, device: str) -> str:
         return "it was called on another device than the scan's"
     if seen.obstacles:
         return seen.obstacles.most_common(1)[0][0]
-    return "no call of it was kept" if seen.count else "every call of it raised an error, or was stopped"
+    if seen.count:
+        return "no call of it was kept"
+    return f"no call of it returned; one raised {seen.error}" if seen.error else "it was stopped before a call returned"

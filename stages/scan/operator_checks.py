@@ -49,18 +49,19 @@ class OperatorInvestigation(Investigation):
         results = {name: self._result(name, reply) for name, reply in zip(_PROPERTIES, replies, strict=True)}
         failing = [name for name, result in results.items() if result.failed]
         repeats = yield [Task(name, tier=EXPLAINING, fresh=True, essential=True) for name in failing]
-        cause = None
+        faults: list[Fault] = []
         for name, reply in zip(failing, repeats, strict=True):
             if self._result(name, reply).outcome != results[name].outcome:
                 results[name] = replace(results[name], outcome="not run", detail="it did not fail in a new process")
                 continue
-            if cause is None or name != "compiled":  # tracing fails for any of the earlier reasons too
-                cause = self._fault(name, results[name], reply)
-                self.findings.faults.append(cause)
-            cause.checks.append(results[name].check)
-            results[name].fault = cause.key
+            if not faults or name != "compiled":  # tracing fails for any of the earlier reasons too
+                faults.append(self._fault(name, results[name], reply))
+            faults[-1].checks.append(results[name].check)
+            results[name].fault = faults[-1].key
         for result in results.values():
             self.findings.add(result)
+        for fault in faults:
+            self.findings.add_fault(fault)
 
     def hear(self, task: Task, reply: Reply) -> None:
         """Nothing is reported before it is confirmed."""

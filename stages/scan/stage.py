@@ -13,6 +13,7 @@ from jobrunner.api import Context, Failed
 from jobrunner.base import text
 from jobrunner.base.errors import suggest
 
+from ..checker.kernels.evidence import FROM_THE_SLOPE
 from ..shared import devices, sharing_imports, triton_sharing
 from ..shared.isolate import preload
 from . import Params, checking, choice, compiling, coverage, entries, subjects
@@ -147,7 +148,7 @@ def _conclude(plans: list[Plan], setting: subjects.Setting, ctx: Context) -> Non
         ctx.note(f"not all the cases of {text.count(cut, 'function')} ran; a longer `check_time` allows more")
     ctx.info("summary", summary)
     faults = [fault for plan in plans for each in plan.investigations for fault in each.findings.faults]
-    if any("slope of the forward pass" in fault.title for fault in faults):
+    if any(FROM_THE_SLOPE in fault.title for fault in faults):
         ctx.note("if a gradient is not meant to be the derivative, say `surrogate: true` under `functions`")
     if lacking := [plan for plan in judged if not plan.described.reference]:
         note = (

@@ -21,7 +21,7 @@ from .record import Entry
 Search = Generator[list[Task], list[Reply], "Cause"]
 #: Runs a case, unless the parent has no time left.
 Runner = Callable[[Case], Generator[list[Task], list[Reply], Entry | None]]
-_TRIES_FOR_AN_IDLE_SIZE = 2
+_TRIES_FOR_AN_IDLE_SIZE, _TRIES_FOR_FLAGS = 2, 4
 # A result that is rightly constant, or all padding, at sizes this small would turn the fault into another.
 _DEGENERATE = 1
 _POISONED = Change("call", "poisoned")
@@ -63,6 +63,8 @@ class Cause:
     needs_first_call: bool = False
     #: The case passed when it was run again.
     is_unsteady: bool = False
+    #: Flags that the plain call switches on, and without which the example passes.
+    flags: list[str] = field(default_factory=list)
     failures: list[CaseResult] = field(default_factory=list)
 
     @property
@@ -94,7 +96,9 @@ class Cause:
             needs = ["overflow in 16 bits"]
         elif self.needs_dtype and not needs:
             needs = ["16 bits"]
-        return (*self.example.looks, *needs)
+        # A wrong gradient has one key, whether a reference showed it or the slope did.
+        looks = ("backward", "numbers") if self.example.failure.flaw == "quotient" else self.example.looks
+        return (*looks, *needs)
 
 
 class Explainer:
@@ -177,12 +181,14 @@ class Explainer:
         # With fewer axes, a wrong gradient may turn out to follow from a forward pass that is known to be wrong.
         reduced = self.entries.get(cause.example.point)
         forward = [each for each in reduced.failures if each.aspect == "forward"] if reduced else []
-        follows = cause.example.looks == ("backward", "numbers")
+        follows = cause.example.looks in (("backward", "numbers"), ("backward", "quotient"))
         for earlier in self.causes:
             if earlier.key == cause.key or (follows and any(each in earlier.failures for each in forward)):
                 return earlier
         if not (cause.needs_first_call or cause.is_unsteady):
             yield from self._shrink(cause)
+            self._tries_left = 0 if is_slow else _TRIES_FOR_FLAGS
+            yield from self._find_flags(cause)
         self.causes.append(cause)
         return cause
 
@@ -204,7 +210,9 @@ class Explainer:
         return same.about(like.failure.tensors) if same else None
 
     def _reduce(self, result: CaseResult) -> Search:
-        point, base = result.point, self.outline.base()
+        # Slopes are taken in fp32 alone, so another dtype would pass whatever the gradient is.
+        is_of_slope = result.failure.flaw in ("quotient", "idle output")
+        point, base = result.point, self.outline.base(result.point.dtype if is_of_slope else None)
         if not (yield from self._failure_at(point, result, again=True)):
             if result.origin and result.origin.is_first_call:
                 return Cause(result, result, needs_first_call=True)
@@ -219,6 +227,16 @@ class Explainer:
             if tried != point and (failure := (yield from self._failure_at(tried, result, again=step == _POISONED))):
                 point, result = tried, failure
         return Cause(result, result, point.changes, self.outline.resized_in(point), point.dtype != base.dtype)
+
+    def _find_flags(self, cause: Cause) -> Generator[list[Task], list[Reply], None]:
+        """A recorded call brings its own options, which a reader of the fault has never seen."""
+        example = cause.example
+        for name, option in self.outline.options.items():
+            if self.outline.is_inferred and example.where.get(name) is True and option.others == (False,):
+                switched_off = example.point.with_changes(Change("option", False, name))
+                yield from self._failure_at(switched_off, example)
+                if switched_off in self.entries and self.entries[switched_off].outcome(example.aspect) == "passed":
+                    cause.flags.append(name)
 
     def _shrink(self, cause: Cause) -> Generator[list[Task], list[Reply], None]:
         if cause.example.point.value_of("call") == AS_GIVEN:

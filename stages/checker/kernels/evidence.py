@@ -13,6 +13,8 @@ Aspect = Literal["forward", "backward", "output_type", "inputs_unchanged", "grad
 Flaw = Literal[
     "numbers", "quotient", "idle output", "shape", "no gradient", "dtype", "changed", "stray write", "raised", "died"
 ]
+#: Words that only the messages of the flaws `quotient` and `idle output` have.
+FROM_THE_SLOPE, LEAVES_OUT = "from the slope of the forward pass", "leaves out"
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class CaseResult(Result):
     def looks(self) -> tuple[str, ...]:
         """What two failures must share to be the same. In an error's message, numbers and dtypes may differ."""
         if self.outcome == "wrong":
-            return (self.aspect, "numbers" if self.failure.flaw == "quotient" else self.failure.flaw)
+            return (self.aspect, self.failure.flaw)
         # A fault on the device surfaces in whichever call comes next, be it torch's or Triton's.
         text = self.detail.replace("RuntimeError: Triton Error [CUDA]", "AcceleratorError: CUDA error")
         text = re.sub(r"(?i)\b(b?float|half|double|fp|bf)\d*\b", "", text)

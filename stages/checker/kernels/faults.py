@@ -3,11 +3,12 @@
 import re
 import textwrap
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ..results import Fault, Severity
 from .causes import Cause, need_of
-from .evidence import CaseResult
+from .evidence import FROM_THE_SLOPE, LEAVES_OUT, CaseResult
 from .inputs import GRAD_OUTPUT
 from .layouts import LAYOUTS
 from .outline import Outline
@@ -82,10 +83,15 @@ def _spares_powers_of_two(cause: Cause, name: str, spared: list[int]) -> bool:
     return all(size.bit_count() == 1 for size in spared) and not any(size.bit_count() == 1 for size in failing)
 
 
+def _needed_changes(cause: Cause) -> list[Change]:
+    flags = [name for name in cause.flags if all(failure.where[name] is True for failure in cause.failures)]
+    return [*cause.changes, *(Change("option", True, name) for name in flags)]
+
+
 def _needs(cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> list[str]:
     if cause.needs_first_call:
         return ["it is called for the first time"]
-    needs = [_phrase(change) for change in cause.changes]
+    needs = [_phrase(change) for change in _needed_changes(cause)]
     needs += [_size_phrase(cause, name, outline, entries) for name in cause.sizes]
     if cause.needs_dtype:
         needs.append(f"the dtype is {' or '.join(sorted({point.dtype for point in _points(cause.failures)}))}")
@@ -126,24 +132,39 @@ def severity_of(result: CaseResult) -> Severity:
     return "contract" if result.failure.flaw in ("changed", "dtype", "idle output") else "wrong"
 
 
-def _accept(name: str, cause: Cause, title: str, outline: Outline) -> dict[str, dict[str, Any]]:
+def _spares_a_dtype(cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> bool:
+    """A dtype that was not reached is not spared: a later run may reach it."""
+    example, failing = cause.example, {point.dtype for point in _points(cause.failures)}
+    others = (entries.get(replace(example.point, dtype=dtype)) for dtype in outline.dtypes if dtype not in failing)
+    return any(entry and entry.outcome(example.aspect) == "passed" for entry in others)
+
+
+def _telling_words(example: CaseResult) -> str:
+    """Of a failure's message, and without its figures, which differ from case to case."""
+    if words := {"quotient": FROM_THE_SLOPE, "idle output": LEAVES_OUT}.get(example.failure.flaw):
+        return words
+    if example.failure.defects:
+        return example.failure.defects[0].tensor
+    return re.split(r"[\d*?]", example.detail)[0].strip()
+
+
+def _accept(
+    name: str, cause: Cause, title: str, outline: Outline, entries: Mapping[Point, Entry]
+) -> dict[str, dict[str, Any]]:
     failures = cause.failures
-    needed = [*cause.sizes, *(axis for change in cause.changes for axis in change.axes())]
+    needed = [*cause.sizes, *(axis for change in _needed_changes(cause) for axis in change.axes())]
+    needed += ["dtype"] if _spares_a_dtype(cause, outline, entries) else []
     where: dict[str, Any] = {}
-    for axis in [*needed, "dtype"]:
+    for axis in needed:
         values = list(dict.fromkeys(failure.where.get(axis) for failure in failures))
-        is_telling = axis != "dtype" or len(values) < len(outline.dtypes)
-        if is_telling and all(axis in failure.where for failure in failures):
+        if all(axis in failure.where for failure in failures):
             where[axis] = values[0] if len(values) == 1 and not isinstance(values[0], tuple) else values
     entry: dict[str, Any] = {"reason": title, "outcome": cause.example.outcome}
     if where:
         entry["where"] = where
-    # Up to the first figure, which differs from case to case.
-    words = [defect.tensor for defect in cause.example.failure.defects] or [
-        re.split(r"[\d*?]", cause.example.detail)[0].strip()
-    ]
-    if all(words[0] in failure.detail for failure in failures):
-        entry["message"] = words[0]
+    words = _telling_words(cause.example)
+    if all(words in failure.detail for failure in failures):
+        entry["message"] = words
     aspects = {failure.aspect for failure in failures}
     return {f"{aspects.pop() if len(aspects) == 1 else '*'}/{name}/*": entry}
 
@@ -169,5 +190,5 @@ def describe(name: str, cause: Cause, outline: Outline, entries: Mapping[Point, 
         smallest=f"{smallest.where['dtype']} {smallest.case}".strip(),
         detail=smallest.detail + (f". It also shows when {'; when '.join(others[:6])}" if others else ""),
         traceback=smallest.traceback,
-        accept=_accept(name, cause, title, outline),
+        accept=_accept(name, cause, title, outline, entries),
     )

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from . import draws
-from .evidence import Measure
+from .evidence import FROM_THE_SLOPE, LEAVES_OUT, Measure
 from .judge import Verdict, amount_off
 from .recipes import seed_of
 from .rounding import TF32_ROUNDOFF, roundoff
@@ -45,7 +45,7 @@ def judge_gradients(
     verdicts = _judge_each(space, script, gradients, upstream, unit)
     wrong = [name for name, verdict in verdicts.items() if verdict.outcome == "wrong"]
     if wrong and (idle := _idle_output(space, script, upstream, unit)):
-        effect = f"leaves out {idle}, although that requires a gradient"
+        effect = f"{LEAVES_OUT} {idle}, although that requires a gradient"
         for name in wrong:
             verdicts[name] = replace(verdicts[name], flaw="idle output", effect=effect, detail=f"{name} {effect}")
     return verdicts
@@ -128,7 +128,7 @@ def _judge_one(
         return Verdict("vacuous", f"{label} {UNSETTLED}", UNSETTLED)
     data = {"error": _rms(errors) / _rms(slopes), "allowed": limit / _rms(slopes)}
     if _rms(errors) > limit and _rms(disagreements) < scale / 10:
-        effect = f"{amount_off(data['error'])} from the slope of the forward pass"
+        effect = f"{amount_off(data['error'])} {FROM_THE_SLOPE}"
         return Verdict("wrong", f"{label} {effect}", effect, "quotient", data, Measure(limit=limit))
     if limit > scale / 2:
         return Verdict("vacuous", f"{label} {UNSETTLED}", UNSETTLED)

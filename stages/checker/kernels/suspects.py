@@ -66,6 +66,9 @@ class Suspects:
         yield from self._prove([suspect for suspect in suspects if not suspect.doubt])
         for suspect in self._all:
             self._release_failures(suspect)
+        for suspect in suspects:
+            if not suspect.doubt:
+                self._findings.add_fault(suspect.fault)  # at once: the stage may not live to the subject's end
 
     def report(self) -> None:
         """Each is described again, now that all its failures are known."""
@@ -75,7 +78,7 @@ class Suspects:
                     failure.outcome = "not run"  # so that the coverage counts it as unjudged
                 continue
             fault = faults.describe(self._name, suspect.cause, self._outline, self._by_point)
-            self._findings.faults.append(replace(fault, reproducer=suspect.fault.reproducer))
+            self._findings.add_fault(replace(fault, reproducer=suspect.fault.reproducer))
             if suspect.remark:
                 self._findings.note(suspect.remark)
 

@@ -138,7 +138,8 @@ class OptimizerInvestigation(Investigation):
         if self._lossy:
             self.findings.note(f"its updates are off by {self._lossy.error:.2g}; {self._advice()}")
             self._lossy.result.detail += f"; {self._advice()}"
-        self.findings.faults += self._book.add(self.audit, self._failures)
+        for fault in self._book.add(self.audit, self._failures):
+            self.findings.add_fault(fault)
 
     def _advice(self) -> str:
         tolerance = _rounded_up(_TOLERANCE_MARGIN * max(self._like_errors))

@@ -62,6 +62,8 @@ class Seen:
     #: The recorded functions of the package that called it; "" stands for any other caller.
     callers: set[str] = field(default_factory=set)
     launches: bool = False
+    #: What one of its calls raised, after a launch.
+    error: str = ""
     #: Why some of its calls could not be kept.
     obstacles: Counter[str] = field(default_factory=Counter)
     #: For each trait and value, the lowest cost of a call that has it.
@@ -145,5 +147,7 @@ class Journal:
                 self.targets[Target(**about)].callers.add(entry["name"])
             case "launches":
                 self.targets[Target(**about)].launches = True
+            case "raised":
+                self.targets[Target(**about)].error = entry["text"]
             case "obstacle":
                 self.targets[Target(**about)].obstacles[entry["why"]] += 1

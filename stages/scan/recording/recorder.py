@@ -70,6 +70,9 @@ class Recorder:
         stack.append(entered)
         try:
             result = function(*args, **kwargs)
+        except Exception as error:
+            self._note_error(entered, error)
+            raise
         finally:
             stack.pop()
         self.leave(entered, result)
@@ -88,7 +91,7 @@ class Recorder:
         return entered
 
     def leave(self, entered: _Entered, result: Any) -> None:
-        """For a call that returned. One that raised leaves no trace."""
+        """For a call that returned. One that raised is not kept."""
         target = entered.target
         if target.kind == "function" and not entered.reached_kernel:
             self._wasted[target] += entered.snapshot is not None
@@ -101,6 +104,13 @@ class Recorder:
                 self._say_once("obstacle", target, why=entered.obstacle)
             elif entered.call:
                 self._keep(entered, entered.call, result)
+
+    def _note_error(self, entered: _Entered, error: Exception) -> None:
+        """So that the coverage table can say why a function that launches kernels has no call."""
+        if entered.reached_kernel and ("raised", entered.target) not in self._said:
+            self._said.add(("raised", entered.target))
+            with self._unnoticed():
+                self.journal.write("raised", entered.target, text=_described(error))
 
     def launched(self, launched: Any, frame: FrameType) -> None:
         with self._unnoticed():
@@ -131,7 +141,7 @@ class Recorder:
                 yield
         except Exception as error:
             with suppress(OSError):  # a full disk, or a scan that has ended
-                self._say_once("error", text=traceback.format_exception_only(error)[0].strip()[:300])
+                self._say_once("error", text=_described(error))
 
     def _describe(self, entered: _Entered, args: Any, kwargs: Any) -> None:
         target = entered.target
@@ -246,6 +256,10 @@ class Recorder:
 
     def _renew_lock(self) -> None:
         self._lock = threading.RLock()
+
+
+def _described(error: Exception) -> str:
+    return " ".join(traceback.format_exception_only(error)[0].split())[:300]
 
 
 def _in_backward() -> bool:

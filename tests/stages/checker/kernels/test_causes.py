@@ -1,5 +1,8 @@
 """From failing cases to faults."""
 
+import pytest
+import torch
+
 from jobrunner.job.spec import Known
 from jobrunner.records.results import FailingCase
 from jobrunner.run import known
@@ -28,14 +31,18 @@ def test_shrinking_does_not_slide_into_another_fault():
     assert smallest == {"width is 1": "fp32 rows=3,width=1", "x is transposed": "fp32 rows=3,width=7 x: transposed"}
 
 
-def test_the_suggested_known_entry_accepts_its_own_fault_and_no_other():
-    report = quick(planted.has_a_second_fault_at_one, planted.scale, inputs=NORM, sizes={"rows": 3, "width": [24, 1]})
+def assert_each_entry_accepts_only_its_own_fault(report):
     failures = [failure for check in report.checks.values() for failure in check.data.get("failures", ())]
     for fault in report.faults:
         (entry,) = (Known.model_validate(entry) for entry in fault.accept.values())
         for failure in failures:
             is_excused = known.excuse(FailingCase.model_validate(failure), [entry]) is not None
             assert is_excused == (failure["fault"] == fault.key)
+
+
+def test_the_suggested_known_entry_accepts_its_own_fault_and_no_other():
+    report = quick(planted.has_a_second_fault_at_one, planted.scale, inputs=NORM, sizes={"rows": 3, "width": [24, 1]})
+    assert_each_entry_accepts_only_its_own_fault(report)
 
 
 def test_a_fault_that_spares_powers_of_two_says_so():
@@ -66,3 +73,51 @@ def softmax_in_wide_blocks(x):
 def test_a_masked_block_is_tried_at_the_width_of_a_vocabulary():
     keys = {"inputs": {"x": ["rows", "vocab"]}, "sizes": {"rows": [2]}, "effort": "normal", "select": "*/masked/*"}
     assert failing(quick(softmax_in_wide_blocks, planted.softmax, backward=False, **keys)) == {"forward/masked/fp32"}
+
+
+class Detaches(torch.autograd.Function):
+    """With `weighted`, its gradient is not its slope. A second backward pass doubles it either way."""
+
+    @staticmethod
+    def forward(ctx, x, weighted):
+        ctx.slope = x.detach() * (1 if weighted else 2)
+        return x * x
+
+    @staticmethod
+    def backward(ctx, grad):
+        slope, ctx.slope = ctx.slope, 2 * ctx.slope
+        return grad * slope, None
+
+
+def detaches(x, weighted=False, verbose=True):
+    return Detaches.apply(x, weighted)
+
+
+@pytest.mark.parametrize("dtype", ["fp32", "bf16"])
+def test_a_wrong_slope_names_the_recorded_flag_and_hides_no_other_fault(dtype):
+    x = torch.linspace(-2, 2, 40, dtype=torch.float32 if dtype == "fp32" else torch.bfloat16)
+    report = quick(detaches, args=(x,), kwargs={"weighted": True}, dtypes=list(dict.fromkeys([dtype, "fp32"])))
+    assert {fault.key.removeprefix("detaches/"): fault.needs for fault in report.faults} == {
+        "backward/numbers": ["weighted is True"],
+        "backward/numbers/call twice": ["the backward pass runs a second time"],
+    }
+    assert_each_entry_accepts_only_its_own_fault(report)
+
+
+def wrong_for_fp32_strides(x, w):
+    return (planted.ignores_strides if x.dtype == torch.float32 else planted.norm)(x, w)
+
+
+def refuses_bf16(x, w):
+    if x.dtype == torch.bfloat16:
+        raise TypeError("bf16 is not supported")
+    return planted.ignores_strides(x, w)
+
+
+@pytest.mark.parametrize(("candidate", "dtype"), [(wrong_for_fp32_strides, "fp32"), (refuses_bf16, None)])
+def test_a_known_entry_names_a_dtype_only_if_another_was_seen_to_pass(candidate, dtype):
+    report = quick(
+        candidate, inputs={"x": [5, 24], "w": [24]}, dtypes=["fp32", "bf16"], select="forward/*/transposed/*"
+    )
+    (entry,) = report.faults[0].accept.values()
+    assert entry["where"].get("dtype") == dtype

@@ -21,6 +21,7 @@ class Traced(KernelInvestigation):
         subject = Subject(has_an_early_and_a_late_fault, call=Call([torch.randn(5, 24)], {}), backward=False)
         super().__init__("k", lambda: subject, device="cpu", effort="quick", standard=standard, strict=False)
         self.steps = []
+        self.findings.on_fault = lambda _: self.steps.append("fault")
 
     def hear(self, task, reply):
         is_resized = isinstance(task.request, Run) and task.tier > 1
@@ -28,12 +29,12 @@ class Traced(KernelInvestigation):
         super().hear(task, reply)
 
 
-def test_a_fault_of_the_first_cases_is_proven_before_the_rest_and_by_one_namesake_only():
+def test_a_fault_of_the_first_cases_is_proven_and_reported_before_the_rest_and_by_one_namesake_only():
     standard = Standard(confirm=True, is_isolated=False)
     first, second = Traced(standard), Traced(standard)
     run_here(first)
     run_here(second)
-    assert first.steps.index("proof") < first.steps.index("later case")
+    assert first.steps.index("proof") < first.steps.index("fault") < first.steps.index("later case")
     assert (first.steps.count("proof"), second.steps.count("proof")) == (2, 0)
     for each in (first, second):
         early, late = each.findings.faults

@@ -48,6 +48,10 @@ def double_into(x, out):
 def doubled_by(holder):
     return double_into(holder.x, torch.empty_like(holder.x))
 
+def gives_up(x):
+    _launch(x, torch.empty_like(x))
+    raise MemoryError("no room for the result")
+
 def plain(x):
     return x + 1
 
@@ -116,6 +120,10 @@ kit.Scale.apply(x.bfloat16(), 2.0, "other", x)
 try:
     kit.Scale.apply(x, 2.0, "bad")
 except ValueError:
+    pass
+try:
+    kit.gives_up(torch.ones(8))
+except MemoryError:
     pass
 kit.hidden(torch.ones(3, 5).T)
 kit.Large.apply(torch.arange(3000.0).repeat(1000, 1))
@@ -225,6 +233,11 @@ def test_a_function_that_is_only_reached_through_a_wrapper_is_checked_through_it
     assert rows["hidden"].calls
     assert (rows["Hidden"].calls, rows["Hidden"].through) == ([], ["hidden"])
     assert "method" in rows["Layer.decode"].why_not
+
+
+def test_a_function_whose_every_call_raised_is_listed_with_the_error(journal):
+    rows = {row.name: row for row in choice.choose(journal.targets, device="cpu", most_calls=4)}
+    assert rows["gives_up"].why_not == "no call of it returned; one raised MemoryError: no room for the result"
 
 
 def test_what_was_never_reached_is_known(journal):
