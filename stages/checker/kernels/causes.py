@@ -21,7 +21,7 @@ from .record import Entry
 Search = Generator[list[Task], list[Reply], "Cause"]
 #: Runs a case, unless the parent has no time left.
 Runner = Callable[[Case], Generator[list[Task], list[Reply], Entry | None]]
-_TRIES_FOR_AN_IDLE_SIZE, _TRIES_FOR_FLAGS = 2, 4
+_TRIES_FOR_AN_IDLE_SIZE, _MOST_FLAGS = 2, 4
 # A result that is rightly constant, or all padding, at sizes this small would turn the fault into another.
 _DEGENERATE = 1
 _POISONED = Change("call", "poisoned")
@@ -88,7 +88,7 @@ class Cause:
     def key(self) -> tuple[str, ...]:
         if _is_one_whatever_it_needs(self.example):
             return self.example.looks
-        needs = sorted({*map(need_of, self.changes)})
+        needs = sorted({*map(need_of, self.changes), *self.flags})
         needs += [f"{name} of 1" if size == 1 else name for name, size in self.sizes.items()]
         if self.needs_first_call:
             needs = ["first call"]
@@ -163,6 +163,8 @@ class Explainer:
             return result.origin.is_first_call or not point.changes
         if cause.needs_dtype and point.dtype == self.outline.base().dtype:
             return False
+        if not all(result.where[flag] for flag in cause.flags):
+            return False
         resized = self.outline.resized_in(point)
         has_sizes = all(name in resized and self._is_on_side(cause, name, resized[name]) for name in cause.sizes)
         return has_sizes and {*map(need_of, cause.changes)} <= {*map(need_of, point.changes)}
@@ -178,6 +180,9 @@ class Explainer:
         is_slow = result.outcome == "hung" or (result.origin is not None and result.origin.family in HUGE_FAMILIES)
         self._tries_left = 0 if is_slow else self.tries
         cause = yield from self._reduce(result)
+        is_steady = not (cause.needs_first_call or cause.is_unsteady)
+        if is_steady and not is_slow:
+            yield from self._find_flags(cause)
         # With fewer axes, a wrong gradient may turn out to follow from a forward pass that is known to be wrong.
         reduced = self.entries.get(cause.example.point)
         forward = [each for each in reduced.failures if each.aspect == "forward"] if reduced else []
@@ -185,10 +190,8 @@ class Explainer:
         for earlier in self.causes:
             if earlier.key == cause.key or (follows and any(each in earlier.failures for each in forward)):
                 return earlier
-        if not (cause.needs_first_call or cause.is_unsteady):
+        if is_steady:
             yield from self._shrink(cause)
-            self._tries_left = 0 if is_slow else _TRIES_FOR_FLAGS
-            yield from self._find_flags(cause)
         self.causes.append(cause)
         return cause
 
@@ -231,12 +234,14 @@ class Explainer:
     def _find_flags(self, cause: Cause) -> Generator[list[Task], list[Reply], None]:
         """A recorded call brings its own options, which a reader of the fault has never seen."""
         example = cause.example
-        for name, option in self.outline.options.items():
-            if self.outline.is_inferred and example.where.get(name) is True and option.others == (False,):
-                switched_off = example.point.with_changes(Change("option", False, name))
-                yield from self._failure_at(switched_off, example)
-                if switched_off in self.entries and self.entries[switched_off].outcome(example.aspect) == "passed":
-                    cause.flags.append(name)
+        options = self.outline.options if self.outline.is_inferred else {}
+        flags = [name for name, each in options.items() if example.where.get(name) is True and each.others == (False,)]
+        for name in flags[:_MOST_FLAGS]:
+            switched_off = example.point.with_changes(Change("option", False, name))
+            self._tries_left += switched_off not in self.entries  # not at the cost of shrinking
+            yield from self._failure_at(switched_off, example)
+            if switched_off in self.entries and self.entries[switched_off].outcome(example.aspect) == "passed":
+                cause.flags.append(name)
 
     def _shrink(self, cause: Cause) -> Generator[list[Task], list[Reply], None]:
         if cause.example.point.value_of("call") == AS_GIVEN:

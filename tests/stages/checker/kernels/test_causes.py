@@ -93,12 +93,12 @@ def detaches(x, weighted=False, verbose=True):
     return Detaches.apply(x, weighted)
 
 
-@pytest.mark.parametrize("dtype", ["fp32", "bf16"])
-def test_a_wrong_slope_names_the_recorded_flag_and_hides_no_other_fault(dtype):
+@pytest.mark.parametrize(("dtype", "weighted"), [("fp32", True), ("bf16", True), ("fp32", False)])
+def test_a_wrong_slope_has_one_key_whatever_call_was_recorded_and_hides_no_other_fault(dtype, weighted):
     x = torch.linspace(-2, 2, 40, dtype=torch.float32 if dtype == "fp32" else torch.bfloat16)
-    report = quick(detaches, args=(x,), kwargs={"weighted": True}, dtypes=list(dict.fromkeys([dtype, "fp32"])))
+    report = quick(detaches, args=(x,), kwargs={"weighted": weighted}, dtypes=list(dict.fromkeys([dtype, "fp32"])))
     assert {fault.key.removeprefix("detaches/"): fault.needs for fault in report.faults} == {
-        "backward/numbers": ["weighted is True"],
+        "backward/numbers/weighted": ["weighted is True"],
         "backward/numbers/call twice": ["the backward pass runs a second time"],
     }
     assert_each_entry_accepts_only_its_own_fault(report)
