@@ -3,9 +3,11 @@
 import re
 import signal
 
+#: As torch's allocator, CUDA itself, Triton's launcher, cuBLAS and cuDNN each say it.
+OUT_OF_GPU_MEMORY = r"(CUDA|CUDA error:|\[CUDA\]:) out of memory|CU(BLAS|DNN)_STATUS_\w*ALLOC(ATION)?_FAILED"
 _CAUSES = [
     (
-        r"CUDA out of memory|CUDA error: out of memory|CUBLAS_STATUS_ALLOC_FAILED",
+        OUT_OF_GPU_MEMORY,
         "CUDA ran out of memory; use a smaller batch or model, or a larger GPU",
     ),
     (

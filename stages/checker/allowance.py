@@ -18,6 +18,7 @@ class Allowance:
 
     def __init__(self, budget: float | None = None, has_seen_enough: Callable[[], bool] | None = None) -> None:
         self.is_limited = budget is not None
+        self.may_end_early = self.is_limited or has_seen_enough is not None
         self._has_seen_enough = has_seen_enough
         seconds, now = math.inf if budget is None else budget, monotonic()
         self._deadline, self._last_deadline = now + seconds, now + seconds * (1 + _GRACE_SHARE)

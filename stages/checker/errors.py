@@ -5,6 +5,9 @@ import re
 import traceback
 from types import TracebackType
 
+from jobrunner.base import causes
+
+NO_MEMORY = "the device ran out of memory"
 _MESSAGE_CHARS = 300
 _TRACEBACK_CHARS = 4000
 _OF_BAD_INPUT = (NotImplementedError, ValueError, AssertionError, TypeError)
@@ -31,6 +34,16 @@ def trace(error: BaseException) -> str:
 
 def is_device_fault(error: BaseException) -> bool:
     return bool(_DEVICE_FAULT.search(str(error)))
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Never the candidate's fault, nor a sign that it lacks something: other workers share the device."""
+    return type(error).__name__ == "OutOfMemoryError" or bool(re.search(causes.OUT_OF_GPU_MEMORY, str(error)))
+
+
+def raise_if_out_of_memory(error: BaseException) -> None:
+    if is_out_of_memory(error):
+        raise error
 
 
 def is_refusal(error: BaseException) -> bool:

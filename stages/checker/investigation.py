@@ -14,14 +14,16 @@ from .results import Findings, Result
 class Task:
     """`request` is picklable, and goes to `Investigation.perform`.
 
-    Tasks of one `lane` prefer one process, and lower tiers go first. A `fresh` task gets a process that has run
-    nothing, and one that is `alone` gets the whole device as well. An `essential` task runs after the deadline too.
+    Tasks of one `lane` prefer one process, and lower tiers go first. But where all will run, those of most `weight`
+    go first, so that the round does not end on a slow one. A `fresh` task gets a process that has run nothing, and
+    one that is `alone` gets the whole device as well. An `essential` task runs after the deadline too.
     A `spare` one only gets a worker ready: it runs where one would otherwise idle, and its reply stays empty.
     """
 
     request: Any
     lane: str = ""
     tier: int = 0
+    weight: int = 0
     fresh: bool = False
     alone: bool = False
     essential: bool = False

@@ -85,6 +85,8 @@ class OperatorInvestigation(Investigation):
         found: Any = torch.library.opcheck(operator, *self._arguments(), test_utils=test, raise_exception=False)[test]
         if not isinstance(found, Exception):
             yield replace(result, outcome="passed")
+        elif errors.is_out_of_memory(found.__cause__ or found):
+            yield replace(result, outcome="not run", detail=errors.NO_MEMORY)
         elif lack := next((why for sign, why in _NOT_OFFERED.items() if sign in repr(found)), None):
             yield replace(result, outcome="refused", detail=lack)
         elif isinstance(found, NotImplementedError):

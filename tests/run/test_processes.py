@@ -127,6 +127,7 @@ def test_the_deadline_stops_a_stage_and_blocks_the_rest(ws):
 def test_usual_causes_come_with_their_remedy(ws):
     said = {
         "torch.OutOfMemoryError: CUDA out of memory. Tried": "smaller batch",
+        "RuntimeError: Triton Error [CUDA]: out of memory": "smaller batch",
         "RuntimeError: CUDA error: an illegal memory access was encountered": "compute-sanitizer",
         "OSError: [Errno 28] No space left on device": "free some",
     }

@@ -34,3 +34,16 @@ def double(x):
 correct = _candidate()
 one_bad_config = _candidate(bad_block=32)
 accumulates_while_tuning = _candidate(accumulate=True)
+
+
+@triton.jit
+def _spill(source, target, BLOCK: tl.constexpr):
+    values = tl.load(source + tl.arange(0, BLOCK))
+    tl.store(target + tl.arange(0, BLOCK), values - tl.max(values))
+
+
+def spills(x):
+    """One warp holds all of `x`, which is far more than its registers can."""
+    y = torch.empty_like(x)
+    _spill[(1,)](x, y, len(x), num_warps=1)
+    return y

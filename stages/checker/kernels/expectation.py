@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .. import errors
 from . import watch
 from .patterns import PATTERNS
 from .recipes import DTYPES
@@ -114,6 +115,7 @@ class Expectation:
         try:
             gradients = own.backward(self.upstream) if self.upstream else {}
         except Exception as error:
+            errors.raise_if_out_of_memory(error)
             self.backward_error, self.upstream = error, {}
             return {}
         return own.zero_gradients() | gradients if self.upstream and self.has_reference else gradients
@@ -143,9 +145,8 @@ class Expectation:
     def _try_truth(self, wide: torch.dtype) -> bool:
         try:
             self.truth = self._run(wide, _widening(wide), nullcontext(), self.space.seed)
-        except torch.OutOfMemoryError:
-            raise
-        except Exception:
+        except Exception as error:
+            errors.raise_if_out_of_memory(error)
             return False
         self.wide = wide
         return True
@@ -174,7 +175,8 @@ class Expectation:
             for mode in modes:
                 try:
                     values = self._run(self.wide, convert, mode, self.space.seed + number)
-                except Exception:
+                except Exception as error:
+                    errors.raise_if_out_of_memory(error)
                     continue  # some operations allow no dispatch mode, and some references reject a nudged input
                 yield {name: value for name, value in values.items() if value.shape == self.truth[name].shape}
                 break

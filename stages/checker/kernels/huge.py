@@ -116,10 +116,10 @@ def probe_huge(prober: Prober, case: Case, with_backward: bool) -> Iterator[Case
             with launches.watching():
                 gradients = call.backward(expectation)
             yield grader.result(running, grader.verdicts(gradients, expectation.backward))
-    except torch.OutOfMemoryError:
-        yield replace(running, outcome="not run", detail="the device ran out of memory")
     except Exception as error:
-        if case.family == "wide" and errors.is_refusal(error):
+        if errors.is_out_of_memory(error):
+            yield replace(running, outcome="not run", detail=errors.NO_MEMORY)
+        elif case.family == "wide" and errors.is_refusal(error):
             yield replace(running, outcome="refused", detail=errors.describe(error))
         else:
             crashed = replace(running, outcome="crashed", detail=errors.describe(error), symptom=Symptom("raised"))

@@ -63,6 +63,8 @@ class KernelInvestigation(Investigation):
         self._keeps_given = keeps_given
         self._with_backward: dict[str, bool] = {}
         self._planned: dict[Task, Case] = {}
+        self._short_of_memory: list[Task] = []
+        self._tried_again: set[Task] = set()
         self._cut: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)  # by dtype and reason
         self._probers: dict[bool, Prober] = {}
 
@@ -103,17 +105,24 @@ class KernelInvestigation(Investigation):
         singles = [task for cold in usable.values() for task in self._plan_single_axes(outline, cold)]
         if self.standard.confirm:
             # Most faults show here. Proving them now spares a time budget the proofs of all its subjects at its end.
-            yield [task for task in singles if task.tier == _ONE_AXIS]
+            yield from self._run([task for task in singles if task.tier == _ONE_AXIS])
             yield from self._suspects.follow_up(self.entries)
             singles = [task for task in singles if task.tier != _ONE_AXIS]
-        yield singles
-        yield [task for dtype in usable for task in self._plan_combinations(outline, dtype)]
+        yield from self._run(singles)
+        yield from self._run([task for dtype in usable for task in self._plan_combinations(outline, dtype)])
         if outline.huge and usable:
             dtype = "bf16" if "bf16" in usable else next(iter(usable))
             yield self._plan(plan.huge_cases(outline, dtype, self._launches(dtype)), _COMBINED)
         yield from self._suspects.follow_up(self.entries)
         self._suspects.report()
         self._conclude(outline)
+
+    def _run(self, tasks: list[Task]) -> Rounds:
+        """A case that lacked memory gets a second try after the others, which may have been holding it."""
+        yield tasks
+        again, self._short_of_memory = self._short_of_memory, []
+        self._tried_again.update(again)
+        yield again
 
     def _plan_single_axes(self, outline: Outline, cold: Entry) -> list[Task]:
         dtype = cold.case.point.dtype
@@ -192,7 +201,8 @@ class KernelInvestigation(Investigation):
 
     def _task(self, case: Case, tier: int, **traits: bool) -> Task:
         request = Run(case, self._with_backward.get(case.point.dtype, True), self._keeps_given)
-        return Task(request, case.point.dtype, tier, alone=case.family in HUGE_FAMILIES, **traits)
+        weight = plan.compile_weight(case) if self.device == "cuda" else 0
+        return Task(request, case.point.dtype, tier, weight, alone=case.family in HUGE_FAMILIES, **traits)
 
     def _plan(self, cases: Iterable[Case], tier: int) -> list[Task]:
         planned = {self._task(case, tier): case for case in cases if self._is_needed(case)}
@@ -200,9 +210,15 @@ class KernelInvestigation(Investigation):
         return list(planned)
 
     def hear(self, task: Task, reply: Reply) -> None:
-        if task in self._planned:
-            assert self.outline
-            self._record(Entry.of(self._planned.pop(task), reply, self.outline), reply)
+        if task not in self._planned:
+            return
+        assert self.outline
+        entry = Entry.of(self._planned[task], reply, self.outline)
+        if entry.only_lacked_memory and not task.alone and task not in self._tried_again:
+            self._short_of_memory.append(task)
+        else:
+            del self._planned[task]
+            self._record(entry, reply)
 
     def _record(self, entry: Entry, reply: Reply) -> None:
         if reply.cut or (reply.death and not entry.results):

@@ -80,6 +80,12 @@ def cases_to_compile_ahead(outline: Outline, effort: Effort) -> list[Case]:
     return sorted(cases, key=lambda case: list(outline.resized_in(case.point)) != last_name)
 
 
+def compile_weight(case: Case) -> int:
+    """Triton compiles again for another size, alignment or option, and as a rule the longer for a wider last size."""
+    may_compile = case.family in ("sizes", "vocabulary", "offset", "options", "absent")
+    return case.point.dimensions[-1][1] if may_compile and case.point.dimensions else 0
+
+
 def new_sizes_first(cases: Sequence[Case]) -> list[Case]:
     """One case of each size, and then the rest. In their own order, all workers would wait for one compilation."""
     first_at: dict[tuple[tuple[str, int], ...], Case] = {}

@@ -58,8 +58,10 @@ class Probe:
                 self.seen.ruled_out = str(reason)
                 if str(reason) and refusals.is_owed(self.case, self.outline):
                     yield self._result("not run", str(reason))
-            except torch.OutOfMemoryError:
-                yield self._result("not run", "the device ran out of memory")
+            except Exception as error:
+                if not errors.is_out_of_memory(error):
+                    raise
+                yield self._result("not run", errors.NO_MEMORY)
         self.seen.launches, self.seen.configs = frozenset(self.launches.found), self.launches.most_configs
         self.seen.kernels_nearby = frozenset(self.launches.nearby)
         yield self.seen
@@ -108,6 +110,7 @@ class Probe:
         try:
             self.script = self.prober.script(self.point, self.with_backward)
         except Exception as error:
+            errors.raise_if_out_of_memory(error)
             raise _NoCase(f"the arguments could not be made: {errors.describe(error)}") from None
 
     def _expect(self) -> Expectation:
@@ -120,9 +123,8 @@ class Probe:
             with beneath.watching():
                 expectation = self.prober.expectation(self.script, against_fp32)
                 is_relevant = relevance.is_relevant(self.space, self.script, expectation)
-        except torch.OutOfMemoryError:
-            raise
         except Exception as error:
+            errors.raise_if_out_of_memory(error)
             self._give_up_gradients_for(error)
             side = "reference" if self.outline.has_reference else "plain call"
             raise _NoCase(f"the {side} raised {errors.describe(error)}") from None
@@ -168,8 +170,7 @@ class Probe:
             return trial.backward(upstream).get(name, torch.zeros_like(self.expectation.own[name]))
 
     def _raised(self, error: Exception, *, may_refuse: bool = False) -> CaseResult:
-        if isinstance(error, torch.OutOfMemoryError):
-            raise error
+        errors.raise_if_out_of_memory(error)
         if refusals.is_refused(error, "guessed" if may_refuse else refusals.trust_in(self.case, self.outline)):
             return self._result("refused", errors.describe(error))
         return self._result("crashed", errors.describe(error), traceback=errors.trace(error), symptom=Symptom("raised"))

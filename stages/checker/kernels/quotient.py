@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from .. import errors
 from . import draws
 from .evidence import FROM_THE_SLOPE, LEAVES_OUT, Measure
 from .judge import Verdict, amount_off
@@ -86,7 +87,8 @@ def _judge_each(
         if label in gradients and value.dtype == torch.float32:
             try:
                 verdicts[label] = _judge_one(space, script, name, value, gradients[label], upstream, unit)
-            except Exception:  # the candidate checks its input's domain, which the step has left
+            except Exception as error:  # the candidate checks its input's domain, which the step has left
+                errors.raise_if_out_of_memory(error)
                 verdicts[label] = Verdict("vacuous", f"{label} {UNSETTLED}", UNSETTLED)
     return verdicts
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from ..errors import NO_MEMORY
 from ..investigation import Reply
 from . import refusals
 from .evidence import CaseResult, Seen, Symptom
@@ -54,6 +55,10 @@ class Entry:
     @property
     def failures(self) -> list[CaseResult]:
         return [result for result in self.results if result.failed]
+
+    @property
+    def only_lacked_memory(self) -> bool:
+        return not self.failures and any(result.detail == NO_MEMORY for result in self.results)
 
     @property
     def was_accepted(self) -> bool:

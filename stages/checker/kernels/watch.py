@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from . import keywords
+from . import gpu_stack, keywords
 from .evidence import Launch
 from .point import TUNED
 
@@ -87,7 +87,9 @@ class Launches:
         chosen = sorted(constants.intersection(passed) - self._tuned)
         values = (getattr(passed[name], "value", passed[name]) for name in chosen)
         launch = Launch(kernel.fn.__name__, tuple(zip(chosen, map(keywords.label, values), strict=True)))
+        stack_size = gpu_stack.size()
         compiled = original(kernel, *args, **kwargs)
+        gpu_stack.shrink_after(compiled, stack_size)
         self.found.add(launch)
         self.nearby |= _kernels_in(kernel.fn.__module__)
         self.uses_tf32 |= _uses_tf32(compiled)

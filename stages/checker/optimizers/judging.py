@@ -41,6 +41,8 @@ def judge(subject: Subject, case: Case) -> tuple[Result, Verdict | None]:
     except NotRun as error:
         return replace(result, outcome="not run", detail=str(error)), None
     except Exception as error:
+        if errors.is_out_of_memory(error):
+            return replace(result, outcome="not run", detail=errors.NO_MEMORY), None
         # Few optimizers take sparse tensors, and the others need not say so politely.
         is_sparse = case.scenario.sparse == "tensor" and not errors.is_device_fault(error)
         if is_sparse or (case.may_refuse and errors.is_refusal(error)):

@@ -2,6 +2,7 @@ import gc
 import os
 import time
 
+import pytest
 import torch
 
 from jobrunner.stages.checker import allowance
@@ -19,7 +20,7 @@ class Scripted(Investigation):
 
     def __init__(self, folder, *rounds):
         super().__init__(folder.name)
-        self.folder, self.script, self.replies = folder, rounds, []
+        self.folder, self.script, self.replies, self.heard = folder, rounds, [], []
         folder.mkdir(exist_ok=True)
 
     def rounds(self):
@@ -36,6 +37,9 @@ class Scripted(Investigation):
         while request.startswith("after-") and not (self.folder / request.removeprefix("after-")).exists():
             time.sleep(0.01)
         yield request
+
+    def hear(self, task, reply):
+        self.heard.append(task.request)
 
     def performed(self):
         return {path.name for path in self.folder.iterdir()}
@@ -69,6 +73,27 @@ def test_one_process_leaves_spare_tasks_out(tmp_path):
     subject = Scripted(tmp_path, [Task("one"), Task("ahead", spare=True)])
     run_here(subject)
     assert subject.performed() == {"one"}
+
+
+@pytest.mark.parametrize(
+    ("limits", "order"),
+    [
+        ({}, ["heavy", "telling", "light"]),
+        ({"budget": 3600}, ["telling", "light", "heavy"]),
+        ({"has_seen_enough": bool}, ["telling", "light", "heavy"]),
+    ],
+)
+def test_heavy_tasks_go_first_unless_the_work_may_end_early(tmp_path, limits, order):
+    subject = Scripted(tmp_path, [Task("light", tier=2), Task("heavy", tier=2, weight=9), Task("telling", tier=1)])
+    investigate([subject], workers=1, patience=20, allowance=Allowance(**limits))
+    assert subject.heard == order
+
+
+def test_no_worker_waits_for_what_a_spare_task_is_doing_while_there_is_other_work(tmp_path):
+    first = [Task("after-after-light"), Task("after-light", spare=True)]
+    subject = Scripted(tmp_path, first, [Task("after-light", weight=9), Task("light")])
+    investigate([subject], workers=2, patience=20)
+    assert subject.heard[1:] == ["light", "after-light"]
 
 
 def test_under_a_budget_a_slow_subject_waits_for_the_cheap_cases_of_others(tmp_path, monkeypatch):

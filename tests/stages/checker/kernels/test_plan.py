@@ -112,3 +112,11 @@ def test_layouts_are_crossed_with_a_long_sequence_wherever_it_stands():
 
     quick(watched, lambda x: x * 2, inputs={"x": ["batch", "seq", "heads", "head"]}, backward=False)
     assert max(seq for _, seq, _, _ in shapes) > 32
+
+
+def test_the_cases_that_compile_a_wide_kernel_weigh_most():
+    outline = space_of(NORM).outline
+    sizes = plan.size_cases(outline, "fp32", "normal")
+    assert max(sizes, key=plan.compile_weight).point.sizes["width"] == max(plan.EDGES)
+    singles = plan.one_axis_cases(outline, "fp32", Seen(differentiable=("output",)), "normal")
+    assert {case.family for case in singles if plan.compile_weight(case)} == {"offset"}
