@@ -62,6 +62,7 @@ class Sampler:
         self._errors: Counter[str] = Counter()
         self._uncollected: dict[str, str] = {}
         self._trouble = ""
+        self._was_import_too_slow = False
 
     def run(self, session: Session) -> Outcome:
         Pool(lambda channel: suite_worker.work(channel, session), self, self._workers, None, _IMPORT_SECONDS).run()
@@ -118,7 +119,9 @@ class Sampler:
             part.wait += _LOST_WAIT
             if part.is_broken and ending.how != "stalled":
                 self._uncollected[part.file] = ending.reason
-            elif not part.is_broken:
+            elif part.is_broken:
+                self._was_import_too_slow = True
+            else:
                 self._outcomes["too slow" if ending.how == "stalled" else "crashed"] += 1
 
     def _part(self, turn: Any) -> _Part:
@@ -149,6 +152,8 @@ class Sampler:
         for error, count in Counter(self._uncollected.values()).most_common(3):
             notes.append(f"{text.count(count, 'test file')} cannot be imported: {_with_remedy(error)}")
         errors = [f"{text.count(count, 'test')} failed with {error}" for error, count in self._errors.most_common(1)]
+        if self._was_import_too_slow:
+            errors.append("a test file was still being imported when its time ran out; raise `record_time`")
         return Outcome(True, detail, hint="; ".join(errors + notes), is_whole=not notes, notes=notes)
 
 

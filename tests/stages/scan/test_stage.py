@@ -121,3 +121,11 @@ def test_the_written_entries_lack_only_their_references(scanned, monkeypatch):
     pairs = runpy.run_path(str(scanned.artifact("scan", "equivalence_pairs.py")))
     assert pairs["fused_Scale"](torch.ones(2)).tolist() == [2.0, 2.0]
     del sys.modules["kit"]
+
+
+def test_a_scan_whose_time_went_on_importing_says_so(ws):
+    ws.write("kit.py", "")
+    ws.write("tests/test_kit.py", "import kit, time\ntime.sleep(600)\n")
+    settings = ["--set=scan.with.record_time=1s", "--set=scan.with.workers=1"]
+    assert ws.cli("scan", "--package", "kit", "--tests", "tests", "--out=out", *settings) == 1
+    assert "still being imported when its time ran out; raise `record_time`" in ws.record("scan")["reason"]
