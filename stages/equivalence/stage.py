@@ -25,6 +25,8 @@ def compare(params: Params, ctx: Context) -> None:
         preload("torch._dynamo")
     if device == "cuda":
         triton_sharing.preload()
+        if params.kernels:
+            triton_sharing.omit_line_numbers()
     check = partial(_check, params, device, ctx)
     if params.optimizers or params.checks:
         check()

@@ -34,6 +34,7 @@ def scan(params: Params, ctx: Context) -> None:
         # Once, for all the processes to come. On a CPU, a conftest may still want to set Triton up its own way.
         preload("torch._dynamo")
         triton_sharing.preload()
+        triton_sharing.omit_line_numbers()
     # In the scratch folder, not among the results: the tensors may be private data.
     folder = Path(os.environ["JOBRUNNER_SCRATCH"], "recording")
     folder.mkdir()

@@ -30,6 +30,14 @@ def preload() -> None:
             storage.triton_key()
 
 
+def omit_line_numbers() -> None:
+    """Only profilers read them. The machine code is the same without, and compiles about a tenth sooner.
+
+    It is cached apart, though, so this does not pay where earlier stages have compiled the same kernels.
+    """
+    os.environ.setdefault("TRITON_DISABLE_LINE_INFO", "1")
+
+
 def share() -> None:
     """For the rest of this process. Does nothing outside a stage, or until something else has imported Triton."""
     if "triton" in sys.modules and "JOBRUNNER_SCRATCH" in os.environ:
