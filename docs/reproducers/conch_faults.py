@@ -142,6 +142,17 @@ def bev_pool_backward_transposed() -> Verdict:
     return _under_layout(lambda upstream: bev_pool_backward(upstream, *cells), torch.randn(1, 1, 4, 4, 4), transposed)
 
 
+def point_features_transposed() -> Verdict:
+    from conch.ops.vision.voxelization import VoxelizationParameter
+    from conch.reference.vision.voxelization import collect_point_features
+
+    grid = VoxelizationParameter((0, 0, 0), (4, 4, 4), (1, 1, 1), max_num_points_per_voxel=2)
+    counts, indices = torch.full([8], 2), torch.arange(16)
+    return _under_layout(
+        lambda points: collect_point_features(points, counts, indices, grid)[0], torch.randn(16, 4), transposed
+    )
+
+
 if __name__ == "__main__":
     main(
         [
@@ -158,6 +169,7 @@ if __name__ == "__main__":
             mixed_precision_gemm_sliced,
             bev_pool_transposed,
             bev_pool_backward_transposed,
+            point_features_transposed,
         ],
         devices=["cuda", "cpu"],
     )

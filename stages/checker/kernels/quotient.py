@@ -24,6 +24,7 @@ STEPS = (1e-2, 2.5e-3)
 _FLOOR = 0.02
 _DISAGREEMENTS = 5
 _ROUNDINGS = 8
+_KINKS = 3
 
 
 def direction(value: Tensor, seed: int) -> Tensor:
@@ -37,6 +38,17 @@ def seeds(space: Space, name: str) -> list[int]:
 
 def _rms(values: list[float]) -> float:
     return math.hypot(*values) / math.sqrt(len(values))
+
+
+def _kink(here: Tensor, far: Tensor, near: Tensor) -> float:
+    """By how much kinks beside this point, such as a clamp's, may have moved a quotient. Both steps then agree on the
+    mean of two slopes, and a right gradient has only one of them.
+
+    `far` and `near` are the means of the outputs a step ahead and a step behind. Their distance from `here` grows with
+    the square of the step on a curve, and with the step itself at a kink.
+    """
+    ratio = STEPS[1] / STEPS[0]
+    return float(((near - here) - (far - here) * ratio**2).norm()) / (STEPS[1] * (1 - ratio))
 
 
 def judge_gradients(
@@ -113,11 +125,13 @@ def _judge_one(
 
     label = gradient_name(name)
     errors, disagreements, slopes, noise = [], [], [], 0.0
+    midpoints = []
     for seed in seeds(space, name):
         towards, quotients = direction(value, seed), []
         for step in STEPS:
             ahead, behind = weighted_outputs(step * towards), weighted_outputs(-step * towards)
             quotients.append(float((ahead - behind).sum()) / (2 * step))
+            midpoints.append((ahead + behind) / 2)
             noise = _ROUNDINGS * unit * float(ahead.norm()) / step
         errors.append(quotients[-1] - float((gradient.double() * towards).sum()))
         disagreements.append(quotients[0] - quotients[-1])
@@ -130,6 +144,10 @@ def _judge_one(
         return Verdict("vacuous", f"{label} {UNSETTLED}", UNSETTLED)
     data = {"error": _rms(errors) / _rms(slopes), "allowed": limit / _rms(slopes)}
     if _rms(errors) > limit and _rms(disagreements) < scale / 10:
+        here = weighted_outputs(torch.zeros_like(value))
+        kinks = [_kink(here, far, near) for far, near in zip(midpoints[::2], midpoints[1::2], strict=True)]
+        if _rms(errors) <= limit + _KINKS * _rms(kinks):
+            return Verdict("vacuous", f"{label} {UNSETTLED}", UNSETTLED)
         effect = f"{amount_off(data['error'])} {FROM_THE_SLOPE}"
         return Verdict("wrong", f"{label} {effect}", effect, "quotient", data, Measure(limit=limit))
     if limit > scale / 2:

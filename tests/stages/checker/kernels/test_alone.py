@@ -134,3 +134,17 @@ def test_a_mask_of_ones_gets_no_fractions():
         return _SkipsMaskedTokens.apply(x, loss_mask)
 
     assert quick(masked, args=(torch.randn(4, 24, requires_grad=True), torch.ones(4, 24))).ok
+
+
+@pytest.mark.parametrize(("factor", "state"), [(1.0, "unjudged"), (2.5, "failed")])
+@pytest.mark.parametrize("distance", [0.0, 1e-5, 1e-4])
+def test_a_kink_beside_the_point_is_no_wrong_gradient_and_hides_no_gross_one(distance, factor, state):
+    def bent(x):
+        threshold = kinks.setdefault("first element", x.detach()[0] * (1 - distance))
+        y = x + torch.cat([3 * (x[:1] - threshold).relu(), torch.zeros(len(x) - 1)])
+        return y * factor + y.detach() * (1 - factor)
+
+    kinks = {}
+    report = quick(bent, inputs={"x": {"shape": [30], "range": [1, 2]}}, select="backward/*/sizes/*")
+    check = report.checks["backward/bent/sizes/fp32"]
+    assert (check.ok, "unjudged" in check.data) == (state != "failed", state == "unjudged")
