@@ -32,6 +32,7 @@ class Plan:
 
     chosen: Chosen
     described: Function
+    is_narrowed: bool = False
     by_call: list[list[Investigation]] = field(default_factory=list)
 
     @property
@@ -48,7 +49,7 @@ def _has_judged(investigation: Investigation) -> bool:
 
 
 def plan(chosen: Chosen, setting: subjects.Setting, params: Params) -> Plan:
-    planned = Plan(chosen, _description(chosen, params))
+    planned = Plan(chosen, _description(chosen, params), is_narrowed=bool(params.select))
     env = job_env() | setting.variables
     if setting.own_folders:
         env["PYTHONPATH"] = os.pathsep.join(setting.own_folders)

@@ -71,7 +71,8 @@ def _why_unjudged(plan: Plan) -> str:
         for result in investigation.findings.results:
             return f"its replay was {result.outcome}: {result.detail}"
     cut = [reason for each in plan.investigations for reason in each.findings.cut]
-    return _why_cut(plan) or (cut or _gaps(plan) or ["no case could be judged"])[-1]
+    otherwise = "none of its checks was selected" if plan.is_narrowed else "no case could be judged"
+    return _why_cut(plan) or (cut or _gaps(plan) or [otherwise])[-1]
 
 
 def unreached(journal: Journal) -> list[str]:

@@ -58,8 +58,10 @@ def _size_phrase(cause: Cause, name: str, outline: Outline, entries: Mapping[Poi
         return f"{name} is {failing[0]:,} or more"
     if all(size in failing for size in tried if size <= failing[-1]):
         return f"{name} is {failing[-1]:,} or less"
-    shown = [str(size) for size in failing[:_LISTED_SIZES]]
-    last = f"one of {len(failing) - len(shown)} other sizes" if len(failing) > _LISTED_SIZES else shown.pop()
+    shown = [str(size) for size in failing]
+    if len(shown) > _LISTED_SIZES + 1:
+        shown[_LISTED_SIZES:] = [f"one of {len(shown) - _LISTED_SIZES} other sizes"]
+    last = shown.pop()
     return f"{name} is {', '.join(shown)} or {last}"
 
 

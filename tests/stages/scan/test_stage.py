@@ -129,3 +129,13 @@ def test_a_scan_whose_time_went_on_importing_says_so(ws):
     settings = ["--set=scan.with.record_time=1s", "--set=scan.with.workers=1"]
     assert ws.cli("scan", "--package", "kit", "--tests", "tests", "--out=out", *settings) == 1
     assert "still being imported when its time ran out; raise `record_time`" in ws.record("scan")["reason"]
+
+
+def test_a_narrowed_scan_says_which_functions_it_left_out(scanned):
+    settings = ["--set=scan.with.workers=1", "--set=scan.with.device=cpu"]
+    assert scanned.cli("run", "out/job.yaml", "--out=other", "--check=backward/Scale/options/*", *settings) == 1
+    remarks = {row["function"]: row["remark"] for row in scanned.record("scan", "other/narrowed")["info"]["coverage"]}
+    assert remarks == {
+        "Scale": "",
+        **dict.fromkeys(["Shrink", "Reverse"], "not checked: none of its checks was selected"),
+    }

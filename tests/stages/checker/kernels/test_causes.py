@@ -121,3 +121,13 @@ def test_a_known_entry_names_a_dtype_only_if_another_was_seen_to_pass(candidate,
     )
     (entry,) = report.faults[0].accept.values()
     assert entry["where"].get("dtype") == dtype
+
+
+@pytest.mark.parametrize(
+    ("wrong_at", "words"),
+    [((3, 5, 7, 9, 11), "3, 5, 7, 9 or 11"), ((3, 5, 7, 9, 11, 13), "3, 5, 7, 9 or one of 2 other sizes")],
+)
+def test_scattered_sizes_are_listed(wrong_at, words):
+    keys = {"inputs": {"x": ["n"]}, "sizes": {"n": [24, *range(2, 15)]}, "select": "forward/*/sizes/*"}
+    (fault,) = quick(lambda x: x * (1 + (len(x) in wrong_at)), torch.clone, backward=False, **keys).faults
+    assert fault.needs == [f"n is {words}"]
