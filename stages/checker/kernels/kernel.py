@@ -64,7 +64,6 @@ class KernelInvestigation(Investigation):
         self._with_backward: dict[str, bool] = {}
         self._planned: dict[Task, Case] = {}
         self._short_of_memory: list[Task] = []
-        self._tried_again: set[Task] = set()
         self._cut: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)  # by dtype and reason
         self._probers: dict[bool, Prober] = {}
 
@@ -120,9 +119,8 @@ class KernelInvestigation(Investigation):
     def _run(self, tasks: list[Task]) -> Rounds:
         """A case that lacked memory gets a second try after the others, which may have been holding it."""
         yield tasks
-        again, self._short_of_memory = self._short_of_memory, []
-        self._tried_again.update(again)
-        yield again
+        yield list(self._short_of_memory)
+        self._short_of_memory.clear()
 
     def _plan_single_axes(self, outline: Outline, cold: Entry) -> list[Task]:
         dtype = cold.case.point.dtype
@@ -214,7 +212,7 @@ class KernelInvestigation(Investigation):
             return
         assert self.outline
         entry = Entry.of(self._planned[task], reply, self.outline)
-        if entry.only_lacked_memory and not task.alone and task not in self._tried_again:
+        if entry.only_lacked_memory and not task.alone and task not in self._short_of_memory:
             self._short_of_memory.append(task)
         else:
             del self._planned[task]

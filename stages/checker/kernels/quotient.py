@@ -124,29 +124,29 @@ def _judge_one(
         return torch.cat([(trial.values[path].double() * weight).flatten() for path, weight in upstream.items()])
 
     label = gradient_name(name)
-    errors, disagreements, slopes, noise = [], [], [], 0.0
-    midpoints = []
+    misses, disagreements, slopes, midpoints, noise = [], [], [], [], 0.0
     for seed in seeds(space, name):
-        towards, quotients = direction(value, seed), []
+        towards, quotients, means = direction(value, seed), [], []
         for step in STEPS:
             ahead, behind = weighted_outputs(step * towards), weighted_outputs(-step * towards)
             quotients.append(float((ahead - behind).sum()) / (2 * step))
-            midpoints.append((ahead + behind) / 2)
+            means.append((ahead + behind) / 2)
             noise = _ROUNDINGS * unit * float(ahead.norm()) / step
-        errors.append(quotients[-1] - float((gradient.double() * towards).sum()))
+        misses.append(quotients[-1] - float((gradient.double() * towards).sum()))
         disagreements.append(quotients[0] - quotients[-1])
         slopes.append(quotients[-1])
+        midpoints.append(means)
 
     scale = max(_rms(slopes), float((gradient.double() * value).norm()))
     limit = _FLOOR * scale + _DISAGREEMENTS * _rms(disagreements) + noise
     # A forward pass that does not move at all is piecewise constant, and its gradient a convention.
     if not math.isfinite(limit) or not any(slopes):
         return Verdict("vacuous", f"{label} {UNSETTLED}", UNSETTLED)
-    data = {"error": _rms(errors) / _rms(slopes), "allowed": limit / _rms(slopes)}
-    if _rms(errors) > limit and _rms(disagreements) < scale / 10:
+    data = {"error": _rms(misses) / _rms(slopes), "allowed": limit / _rms(slopes)}
+    if _rms(misses) > limit and _rms(disagreements) < scale / 10:
         here = weighted_outputs(torch.zeros_like(value))
-        kinks = [_kink(here, far, near) for far, near in zip(midpoints[::2], midpoints[1::2], strict=True)]
-        if _rms(errors) <= limit + _KINKS * _rms(kinks):
+        kinks = [_kink(here, far, near) for far, near in midpoints]
+        if _rms(misses) <= limit + _KINKS * _rms(kinks):
             return Verdict("vacuous", f"{label} {UNSETTLED}", UNSETTLED)
         effect = f"{amount_off(data['error'])} {FROM_THE_SLOPE}"
         return Verdict("wrong", f"{label} {effect}", effect, "quotient", data, Measure(limit=limit))

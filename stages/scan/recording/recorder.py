@@ -3,7 +3,6 @@
 import os
 import sys
 import threading
-import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +12,7 @@ from typing import Any
 
 import torch
 
+from ...checker import errors
 from . import arguments, launchers, snapshots
 from .arguments import Unrecordable
 from .imports import is_within
@@ -110,7 +110,7 @@ class Recorder:
         if entered.reached_kernel and ("raised", entered.target) not in self._said:
             self._said.add(("raised", entered.target))
             with self._unnoticed():
-                self.journal.write("raised", entered.target, text=_described(error))
+                self.journal.write("raised", entered.target, text=errors.describe(error))
 
     def launched(self, launched: Any, frame: FrameType) -> None:
         with self._unnoticed():
@@ -141,7 +141,7 @@ class Recorder:
                 yield
         except Exception as error:
             with suppress(OSError):  # a full disk, or a scan that has ended
-                self._say_once("error", text=_described(error))
+                self._say_once("error", text=errors.describe(error))
 
     def _describe(self, entered: _Entered, args: Any, kwargs: Any) -> None:
         target = entered.target
@@ -256,10 +256,6 @@ class Recorder:
 
     def _renew_lock(self) -> None:
         self._lock = threading.RLock()
-
-
-def _described(error: Exception) -> str:
-    return " ".join(traceback.format_exception_only(error)[0].split())[:300]
 
 
 def _in_backward() -> bool:
