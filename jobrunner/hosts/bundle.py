@@ -102,11 +102,12 @@ class Bundle:
 
         code = {sent[path] for path in step.mentions.code}
         files = {sent[path] for path in step.mentions.files if path in sent}
+        working_folders = {sent[path] for path in step.mentions.working_folders if path in sent}
         return replace(
             step,
             uses=step.uses and relative(step.uses),
             params=order.each_text(step.params, relative),
-            mentions=Mentions(folder, code, files, step.mentions.remote),
+            mentions=Mentions(folder, code, files, step.mentions.remote, working_folders),
         )
 
     def add_upstream(self, upstream: Upstream) -> Upstream:

@@ -62,7 +62,13 @@ class Order(BaseModel):
                 step["params"],
                 tuple(step["needs"]),
                 step["install"],
-                Mentions(path.parent, {*map(here, step["code"])}, {*map(here, step["files"])}, {*step["remote"]}),
+                Mentions(
+                    path.parent,
+                    code=set(map(here, step["code"])),
+                    files=set(map(here, step["files"])),
+                    remote=set(step["remote"]),
+                    working_folders=set(map(here, step["working_folders"])),
+                ),
             )
             for stage, step in zip(job.stages, self.steps, strict=True)
         )
@@ -89,6 +95,7 @@ def described(step: Step) -> dict[str, Any]:
         "code": sorted(map(str, step.mentions.code)),
         "files": sorted(map(str, step.mentions.files)),
         "remote": sorted(step.mentions.remote),
+        "working_folders": sorted(map(str, step.mentions.working_folders)),
     }
 
 

@@ -57,7 +57,8 @@ def run(
         supervisor = stack.enter_context(closing(Supervisor()))
         stack.enter_context(cache.in_use(launch.compile_caches().values()))
         job_folder, ignored = os.path.realpath(audit.folder), _never_inputs(audit, store, supervisor)
-        watcher = stack.enter_context(closing(Watcher(job_folder, ignored)))
+        working_folders = {path for step in audit.steps for path in step.mentions.working_folders}
+        watcher = stack.enter_context(closing(Watcher(job_folder, ignored, working_folders)))
         scope = Scope(job_folder, ignored, watcher, audit.job.env)
         context = RunContext(audit, store, supervisor, redactor_for(audit), interruption, deadline, scope)
         loop = StageLoop(context, selection, command, observers)

@@ -28,6 +28,8 @@ class Mentions:
     code: set[Path] = dataclasses.field(default_factory=set)
     files: set[Path] = dataclasses.field(default_factory=set)
     remote: set[str] = dataclasses.field(default_factory=set)
+    #: Those of the files that are folders in which the stage runs a command, and which it may therefore write to.
+    working_folders: set[Path] = dataclasses.field(default_factory=set)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +68,13 @@ def _location(value: Any, mentions: Mentions) -> Any:
     return path
 
 
+def _working_folder(value: Any, mentions: Mentions) -> Any:
+    path = _location(value, mentions)
+    if isinstance(path, str) and path not in mentions.remote:
+        mentions.working_folders.add(mentions.folder / path)
+    return path
+
+
 def _reference(value: Any, mentions: Mentions) -> Any:
     if not isinstance(value, str):
         return value
@@ -84,6 +93,8 @@ def _reference(value: Any, mentions: Mentions) -> Any:
 ONE_OR_MORE = Before(lambda value, _: [value] if isinstance(value, str) else value)
 #: A path, a glob, or anything with a scheme such as hf://.
 Location = Annotated[str, Before(_location)]
+#: The path of a folder in which a command runs.
+WorkingFolder = Annotated[str, Before(_working_folder)]
 #: A Python object, as file.py:name or module:name.
 Ref = Annotated[str, Before(_reference)]
 #: Seconds, or 90s, 15m, 1h30m.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from jobrunner.api import Context
-from jobrunner.sdk.params import Duration, Location, Ref, Settings, Texts
+from jobrunner.sdk.params import Duration, Location, Ref, Settings, Texts, WorkingFolder
 
 from ..shared.devices import Device
 
@@ -24,7 +24,7 @@ class Function(Settings):
 class Params(Settings):
     packages: Texts = field(default_factory=list)
     run: str | None = field(default=None, metadata={"min_length": 1})
-    directory: Location | None = None
+    directory: WorkingFolder | None = None
     tests: Location | None = None
     paths: Texts = field(default_factory=list)
     ignore: Texts = field(default_factory=list)

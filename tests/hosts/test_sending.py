@@ -107,6 +107,14 @@ def test_only_paths_are_respelled(ws, arrive):
     assert len(step.mentions.files) == 2
 
 
+def test_a_working_folder_arrives_as_one(ws, arrive):
+    ws.write("project/train.sh", "")
+    scan = {"name": "scan", "with": {"run": "bash train.sh", "directory": "../project"}}
+    ws.write("audit/job.yaml", json.dumps({"name": "x", "stages": [scan]}))
+    (folder,) = arrive("audit/job.yaml")[0].steps[0].mentions.working_folders
+    assert (folder / "train.sh").exists() and not folder.samefile(ws.folder / "project")
+
+
 @pytest.mark.parametrize("job", loader.shipped_jobs())
 def test_shipped_job_arrives_as_it_left(arrive, job):
     here = loader.load(job)

@@ -168,18 +168,55 @@ def test_a_huge_file_is_only_sampled_and_any_edit_to_it_counts(tmp_path):
     assert signatures.Checker(str(tmp_path)).first_change(inputs) == "big"
 
 
-def recorded(ws, read):
+def recorded(ws, read, stage=None):
     """The inputs of a stage that does `read`, observed in this process."""
-    ws.job(shell("a", "true"))
+    ws.job(stage or shell("a", "true"))
     folder = str(ws.folder.resolve())
-    watcher = Watcher(folder, ())
+    step = loader.load(str(ws.folder / "job.yaml")).steps[0]
+    watcher = Watcher(folder, (), step.mentions.working_folders)
     try:
-        step = loader.load(str(ws.folder / "job.yaml")).steps[0]
         recorder = Recorder(Scope(folder, (), watcher), step, {}, ws.folder / "none")
+        declared = recorder.declared_inputs()
         read()
-        return recorder.inputs()
+        return recorder.inputs().on_top_of(declared)
     finally:
         watcher.close()
+
+
+def first_change(ws, inputs):
+    return signatures.Checker(str(ws.folder.resolve())).first_change(inputs)
+
+
+@pytest.mark.parametrize("place", ["ordinary", "shared", "without inotify"])
+def test_a_working_folder_counts_for_what_was_read_there_and_not_for_what_is_left_there(tmp_path, monkeypatch, place):
+    project, ws = Workspace(tmp_path / "project"), Workspace(tmp_path / "project/runs/scan")
+    script = project.write("train.sh", "")
+    project.write("loss.csv", "from an earlier run")
+    if place == "shared":
+        project.folder.chmod(0o1777)
+    elif place == "without inotify":
+        monkeypatch.setattr(inotify.sys, "platform", "darwin")
+
+    def train():
+        script.read_text()
+        for name in ("loss.csv", "checkpoint.pt", "nohup.out", "__pycache__/model.cpython-311.pyc"):
+            project.write(name, "new")
+
+    inputs = recorded(ws, train, {"name": "scan", "with": {"run": "bash train.sh", "directory": "../.."}})
+    project.write("notes.md", "")
+    assert first_change(ws, inputs) is None
+    script.write_text("false")
+    assert first_change(ws, inputs) == "../../train.sh"
+
+
+def test_a_given_folder_changes_with_a_new_file_and_not_with_what_tools_leave_in_it(ws):
+    ws.write("suite/test_a.py", "")
+    inputs = recorded(ws, lambda: None, {"name": "scan", "with": {"tests": "suite"}})
+    ws.write("suite/__pycache__/test_a.cpython-311.pyc", "")
+    ws.write("suite/kit.egg-info/PKG-INFO", "")
+    assert first_change(ws, inputs) is None
+    ws.write("suite/vectors.pt", "")
+    assert first_change(ws, inputs) == "suite/*"
 
 
 def test_without_inotify_every_script_in_the_jobs_folder_counts(ws, monkeypatch):
@@ -194,7 +231,7 @@ def test_thousands_of_files_are_signed_together(ws):
     inputs = recorded(ws, lambda: [image.read_bytes() for image in images[1:]])
     assert (inputs.files, list(inputs.listings)) == ({}, ["images/*.jpg"])
     images[7].write_text("x")
-    assert signatures.Checker(str(ws.folder.resolve())).first_change(inputs) == "images/*.jpg"
+    assert first_change(ws, inputs) == "images/*.jpg"
 
 
 def test_a_rerun_makes_what_needs_it_stale_and_resume_follows_it_through(ws):
@@ -239,9 +276,8 @@ def test_a_script_that_is_edited_while_the_job_runs_leaves_stale_records(ws):
 def test_a_script_that_is_saved_just_before_it_is_read_is_still_watched(ws):
     script = ws.write("late.sh", "")
     inputs = recorded(ws, lambda: (script.write_text("true"), script.read_text()))
-    checker = signatures.Checker(str(ws.folder.resolve()))
     script.write_text("false")
-    assert checker.first_change(inputs) == "late.sh"
+    assert first_change(ws, inputs) == "late.sh"
 
 
 def test_stages_may_each_generate_the_same_script_run_after_run(ws):

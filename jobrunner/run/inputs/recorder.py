@@ -77,7 +77,7 @@ class Recorder:
         edited = [name for name, signature in inputs.files.items() if signature == signatures.EDITED]
         notes = [f"{edited[0]} was changed after the stage had read it, so this record is stale"] if edited else []
         if self._scope.watcher.is_too_large:
-            notes.append(f"only the nearest {JOB_FOLDERS:,} folders in the job's folder were watched for what it read")
+            notes.append(f"only the nearest {JOB_FOLDERS:,} folders were watched for what it read")
         return notes
 
     def inputs(self) -> Inputs:
@@ -112,7 +112,7 @@ class Recorder:
         """What the stage's parameters point at."""
         mentions = self._step.mentions
         found = {os.path.realpath(path) for path in mentions.code}
-        for given in mentions.files:
+        for given in mentions.files - mentions.working_folders:
             if given.is_file():
                 found.add(_without_linked_folders(given))
                 continue
@@ -135,19 +135,20 @@ class Recorder:
         written |= unannounced
         opened = activity.opened - written
         if not activity.is_complete:
-            opened |= self._whole_job_folder(written)
+            for folder in (self._scope.job_folder, *map(os.path.realpath, self._step.mentions.working_folders)):
+                opened |= self._whole_folder(folder)
         sources = {self._source_of(path) for path in opened if not path.endswith(_LOGS)}
         return sources - written
 
-    def _whole_job_folder(self, written: set[str]) -> set[str]:
+    def _whole_folder(self, folder: str) -> set[str]:
         """Stands in for the events that were missed."""
         found = set()
-        for _, entries in paths.walk(self._scope.job_folder, skip=self._scope.ignored.__contains__):
+        for _, entries in paths.walk(folder, skip=self._scope.ignored.__contains__):
             for entry in entries:
                 is_original = entry.path in self._scope.watcher.original_files
                 if entry.is_file() and (is_original or not self._changed_since_start(entry.path, _CLOCK_LAG_NS)):
                     found.add(entry.path)
-        return found - written
+        return found
 
     def _source_of(self, path: str) -> str:
         """Python does not open a module's source when it has the bytecode."""

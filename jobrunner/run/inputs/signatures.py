@@ -111,7 +111,8 @@ class Checker:
 
 def _matching(job_folder: str, pattern: str) -> list[str]:
     if not pattern.endswith(TESTS):
-        return sorted(glob.glob(pattern, root_dir=job_folder))
+        names = glob.glob(pattern, root_dir=job_folder)
+        return sorted(name for name in names if not digests.is_litter(os.path.basename(name)))
     root = os.path.normpath(os.path.join(job_folder, pattern.removesuffix(TESTS)))
     return sorted(
         os.path.relpath(entry.path, root)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
 
 from ...base import inotify
 from . import paths
@@ -56,7 +57,7 @@ class Activity:
 class Watcher:
     """Sees every program's accesses, whatever its language. Another program's are taken for the stage's."""
 
-    def __init__(self, job_folder: str, ignored: Iterable[str]) -> None:
+    def __init__(self, job_folder: str, ignored: Iterable[str], working_folders: Iterable[Path]) -> None:
         self.folders: set[str] = set()
         #: Each symbolic link in the watched folders, with its target.
         self.links: dict[str, str] = {}
@@ -72,8 +73,9 @@ class Watcher:
             self._inotify = None
         self._is_reliable = self._inotify is not None
         self.watch(job_folder, JOB_FOLDERS)
+        for working_folder in sorted(working_folders):
+            self.watch(os.path.realpath(working_folder), JOB_FOLDERS)
         self.is_too_large = len(self.folders) >= JOB_FOLDERS
-        self.job_folders = list(self.folders)
         self._is_reliable = self._is_reliable and self._reports_events(job_folder)
         for folder in _surrounding_folders(job_folder):
             self.watch(folder)

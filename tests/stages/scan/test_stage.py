@@ -64,6 +64,7 @@ FUNCTIONS = {
 @pytest.fixture(scope="module")
 def scanned(tmp_path_factory):
     ws = Workspace(tmp_path_factory.mktemp("scan"))
+    ws.env.pop("PYTHONDONTWRITEBYTECODE", None)
     ws.write("kit.py", LIBRARY)
     ws.write("plain.py", "def half(x):\n    return x / 2\n")
     ws.write("tests/test_kit.py", TESTS)
@@ -77,6 +78,11 @@ def scanned(tmp_path_factory):
 
 def faults_of(scanned, function):
     return [fault for fault in scanned.record("scan")["faults"] if fault["title"].startswith(f"{function}:")]
+
+
+def test_the_bytecode_that_a_scan_leaves_does_not_make_it_stale(scanned):
+    assert (scanned.folder / "__pycache__").is_dir()
+    assert not scanned.record("scan")["stale"]
 
 
 def test_an_option_that_no_test_passes_is_tried(scanned):
