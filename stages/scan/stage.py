@@ -61,7 +61,10 @@ def _judge_workload(
         allowed = (sysconfig.get_path("purelib"), os.environ["JOBRUNNER_SCRATCH"])
         is_pinned = any(Path(origin).resolve().is_relative_to(Path(folder).resolve()) for folder in allowed)
         if package.partition(".")[0] in installed.get("modules", []) and not is_pinned:
-            raise Failed(f"the workload imported {package} from {origin}, not from the pinned upstream")
+            raise Failed(
+                f"the workload imported {package} from {origin}, not from the pinned upstream; "
+                f"to scan that copy, give `--package {package}` and no upstream"
+            )
 
 
 def _why_nothing(outcome: Outcome, journal: Journal, packages: list[str]) -> str:

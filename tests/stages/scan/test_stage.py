@@ -137,6 +137,13 @@ def test_a_scan_whose_time_went_on_importing_says_so(ws):
     assert "still being imported when its time ran out; raise `record_time`" in ws.record("scan")["reason"]
 
 
+def test_a_command_that_imports_another_copy_than_the_pinned_one_fails(ws):
+    upstream = ws.library(code=LIBRARY)
+    ws.write("lib/train.py", "import gadget, torch\ngadget.Shrink.apply(torch.ones(4))\n")
+    assert ws.cli("scan", upstream, "--out=out", "--", "python", "lib/train.py") == 1
+    assert "not from the pinned upstream; to scan that copy, give `--package gadget`" in ws.record("scan")["reason"]
+
+
 def test_a_narrowed_scan_says_which_functions_it_left_out(scanned):
     settings = ["--set=scan.with.workers=1", "--set=scan.with.device=cpu"]
     assert scanned.cli("run", "out/job.yaml", "--out=other", "--check=backward/Scale/options/*", *settings) == 1
