@@ -67,7 +67,8 @@ class Order(BaseModel):
                     code=set(map(here, step["code"])),
                     files=set(map(here, step["files"])),
                     remote=set(step["remote"]),
-                    working_folders=set(map(here, step["working_folders"])),
+                    # Absent from an order that waited in Slurm's queue while jobrunner was upgraded.
+                    working_folders=set(map(here, step.get("working_folders", []))),
                 ),
             )
             for stage, step in zip(job.stages, self.steps, strict=True)
