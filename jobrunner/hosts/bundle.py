@@ -85,7 +85,7 @@ class Bundle:
         for path in {*map(_real, named), *scripts.with_local_imports(step.mentions.code | named)}:
             self._add(path)
         sent = {path: _real(path) for path in step.mentions.code}
-        for path in step.mentions.files:
+        for path in step.mentions.files | step.mentions.working_folders:
             matches = _matches(path, given)
             for match in matches:
                 self._add(_real(match))

@@ -28,7 +28,7 @@ class Mentions:
     code: set[Path] = dataclasses.field(default_factory=set)
     files: set[Path] = dataclasses.field(default_factory=set)
     remote: set[str] = dataclasses.field(default_factory=set)
-    #: Those of the files that are folders in which the stage runs a command, and which it may therefore write to.
+    #: Where the stage runs a command. Unlike `files` they are not inputs as a whole, since it may write there.
     working_folders: set[Path] = dataclasses.field(default_factory=set)
 
 
@@ -57,21 +57,14 @@ def _anchored(path: str, typed: str) -> str:
     return os.path.normpath(expanded.absolute() if getattr(typed, "from_command_line", False) else expanded)
 
 
-def _location(value: Any, mentions: Mentions) -> Any:
+def _location(value: Any, mentions: Mentions, paths: set[Path]) -> Any:
     if not isinstance(value, str):
         return value
     if re.match(r"[a-z][a-z+]+:", value):
         mentions.remote.add(str(value))
         return str(value)
     path = _anchored(value, value)
-    mentions.files.add(mentions.folder / path)
-    return path
-
-
-def _working_folder(value: Any, mentions: Mentions) -> Any:
-    path = _location(value, mentions)
-    if isinstance(path, str) and path not in mentions.remote:
-        mentions.working_folders.add(mentions.folder / path)
+    paths.add(mentions.folder / path)
     return path
 
 
@@ -92,9 +85,9 @@ def _reference(value: Any, mentions: Mentions) -> Any:
 #: Marks a list that may be written as its only item.
 ONE_OR_MORE = Before(lambda value, _: [value] if isinstance(value, str) else value)
 #: A path, a glob, or anything with a scheme such as hf://.
-Location = Annotated[str, Before(_location)]
+Location = Annotated[str, Before(lambda value, mentions: _location(value, mentions, mentions.files))]
 #: The path of a folder in which a command runs.
-WorkingFolder = Annotated[str, Before(_working_folder)]
+WorkingFolder = Annotated[str, Before(lambda value, mentions: _location(value, mentions, mentions.working_folders))]
 #: A Python object, as file.py:name or module:name.
 Ref = Annotated[str, Before(_reference)]
 #: Seconds, or 90s, 15m, 1h30m.

@@ -209,9 +209,10 @@ def test_a_working_folder_counts_for_what_was_read_there_and_not_for_what_is_lef
     assert first_change(ws, inputs) == "../../train.sh"
 
 
-def test_a_given_folder_changes_with_a_new_file_and_not_with_what_tools_leave_in_it(ws):
+@pytest.mark.parametrize("directory", [None, "suite"])
+def test_a_given_folder_changes_with_a_new_file_and_not_with_what_tools_leave_in_it(ws, directory):
     ws.write("suite/test_a.py", "")
-    inputs = recorded(ws, lambda: None, {"name": "scan", "with": {"tests": "suite"}})
+    inputs = recorded(ws, lambda: None, {"name": "scan", "with": {"tests": "suite", "directory": directory}})
     ws.write("suite/__pycache__/test_a.cpython-311.pyc", "")
     ws.write("suite/kit.egg-info/PKG-INFO", "")
     assert first_change(ws, inputs) is None

@@ -112,7 +112,7 @@ class Recorder:
         """What the stage's parameters point at."""
         mentions = self._step.mentions
         found = {os.path.realpath(path) for path in mentions.code}
-        for given in mentions.files - mentions.working_folders:
+        for given in mentions.files:
             if given.is_file():
                 found.add(_without_linked_folders(given))
                 continue
@@ -135,7 +135,7 @@ class Recorder:
         written |= unannounced
         opened = activity.opened - written
         if not activity.is_complete:
-            for folder in (self._scope.job_folder, *map(os.path.realpath, self._step.mentions.working_folders)):
+            for folder in {self._scope.job_folder, *map(os.path.realpath, self._step.mentions.working_folders)}:
                 opened |= self._whole_folder(folder)
         sources = {self._source_of(path) for path in opened if not path.endswith(_LOGS)}
         return sources - written
