@@ -25,14 +25,15 @@ from .inputs.recorder import Recorder
 from .lines import Lines, Tail
 from .logs import AppendedFile, Log, last_text
 from .process import Exit
+from .saving_meanwhile import Saver
 
 JOURNAL = "reports.jsonl"
 _INPUTS_SO_FAR = "inputs.json"
 _TICK_SECONDS = 0.1
 _BUSY_GPU_BYTES = 256 << 20
 _LISTED_ARTIFACTS = 1000
-# Saving the inputs of a running stage may take this share of the time.
-_SHARE_FOR_INPUTS = 0.02
+# What a running stage has found. Its metrics and notes are left out, as they are judged by how it ends.
+_FOUND_SO_FAR = ("checks", "tests", "faults")
 
 Ending = tuple[Status, str]
 OnProgress = Callable[[dict[str, Any]], None]
@@ -68,8 +69,6 @@ class Attempt:
         self.stopped: Ending | None = None
         self.stacks = ""
         self.gpu_peak = 0
-        self._saved_inputs_at = (0, 0)
-        self._next_saving_of_inputs = 0.0
 
     @property
     def storage_error(self) -> StorageError | None:
@@ -78,8 +77,11 @@ class Attempt:
     def declared_inputs(self) -> Inputs:
         return self._redacted(self.recorder.declared_inputs())
 
-    def run(self, record: Record, on_progress: OnProgress) -> Record:
-        """`record` is the running one, with the inputs that are known beforehand."""
+    def run(self, record: Record, on_progress: OnProgress, on_failures: Callable[[Record], None]) -> Record:
+        """`record` is the running one, with the inputs that are known beforehand.
+
+        `on_failures` gets it again with what has been found so far, which is then safe if the machine is lost.
+        """
         context, stage = self.context, self.step.stage
         gpu_before, oom_before, began = machine.gpu_memory(), machine.oom_kills(), time.monotonic()
         context.supervisor.start(
@@ -91,7 +93,11 @@ class Attempt:
             artifacts=self.folder / "artifacts",
             secrets=context.redactor.values,
         )
-        ended = self._watch(began, on_progress)
+        savers = [
+            Saver(lambda: self.recorder.progress, self._save_inputs_so_far, saved=(0, 0)),
+            Saver(lambda: self.evidence.failures_heard, lambda: on_failures(self._so_far(record)), saved=0),
+        ]
+        ended = self._watch(began, on_progress, savers)
         secs = time.monotonic() - began
         self._read_the_rest()
         inputs = self._redacted(self.recorder.inputs())
@@ -135,19 +141,25 @@ class Attempt:
             }
         )
 
+    def _so_far(self, record: Record) -> Record:
+        findings = weigh(self.step.stage, self.evidence)
+        fields = record_fields(self.evidence, findings, self.context.store.name(self.folder / "artifacts"))
+        return record.model_copy(update={name: fields[name] for name in _FOUND_SO_FAR})
+
     def _take_summary(self, text: bytes) -> None:
         if text.lstrip().startswith(b"{"):  # the prefix may also turn up in prose
             self.evidence.take_metrics(text, f"stdout after {self.step.stage.metrics_from!r}")
 
-    def _watch(self, began: float, on_progress: OnProgress) -> Exit:
+    def _watch(self, began: float, on_progress: OnProgress, savers: list[Saver]) -> Exit:
         supervisor, last_report = self.context.supervisor, began
         while not (ended := supervisor.poll(_TICK_SECONDS)):
             self.context.scope.watcher.poll()
-            self._save_inputs_so_far()
             for tail in self.tails:
                 # A slice at a time, so that a flood of reports cannot starve the deadlines.
                 if tail.read(most=1 << 18):
                     last_report = time.monotonic()
+            for saver in savers:
+                saver.save_if_due()
             if gpu := machine.gpu_memory():
                 self.gpu_peak = max(self.gpu_peak, gpu[0])
             on_progress(self.evidence.progress)
@@ -206,14 +218,8 @@ class Attempt:
 
     def _save_inputs_so_far(self) -> None:
         """If the runner is killed, they tell whether the next attempt may continue this one's work."""
-        began = time.monotonic()
-        if began < self._next_saving_of_inputs or self.recorder.progress == self._saved_inputs_at:
-            return
-        self._saved_inputs_at = self.recorder.progress
         inputs = self._redacted(self.recorder.inputs())
-        with suppress(OSError):  # the logs report a full disk
-            write_atomically(self.folder / _INPUTS_SO_FAR, inputs.model_dump_json().encode())
-        self._next_saving_of_inputs = began + (time.monotonic() - began) / _SHARE_FOR_INPUTS
+        write_atomically(self.folder / _INPUTS_SO_FAR, inputs.model_dump_json().encode())
 
     def _read_the_rest(self) -> None:
         self.stdout.flush()

@@ -35,6 +35,8 @@ class Evidence:
         self.notes: list[str] = []
         self.progress: dict[str, Any] = {}
         self.end: tuple[str, str] | None = None
+        #: Grows with each report of a failing check, a failing test or a fault.
+        self.failures_heard = 0
         #: Why these reports cannot be trusted to be whole.
         self.refusal: str | None = None
         self._redactor, self._journal = redactor, journal
@@ -106,6 +108,7 @@ class Evidence:
         _room(self.checks, name, limits.CHECKS, "checks")
         check = Check(detail=detail[:_DETAIL_CHARS], **fields)
         if not check.ok:
+            self.failures_heard += 1
             outcomes = {case.outcome for case in check.failing_cases()}
             check.kind = next(kind for kind in _KINDS_GRAVEST_FIRST if kind in outcomes)
         has_failed = str(name) in self.checks and not self.checks[str(name)].ok
@@ -140,6 +143,7 @@ class Evidence:
         self.tests[name] = outcome
         self.failing_tests.pop(name, None)
         if outcome in FAILING_TESTS:
+            self.failures_heard += 1
             are_few = len(self.failing_tests) < 10 * limits.LISTED_TEST_FAILURES
             detail = message[: _DETAIL_CHARS if are_few else _SHORT_DETAIL_CHARS]
             self.failing_tests[name] = Check(ok=False, detail=detail, kind=kind or "wrong")
@@ -148,6 +152,7 @@ class Evidence:
         given = {name: value for name, value in fields.items() if value is not None and name != "known"}
         fault = Fault(title=title, key=key or title, **given)
         self.faults[fault.key] = fault
+        self.failures_heard += 1
 
     def _on_sketch(self, name: str, packed: str) -> None:
         self.sketches[str(name)] = str(packed)

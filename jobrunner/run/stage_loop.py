@@ -196,7 +196,11 @@ class StageLoop:
             for observer in self._observers:
                 observer.stage_progressed(step.name, figures)
 
-        record = self._environments.stage_ended(step, environment, attempt.run(record, on_progress))
+        def on_failures(so_far: Record) -> None:
+            self._records[step.name] = so_far
+            self._save()
+
+        record = self._environments.stage_ended(step, environment, attempt.run(record, on_progress, on_failures))
         record.notes += findings.changes_of_kind(last, record)
         if step.uses == "install":
             self._describe_upstream(record)

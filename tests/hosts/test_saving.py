@@ -55,6 +55,20 @@ def test_completed_without_the_last_word_is_not_a_pass(ws, saver, receipt):
     assert (receipt.exit_code, receipt.is_whole, ws.results()["status"]) == (0, True, "ok")
 
 
+def test_a_running_stages_new_results_reach_the_mount_but_its_artifacts_do_not(ws, saver):
+    found = RESULTS % "running" + "\n"
+    ws.write("work/results.json", found)
+    ws.write("work/stages/a/1/artifacts/unscrubbed.txt", "secret")
+    saver.stage_progressed("a", {})
+    assert saver.number == 1
+
+    for _ in range(2):
+        saver.last_save -= 3600
+        saver.stage_progressed("a", {})
+        assert (saver.number, mirror.newest(ws.folder / "mount").results) == (2, found)
+    assert not (ws.folder / "mount/stages/a/1/artifacts").exists()
+
+
 def test_file_that_did_not_land_is_named(ws, saver, receipt, capsys):
     saver.take_snapshot(0)
     saver.write()

@@ -54,6 +54,42 @@ def test_a_killed_runner_leaves_no_process_and_loses_no_report(ws):
     assert ws.results()["status"] == "interrupted"
 
 
+@pytest.mark.parametrize(
+    "report", ["ctx.check('sum', False, 'is off')", "emit('fault', title='sum is off', severity='wrong', checks=[])"]
+)
+def test_what_a_stage_has_found_is_in_the_results_before_it_ends(ws, report):
+    ws.write(
+        "slow.py",
+        f"""
+        import time
+        from jobrunner.sdk.events import emit
+
+        def run(params, ctx):
+            ctx.metric("loss", 9)
+            ctx.check("mean", True)
+            ctx.check("max", False)
+            {report}
+            time.sleep(300)
+        """,
+    )
+    claims = [
+        {"claim": "means are right", "stage": "a", "checks": "mean"},
+        {"claim": "the loss falls", "stage": "a", "metric": "loss", "max": 1},
+    ]
+    ws.job({"name": "a", "uses": "slow.py", "known": {"max": "expected"}}, claims=claims)
+    runner = ws.spawn(start_new_session=True)
+    try:
+        assert eventually((ws.folder / "out/results.json").exists)
+        assert eventually(lambda: len(ws.record("a").get("faults", [])) == 2)
+    finally:
+        os.killpg(runner.pid, signal.SIGKILL)
+        runner.wait()
+    assert {fault["known"] for fault in ws.record("a")["faults"]} == {None, "expected"}
+    assert [claim["verdict"] for claim in ws.results()["claims"]] == ["untested", "untested"]
+    assert eventually(lambda: ws.cli("show", "out") == 0 and "interrupted" in ws.output)
+    assert "is off" in ws.output
+
+
 def test_a_killed_supervisor_costs_only_its_stage(ws):
     ws.job(shell("a", f"{ESCAPE} kill -KILL $PPID; sleep 300"), shell("b", "true"))
     assert ws.run() == 1

@@ -105,6 +105,9 @@ class Mirror(Observer):
                 with suppress(OSError):
                     if (self.folder / log).stat().st_size <= _RUNNING_LOG_BYTES:
                         copy(self.folder / log, self.mount / log)
+            with suppress(OSError):
+                if (self.folder / reading.FILE_NAME).read_text(encoding="utf-8") != self.snapshot.results:
+                    self.save(names=[])  # the stage has found failures
 
     def stage_ended(self, name: str, record: Record) -> None:
         self.save()
