@@ -75,7 +75,10 @@ def check(
     # For another process the subject travels as bytes, so that only a worker unpacks its CUDA tensors.
     load = _partial(_pickle.loads, _direct.pickled(subject)) if isolate == "spawn" else lambda: subject
     standard = _Standard(is_isolated=bool(isolate))
-    investigation = _KernelInvestigation(name, load, device=chosen, seed=seed, effort=effort, standard=standard)
+    # Sketches serve only to compare stored runs, and a report is not stored.
+    investigation = _KernelInvestigation(
+        name, load, device=chosen, seed=seed, effort=effort, standard=standard, takes_sketches=False
+    )
     investigation.findings.selection = _Selection((select,) if isinstance(select, str) else tuple(select))
     allowance = _Allowance(budget, investigation.findings.has_any_failed if stop_at_first_fault else None)
     if isolate == "fork" and _torch.cuda.is_initialized():

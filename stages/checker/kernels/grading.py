@@ -49,7 +49,8 @@ class Grader:
                 coarse = replace(rule, unit=TF32_ROUNDOFF)
                 verdicts |= {name: judge(name, found[name], self.expectation, coarse) for name in wrong}
                 self.seen.notes.append("it multiplies fp32 in TF32, and is held to that precision where it does")
-        self._sketch(verdicts, found)
+        if self.prober.takes_sketches:
+            self._sketch(verdicts, found)
         return verdicts
 
     def _rule(self, *, is_backward: bool) -> Rule:

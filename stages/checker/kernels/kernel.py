@@ -53,6 +53,7 @@ class KernelInvestigation(Investigation):
         standard: Standard | None = None,
         strict: bool = True,
         keeps_given: bool = False,
+        takes_sketches: bool = True,
     ) -> None:
         super().__init__(name, label)
         self.load, self.device, self.seed, self.effort = load, device, seed, effort
@@ -60,7 +61,7 @@ class KernelInvestigation(Investigation):
         self.standard, self.strict = standard or Standard(), strict
         self.outline: Outline | None = None
         self.entries: list[Entry] = []
-        self._keeps_given = keeps_given
+        self._keeps_given, self._takes_sketches = keeps_given, takes_sketches
         self._with_backward: dict[str, bool] = {}
         self._planned: dict[Task, Case] = {}
         self._short_of_memory: list[Task] = []
@@ -74,7 +75,7 @@ class KernelInvestigation(Investigation):
     def _prober(self, keeps_given: bool) -> Prober:
         if keeps_given not in self._probers:
             space = Space(self.subject, self.device, self.seed, keeps_given=keeps_given)
-            self._probers[keeps_given] = Prober(self.name, self.label, space)
+            self._probers[keeps_given] = Prober(self.name, self.label, space, takes_sketches=self._takes_sketches)
         return self._probers[keeps_given]
 
     def set_aside(self) -> None:

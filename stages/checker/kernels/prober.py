@@ -14,8 +14,8 @@ _OTHER_SEED = 1000
 
 
 class Prober:
-    def __init__(self, name: str, label: str, space: Space) -> None:
-        self.name, self.label, self.space = name, label, space
+    def __init__(self, name: str, label: str, space: Space, *, takes_sketches: bool = True) -> None:
+        self.name, self.label, self.space, self.takes_sketches = name, label, space, takes_sketches
         self.compiler = watch.Compiler()
         self._expectations: dict[tuple[Point, bool, bool], Expectation] = {}
 
