@@ -84,6 +84,10 @@ class Expectation:
         self._noise: dict[float, dict[str, Tensor]] = {}
         self._envelopes: dict[float, tuple[int, dict[str, Envelope]]] = {}
 
+    @property
+    def is_against_fp32(self) -> bool:
+        return not self.has_reference and self.wide != self.dtype
+
     def _learn_from(self, own: Trial) -> None:
         # With no reference to say so, only a function that returns nothing is taken to mean what it overwrites.
         self.written = own.written_inputs() if self.has_reference or own.returned_nothing else []
@@ -213,7 +217,7 @@ class Expectation:
             # Without room to spare, a move of one rounding would be rounded away.
             amount = reach * unit * (2 if wide.dtype == value.dtype else 1)
             moved = jittered(value.double(), amount, source)
-            if not self.has_reference and self.wide != self.dtype and value.ndim > 1:
+            if self.is_against_fp32 and value.ndim > 1:
                 # Single moves average out over a long sum, yet its result, such as a logit, is rounded inside too.
                 moved = moved * jittered(torch.ones(*value.shape[:-1], 1, dtype=torch.float64), amount, source)
             if reach > 1:

@@ -206,6 +206,8 @@ class _Comparison:
         limits = self._limits(modelled=False)
         excess, excused = limits.excess(self.error), 0
         if excess:
+            if self._truth_is_only_rounding():
+                return _vacuous(self.name, ABOUT_ZERO)
             modelled = self._limits(modelled=True)
             if self.rule.tolerance is None or not modelled.excess(self.magnitude):
                 limits = modelled
@@ -226,6 +228,13 @@ class _Comparison:
             return _vacuous(self.name, RANDOM if self.expectation.is_random else ABOUT_ZERO, data)
         detail = f"relative error {data['error']:.3g} ({data['allowed']:.2g} allowed)"
         return Verdict("passed", detail, data=data, excused=excused)
+
+    def _truth_is_only_rounding(self) -> bool:
+        """An fp32 result that the slightest move changes wholly is what is left of terms that cancel. In 16 bits,
+        thousands of times as much is left."""
+        if not (self.expectation.is_against_fp32 and self.scale) or self.expectation.is_random:
+            return False
+        return float(self.expectation.noise(self.name, self.rule.unit).norm()) > self.scale / 2
 
     def _data(self, limits: Limits) -> dict[str, Any]:
         return {"error": float(self.error.norm()) / (self.scale or 1), "allowed": limits.whole / (self.scale or 1)}
@@ -263,10 +272,11 @@ class _Comparison:
         if modelled and may_have_cancelled and self.magnitude.max() < _CANCELLED:
             # Terms of order 1 cancel, as in a softmax over one class, and what is left says nothing of their rounding.
             allowed = allowed.clamp_min(min(_CANCELLED, math.sqrt(2 * rule.unit)))
-        is_against_fp32 = not expectation.has_reference and expectation.wide != expectation.dtype
-        if modelled and is_against_fp32 and not self.shape:
-            # A small loss may be a difference of terms of order 1, such as 1 - cos, rounded inside the kernel.
-            allowed = allowed.clamp_min(rule.unit / 2)
+        if modelled and expectation.is_against_fp32:
+            allowed = allowed.clamp_min(smallest(expectation.dtype))  # a wider result may have underflowed on its way
+            if not self.shape:
+                # A small loss may be a difference of terms of order 1, such as 1 - cos, rounded inside the kernel.
+                allowed = allowed.clamp_min(rule.unit / 2)
         return Limits(allowed, margin)
 
     def _excess_beside_jumps(self, limits: Limits) -> tuple[Excess | None, int]:

@@ -99,10 +99,32 @@ def _judge_each(
         if label in gradients and value.dtype == torch.float32:
             try:
                 verdicts[label] = _judge_one(space, script, name, value, gradients[label], upstream, unit)
+                if verdicts[label].outcome == "wrong":
+                    verdicts[label] = _judge_without_constants(space, script, name, upstream, unit) or verdicts[label]
             except Exception as error:  # the candidate checks its input's domain, which the step has left
                 errors.raise_if_out_of_memory(error)
                 verdicts[label] = Verdict("vacuous", f"{label} {UNSETTLED}", UNSETTLED)
     return verdicts
+
+
+def _judge_without_constants(
+    space: Space, script: Script, name: str, upstream: Mapping[str, Tensor], unit: float
+) -> Verdict | None:
+    """An input may also be passed where it gets no gradient, as a teacher's weights. None unless that explains it."""
+    sample, places = script.sample.with_own_copies(name)
+    if len(places) < 2:
+        return None
+    apart = Script(sample)
+    gradients = Trial(space, "candidate", apart, seed=space.seed).backward(upstream)
+    live = [place for place in places if gradient_name(place) in gradients]
+    if len(live) == len(places):
+        return None
+    verdicts = [
+        _judge_one(space, apart, place, sample.tensors[place], gradients[gradient_name(place)], upstream, unit)
+        for place in live
+    ]
+    by_outcome = {verdict.outcome: verdict for verdict in verdicts}
+    return None if "wrong" in by_outcome else by_outcome.get("vacuous") or by_outcome.get("passed")
 
 
 def _judge_one(
@@ -146,7 +168,9 @@ def _judge_one(
     if _rms(misses) > limit and _rms(disagreements) < scale / 10:
         here = weighted_outputs(torch.zeros_like(value))
         kinks = [_kink(here, far, near) for far, near in midpoints]
-        if _rms(misses) <= limit + _KINKS * _rms(kinks):
+        # Beside terms of order 1, the forward pass rounds so small a change away.
+        is_below_a_rounding = _rms(misses) * STEPS[0] < roundoff(torch.float32)
+        if is_below_a_rounding or _rms(misses) <= limit + _KINKS * _rms(kinks):
             return Verdict("vacuous", f"{label} {UNSETTLED}", UNSETTLED)
         effect = f"{amount_off(data['error'])} {FROM_THE_SLOPE}"
         return Verdict("wrong", f"{label} {effect}", effect, "quotient", data, Measure(limit=limit))

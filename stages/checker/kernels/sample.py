@@ -1,7 +1,7 @@
 """One case's arguments, ready to be passed."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +32,20 @@ class Sample:
     def call(self, function: Callable[..., Any], tensors: Mapping[str, Tensor]) -> Any:
         args, kwargs = trees.with_each(Slot, lambda slot: tensors[slot.name], self.args, self.kwargs)
         return function(*args, **kwargs)
+
+    def with_own_copies(self, name: str) -> tuple["Sample", list[str]]:
+        """With a tensor of its own in each place where this one is passed, and the names of those."""
+        places: list[str] = []
+
+        def renamed(slot: Slot) -> Slot:
+            if slot.name != name:
+                return slot
+            places.append(f"{name} in place {len(places) + 1}")
+            return Slot(places[-1])
+
+        args, kwargs = trees.with_each(Slot, renamed, self.args, self.kwargs)
+        recipes = self.recipes | dict.fromkeys(places, self.recipes[name])
+        return replace(self, args=args, kwargs=kwargs, recipes=recipes, wants_grad=[*self.wants_grad, *places]), places
 
     def layout_of(self, name: str) -> str | None:
         targets = (name,) if name == GRAD_OUTPUT else (name, EVERY_INPUT)

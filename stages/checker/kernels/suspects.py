@@ -46,6 +46,7 @@ class Suspects:
         self._by_point: dict[Point, Entry] = {}
         self._explainer = Explainer(outline, self._by_point, self._retry, tries)
         self._all: list[Suspect] = []
+        self._misfits: list[Suspect] = []
         self._entries_seen = 0
         #: Whether failures are reported only once their cause is known, because they may yet be withdrawn.
         self.holds_failures_back = standard.confirm or guesses.are_unvetted(outline)
@@ -63,6 +64,9 @@ class Suspects:
         for suspect in suspects:
             if tied := (yield from guesses.size_tied_to_another(suspect.cause, self._outline, self._retry_always)):
                 suspect.doubt = f"{tied} seems tied to another size, so these arguments may be invalid"
+                self._misfits.append(suspect)
+        for suspect in suspects:
+            suspect.doubt = suspect.doubt or self._doubt_from_a_misfit(suspect)
         yield from self._prove([suspect for suspect in suspects if not suspect.doubt])
         for suspect in self._all:
             self._release_failures(suspect)
@@ -81,6 +85,14 @@ class Suspects:
             self._findings.add_fault(replace(fault, reproducer=suspect.fault.reproducer))
             if suspect.remark:
                 self._findings.note(suspect.remark)
+
+    def _doubt_from_a_misfit(self, suspect: Suspect) -> str:
+        """Where the shapes do not fit, one stray write can spoil anything else in the same case."""
+        points = {failure.point for failure in suspect.cause.failures}
+        for misfit in self._misfits:
+            if points <= {failure.point for failure in misfit.cause.failures}:
+                return misfit.doubt
+        return ""
 
     def _has_selected_failure(self, entry: Entry) -> bool:
         return any(self._findings.selection.has(failure.check) for failure in entry.failures)

@@ -148,3 +148,77 @@ def test_a_kink_beside_the_point_is_no_wrong_gradient_and_hides_no_gross_one(dis
     report = quick(bent, inputs={"x": {"shape": [30], "range": [1, 2]}}, select="backward/*/sizes/*")
     check = report.checks["backward/bent/sizes/fp32"]
     assert (check.ok, "unjudged" in check.data) == (state != "failed", state == "unjudged")
+
+
+def _distillation(slope):
+    def distance(x, student, teacher):
+        return (x @ student * slope + (x @ student).detach() * (1 - slope) - (x.flip(0) @ teacher).detach()).square()
+
+    return distance
+
+
+@pytest.mark.parametrize(("slope", "is_ok"), [(1.0, True), (1.06, False)])
+def test_a_tensor_that_is_also_passed_as_a_constant_needs_only_its_other_places_gradient(slope, is_ok):
+    weight = torch.randn(24, 8, requires_grad=True)
+    report = quick(_distillation(slope), args=(torch.randn(6, 24), weight, weight), select="backward/*/sizes/*")
+    assert report.ok == is_ok
+    assert is_ok or "gradient of student" in report.faults[0].title
+
+
+@pytest.mark.parametrize(("factor", "state"), [(1.0, "passed"), (1.06, "failed")])
+def test_a_tensor_that_is_passed_twice_needs_the_gradients_of_both_places(factor, state):
+    def product(left, right):
+        return left * (right * factor + right.detach() * (1 - factor))
+
+    x = torch.randn(6, 24, requires_grad=True)
+    assert quick(product, args=(x, x), select="backward/*/sizes/*").ok == (state == "passed")
+
+
+@pytest.mark.parametrize(("share", "factor", "is_faulty"), [(1e-7, 1.0, False), (1e-2, 1.0, False), (1e-2, 1.5, True)])
+def test_a_term_that_the_forward_pass_rounds_away_is_no_wrong_gradient(share, factor, is_faulty):
+    def divergence(x):
+        return ((4 + share * x) - 4 + share * (x * factor + x.detach() * (1 - factor))).sum()
+
+    report = quick(divergence, inputs={"x": {"shape": [8], "range": [0.5, 1]}}, select="backward/*/sizes/*")
+    assert bool(report.faults) == is_faulty
+
+
+@pytest.mark.parametrize(("added", "is_faulty"), [(0.0, False), (1e-6, True)])
+def test_an_fp32_result_of_fp16_work_may_underflow_as_fp16_does(added, is_faulty):
+    def decayed(x):
+        return (x * 1e-5 * 1e-4).float() + added * (x.dtype == torch.float16)
+
+    inputs = {"x": {"shape": [6, 24], "range": [1, 2]}}
+    report = quick(decayed, inputs=inputs, dtypes=["fp32", "fp16"], backward=False, select="forward/*/sizes/fp16")
+    assert bool(report.faults) == is_faulty and not report.ok
+
+
+@pytest.mark.parametrize(("kept", "state"), [(0.0, "unjudged"), (1e-3, "failed")])
+def test_what_is_only_rounding_in_fp32_says_nothing_of_16_bits(kept, state):
+    def cancelled(x):
+        return (x * 3 / 7) * 7 - x * 3 + kept * x
+
+    inputs = {"x": {"shape": [6, 240], "range": [1, 2]}}
+    report = quick(cancelled, inputs=inputs, dtypes=["fp32", "bf16"], backward=False, select="forward/*/sizes/bf16")
+    check = report.checks["forward/cancelled/sizes/bf16"]
+    assert (check.ok, "unjudged" in check.data) == (state != "failed", state == "unjudged")
+
+
+def _block_maxima(is_wrong_when_long):
+    """It trusts that `maxima` has a place for each 64 elements. Far beyond that place lies its result."""
+
+    def scaled(x, maxima):
+        stored = maxima.untyped_storage().nbytes() // maxima.element_size() - maxima.storage_offset()
+        blocks, room = -(-len(x) // 64), stored // maxima.stride(0)
+        maxima.as_strided([min(blocks, room)], maxima.stride()).fill_(1)
+        is_beside_others = room > len(maxima)
+        return x * (3 if is_beside_others and (blocks > room or is_wrong_when_long(len(x))) else 2)
+
+    return scaled
+
+
+@pytest.mark.parametrize(("is_wrong", "faults"), [(lambda length: False, 0), (lambda length: length == 127, 1)])
+def test_a_case_whose_sizes_do_not_fit_shows_no_other_fault(is_wrong, faults):
+    example = torch.randn(160), torch.zeros(3)
+    report = quick(_block_maxima(is_wrong), args=example, backward=False, in_place="maxima", effort="normal")
+    assert len(report.faults) == faults

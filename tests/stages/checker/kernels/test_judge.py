@@ -18,6 +18,7 @@ def outcome(error, *, dtype=torch.float32, unit=2**-24, noise=1e-4, has_referenc
         truth={"y": truth},
         own={"y": truth.to(dtype)},
         has_reference=has_reference,
+        is_against_fp32=not has_reference,
         is_random=False,
         is_cheap=True,
         dtype=dtype,
