@@ -121,6 +121,50 @@ def mixed_precision_gemm_sliced() -> Verdict:
     return _under_layout(product, torch.rand(2, 128).half(), sliced)
 
 
+def mixed_precision_gemm_small_groups() -> Verdict:
+    from conch.ops.quantization.gemm import mixed_precision_gemm
+
+    x, scales = torch.randn(128, 256).half(), torch.rand(8, 128).half()
+    packed = torch.full([32, 128], 0x11111111, dtype=torch.int32)  # every 4-bit weight is 1
+    return compare_unless_refused(
+        lambda: mixed_precision_gemm(x, packed, scales, None, weight_size_bits=4, weight_bias=0, group_size=32),
+        x.float() @ scales.float().repeat_interleave(32, dim=0),
+        "torch's product",
+    )
+
+
+def _int8_matrix(rows: int, columns: int) -> Tensor:
+    """The start of a taller one, so that a read beyond its end finds numbers and does not crash."""
+    return torch.randint(-8, 8, (rows + 64, columns), dtype=torch.int8)[:rows]
+
+
+def scaled_gemm_inner_size() -> Verdict:
+    from conch.ops.quantization.gemm import scaled_gemm
+
+    a, b, one = _int8_matrix(128, 96), _int8_matrix(96, 128), torch.ones(1, 1)
+    return compare_unless_refused(
+        lambda: scaled_gemm(a, b, one, one, torch.float32), a.float() @ b.float(), "torch's product"
+    )
+
+
+def scaled_gemm_sliced() -> Verdict:
+    from conch.ops.quantization.gemm import scaled_gemm
+
+    a, b, one = _int8_matrix(128, 128), _int8_matrix(128, 128), torch.ones(1, 1)
+    return _under_layout(lambda scales: scaled_gemm(a, b, scales, one, torch.float32), torch.rand(128, 1), sliced)
+
+
+def rotary_embedding_transposed() -> Verdict:
+    from conch.ops.embedding.rotary_embedding import rotary_embedding
+
+    positions, key, cosines_and_sines = torch.arange(16), torch.randn(16, 256), torch.randn(16, 64)
+
+    def turned(query: Tensor) -> Tensor:
+        return rotary_embedding(positions, query, key.clone(), 64, cosines_and_sines)[0]
+
+    return _under_layout(turned, torch.randn(16, 256), transposed)
+
+
 def _one_point_in_each_cell() -> tuple[Tensor, Tensor, Tensor]:
     """The coordinates, starts and lengths for a grid of 4 by 4 cells."""
     point = torch.arange(16, dtype=torch.int32)
@@ -153,6 +197,14 @@ def point_features_transposed() -> Verdict:
     )
 
 
+def voxels_transposed() -> Verdict:
+    from conch.ops.vision.voxelization import VoxelizationParameter, generate_voxels
+
+    grid = VoxelizationParameter((0, 0, 0), (4, 4, 4), (1, 1, 1), max_num_points_per_voxel=2)
+    in_one_voxel = torch.tensor([0.5, 1.5, 2.5, 3.5]).repeat(64, 1)
+    return _under_layout(lambda points: generate_voxels(points, grid)[0], in_one_voxel, transposed)
+
+
 if __name__ == "__main__":
     main(
         [
@@ -167,9 +219,14 @@ if __name__ == "__main__":
             quantize_blockwise_strided,
             dequantize_blockwise_strided_output,
             mixed_precision_gemm_sliced,
+            mixed_precision_gemm_small_groups,
+            scaled_gemm_inner_size,
+            scaled_gemm_sliced,
+            rotary_embedding_transposed,
             bev_pool_transposed,
             bev_pool_backward_transposed,
             point_features_transposed,
+            voxels_transposed,
         ],
         devices=["cuda", "cpu"],
     )

@@ -24,5 +24,15 @@ def delta_rule_transposed() -> Verdict:
     )
 
 
+def comba_cumsum_transposed() -> Verdict:
+    from fla.ops.comba.utils import chunk_comba_cumsum_scalar_fwd
+
+    gates = -torch.rand(2, 128, 4)
+    expected, _ = chunk_comba_cumsum_scalar_fwd(gates, 64)
+    return compare_unless_refused(
+        lambda: chunk_comba_cumsum_scalar_fwd(transposed(gates), 64)[0], expected, "the contiguous result"
+    )
+
+
 if __name__ == "__main__":
-    main([channel_mixing_twice, delta_rule_transposed], devices=["cuda"])
+    main([channel_mixing_twice, delta_rule_transposed, comba_cumsum_transposed], devices=["cuda"])
