@@ -1,7 +1,10 @@
 """Faults of fla-core 0.6.2."""
 
+import math
+
 import torch
-from harness import Verdict, compare_unless_refused, main, second_backward, transposed
+from harness import Verdict, compare_unless_refused, main, second_backward, sliced, transposed
+from torch import Tensor
 
 
 def channel_mixing_twice() -> Verdict:
@@ -34,5 +37,68 @@ def comba_cumsum_transposed() -> Verdict:
     )
 
 
+def rwkv6_cumsum_sliced() -> Verdict:
+    from fla.ops.rwkv6.chunk import chunk_rwkv6_fwd_cumsum
+
+    gates = -torch.rand(2, 64, 2, 16)
+    expected, _ = chunk_rwkv6_fwd_cumsum(gates, 16)
+    return compare_unless_refused(
+        lambda: chunk_rwkv6_fwd_cumsum(sliced(gates), 16)[0], expected, "the contiguous result"
+    )
+
+
+def _dplr_inputs(gate: float) -> dict[str, Tensor]:
+    """One chunk of 16 tokens, in fp16. The summed gates are logarithms to base 2."""
+    inputs = {name: torch.randn(1, 16, 2, 16).half() for name in ("q", "k", "a", "b")}
+    gates = torch.full([1, 16, 2, 16], gate / math.log(2))
+    return {**inputs, "gi": gates.cumsum(1), "ge": gates.cumsum(1) - gates}
+
+
+def _dplr_gradients(inputs: dict[str, Tensor], **options: bool) -> tuple[Tensor, ...]:
+    from fla.ops.generalized_delta_rule.dplr.chunk_A_bwd import chunk_dplr_bwd_dqk_intra
+
+    names = ("dAqk", "dAqb", "dAak", "dAab", "dqg", "dkg", "dag", "dbg")
+    upstream = {name: torch.ones(1, 16, 2, 16).half() for name in names}
+    return chunk_dplr_bwd_dqk_intra(**inputs, **upstream, dgk_last=torch.zeros(1, 1, 2, 16), chunk_size=16, **options)
+
+
+def dplr_forward_transposed() -> Verdict:
+    from fla.ops.generalized_delta_rule.dplr.chunk_A_fwd import chunk_dplr_fwd_intra
+
+    inputs = _dplr_inputs(gate=-0.1)
+
+    def scores(q: Tensor) -> Tensor:
+        return chunk_dplr_fwd_intra(**{**inputs, "q": q}, scale=1.0, chunk_size=16)[1]
+
+    return compare_unless_refused(lambda: scores(transposed(inputs["q"])), scores(inputs["q"]), "the contiguous result")
+
+
+def dplr_backward_transposed() -> Verdict:
+    inputs = _dplr_inputs(gate=-0.1)
+    return compare_unless_refused(
+        lambda: _dplr_gradients({**inputs, "k": transposed(inputs["k"])})[0],
+        _dplr_gradients(inputs)[0],
+        "the contiguous result",
+    )
+
+
+def dplr_safe_gate_fp16() -> Verdict:
+    inputs = _dplr_inputs(gate=-2.0)  # `safe_gate` is documented for gates from -5 to 0
+    return compare_unless_refused(
+        lambda: _dplr_gradients(inputs, safe_gate=True)[1], _dplr_gradients(inputs)[1], "the result without `safe_gate`"
+    )
+
+
 if __name__ == "__main__":
-    main([channel_mixing_twice, delta_rule_transposed, comba_cumsum_transposed], devices=["cuda"])
+    main(
+        [
+            channel_mixing_twice,
+            delta_rule_transposed,
+            comba_cumsum_transposed,
+            rwkv6_cumsum_sliced,
+            dplr_forward_transposed,
+            dplr_backward_transposed,
+            dplr_safe_gate_fp16,
+        ],
+        devices=["cuda"],
+    )
