@@ -38,10 +38,12 @@ def decide(
     if ended.error:
         return "crashed", ended.error
     cause = causes.explain(stderr[-4000:])
+    outcome, reason = evidence.end or (None, "")
     if number := fatal_signal(stage, ended.code):
         how = causes.explain_signal(number, oom_killed)
+        if outcome == "finished":
+            how = f"after `run` had returned, {how}"
         return "crashed", f"{how}: {cause}" if cause and number == signal.SIGABRT else how
-    outcome, reason = evidence.end or (None, "")
     if outcome == "crashed":
         return "crashed", causes.explain(reason) or f"uncaught {first_line(reason)}"
     if outcome == "failed":

@@ -10,6 +10,7 @@ BODIES = {
     "known": "ctx.check('resume/x', False); ctx.check('old[1]', True)",
     "raises": "ctx.check('before', True); ctx.metric('m', 1); 1 / 0",
     "segfaults": "ctx.metric('m', 1); import ctypes; ctypes.string_at(0)",
+    "aborts_at_exit": "ctx.check('c', True); import atexit, os; atexit.register(os.abort)",
     "exits": "ctx.check('before', True); import sys; sys.exit(0)",
     "silent": "pass",
     "skips": "raise Skipped('no GPU')",
@@ -66,6 +67,7 @@ def audit(tmp_path_factory):
         ("known", "ok", ""),
         ("raises", "crashed", "ZeroDivisionError"),
         ("segfaults", "crashed", "SIGSEGV"),
+        ("aborts_at_exit", "crashed", "after `run` had returned, died on SIGABRT"),
         ("exits", "crashed", "before `run` returned"),
         ("silent", "failed", "no evidence"),
         ("skips", "skipped", "no GPU"),
@@ -86,6 +88,7 @@ def test_each_ending_has_its_status(audit, name, status, words):
 
 def test_what_was_reported_before_a_crash_is_kept(audit):
     assert (audit.metric("raises", "m"), audit.metric("segfaults", "m")) == (1, 1)
+    assert audit.record("segfaults")["reason"].startswith("died on")
     assert 'segfaults.py", line 3 in run' in audit.record("segfaults")["stderr"]
 
 
