@@ -183,6 +183,7 @@ stages:
       device: cuda
       functions:
         "*score_centering": {surrogate: true}  # a policy gradient, which is not the derivative of the loss
+        LigerFusedLinearGRPOFunction: {surrogate: true}  # likewise: its old policy is by default a detached copy of the new
     # Only the wrong results that have been confirmed. Its crashes and its writes to inputs still fail this stage.
     known:
       backward/*LUMulFunction/twice/*: &second_pass
