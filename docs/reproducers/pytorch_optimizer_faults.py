@@ -1,4 +1,4 @@
-"""Faults of pytorch-optimizer 4.1.0."""
+"""Faults of pytorch-optimizer 4.1.1."""
 
 from typing import Any
 

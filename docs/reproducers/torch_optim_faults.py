@@ -1,4 +1,4 @@
-"""Faults of torch.optim in torch 2.13, on a CPU."""
+"""Faults of torch.optim on a CPU, in torch 2.13. All but `fused_sgd_16_bits` are in 2.16 too."""
 
 import copy
 
