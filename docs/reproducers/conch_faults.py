@@ -1,15 +1,8 @@
 """Faults of conch-triton-kernels 1.3. `--device cpu` needs TRITON_INTERPRET=1."""
 
-from collections.abc import Callable
-
 import torch
-from harness import Verdict, compare, compare_unless_refused, every_other, main, sliced, transposed
+from harness import Verdict, compare, compare_unless_refused, every_other, main, sliced, transposed, under_layout
 from torch import Tensor
-
-
-def _under_layout(function: Callable[[Tensor], Tensor], x: Tensor, layout: Callable[[Tensor], Tensor]) -> Verdict:
-    expected = function(x.clone())
-    return compare_unless_refused(lambda: function(layout(x)), expected, "the contiguous result")
 
 
 def _integers(values: list[int]) -> Tensor:
@@ -19,14 +12,14 @@ def _integers(values: list[int]) -> Tensor:
 def gelu_transposed() -> Verdict:
     from conch.ops.activation.gelu_tanh_and_mul import gelu_tanh_and_mul
 
-    return _under_layout(gelu_tanh_and_mul, torch.randn(16, 512), transposed)
+    return under_layout(gelu_tanh_and_mul, torch.randn(16, 512), transposed)
 
 
 def gemma_rms_norm_sliced() -> Verdict:
     from conch.ops.normalization.gemma_rms_norm import gemma_rms_norm
 
     weight = torch.randn(1024)
-    return _under_layout(lambda x: gemma_rms_norm(x, weight, 1e-6), torch.randn(4, 1024), sliced)
+    return under_layout(lambda x: gemma_rms_norm(x, weight, 1e-6), torch.randn(4, 1024), sliced)
 
 
 def paged_attention_transposed() -> Verdict:
@@ -38,7 +31,7 @@ def paged_attention_transposed() -> Verdict:
     def attend(query: Tensor) -> Tensor:
         return paged_attention(query, keys, values, table, lengths, scale=0.125)
 
-    return _under_layout(attend, torch.randn(4, 4, 64).half(), transposed)
+    return under_layout(attend, torch.randn(4, 4, 64).half(), transposed)
 
 
 def varlen_attention_transposed() -> Verdict:
@@ -51,7 +44,7 @@ def varlen_attention_transposed() -> Verdict:
     def attend(query: Tensor) -> Tensor:
         return varlen_attention(query, keys, values, starts, 30, lengths, 30, table, causal=True, scale=0.125)
 
-    return _under_layout(attend, torch.randn(100, 4, 64).half(), transposed)
+    return under_layout(attend, torch.randn(100, 4, 64).half(), transposed)
 
 
 def reshape_and_cache_channels_last() -> Verdict:
@@ -63,7 +56,7 @@ def reshape_and_cache_channels_last() -> Verdict:
         reshape_and_cache(key, value, key_cache, torch.zeros_like(key_cache), slots)
         return key_cache
 
-    return _under_layout(filled, torch.zeros(8, 16, 2, 64), lambda x: x.contiguous(memory_format=torch.channels_last))
+    return under_layout(filled, torch.zeros(8, 16, 2, 64), lambda x: x.contiguous(memory_format=torch.channels_last))
 
 
 def copy_blocks_transposed() -> Verdict:
@@ -76,25 +69,25 @@ def copy_blocks_transposed() -> Verdict:
         copy_blocks([keys], [values], pairs)
         return keys
 
-    return _under_layout(copied, torch.arange(16).view(8, 2), transposed)
+    return under_layout(copied, torch.arange(16).view(8, 2), transposed)
 
 
 def int8_quantisation_sliced() -> Verdict:
     from conch.ops.quantization.int8 import scaled_int8_quant
 
-    return _under_layout(lambda x: scaled_int8_quant(x, torch.tensor([0.05]))[0], torch.randn(7, 67), sliced)
+    return under_layout(lambda x: scaled_int8_quant(x, torch.tensor([0.05]))[0], torch.randn(7, 67), sliced)
 
 
 def fp8_quantisation_sliced() -> Verdict:
     from conch.ops.quantization.fp8 import scaled_fp8_quant
 
-    return _under_layout(lambda x: scaled_fp8_quant(x, torch.tensor([0.05]))[0].float(), torch.randn(7, 67), sliced)
+    return under_layout(lambda x: scaled_fp8_quant(x, torch.tensor([0.05]))[0].float(), torch.randn(7, 67), sliced)
 
 
 def quantize_blockwise_strided() -> Verdict:
     from conch.ops.quantization.bitsandbytes.functional import quantize_blockwise
 
-    return _under_layout(lambda x: quantize_blockwise(x)[0], torch.randn(256), every_other)
+    return under_layout(lambda x: quantize_blockwise(x)[0], torch.randn(256), every_other)
 
 
 def dequantize_blockwise_strided_output() -> Verdict:
@@ -118,7 +111,7 @@ def mixed_precision_gemm_sliced() -> Verdict:
     def product(scales: Tensor) -> Tensor:
         return mixed_precision_gemm(x, packed, scales, zero_points, weight_size_bits=4, weight_bias=8, group_size=128)
 
-    return _under_layout(product, torch.rand(2, 128).half(), sliced)
+    return under_layout(product, torch.rand(2, 128).half(), sliced)
 
 
 def mixed_precision_gemm_small_groups() -> Verdict:
@@ -151,7 +144,7 @@ def scaled_gemm_sliced() -> Verdict:
     from conch.ops.quantization.gemm import scaled_gemm
 
     a, b, one = _int8_matrix(128, 128), _int8_matrix(128, 128), torch.ones(1, 1)
-    return _under_layout(lambda scales: scaled_gemm(a, b, scales, one, torch.float32), torch.rand(128, 1), sliced)
+    return under_layout(lambda scales: scaled_gemm(a, b, scales, one, torch.float32), torch.rand(128, 1), sliced)
 
 
 def rotary_embedding_transposed() -> Verdict:
@@ -162,7 +155,7 @@ def rotary_embedding_transposed() -> Verdict:
     def turned(query: Tensor) -> Tensor:
         return rotary_embedding(positions, query, key.clone(), 64, cosines_and_sines)[0]
 
-    return _under_layout(turned, torch.randn(16, 256), transposed)
+    return under_layout(turned, torch.randn(16, 256), transposed)
 
 
 def _one_point_in_each_cell() -> tuple[Tensor, Tensor, Tensor]:
@@ -176,14 +169,14 @@ def bev_pool_transposed() -> Verdict:
     from conch.ops.vision.bev_pool import bev_pool
 
     cells = _one_point_in_each_cell()
-    return _under_layout(lambda features: bev_pool(features, *cells, 1, 1, 4, 4), torch.randn(16, 4), transposed)
+    return under_layout(lambda features: bev_pool(features, *cells, 1, 1, 4, 4), torch.randn(16, 4), transposed)
 
 
 def bev_pool_backward_transposed() -> Verdict:
     from conch.ops.vision.bev_pool import bev_pool_backward
 
     cells = _one_point_in_each_cell()
-    return _under_layout(lambda upstream: bev_pool_backward(upstream, *cells), torch.randn(1, 1, 4, 4, 4), transposed)
+    return under_layout(lambda upstream: bev_pool_backward(upstream, *cells), torch.randn(1, 1, 4, 4, 4), transposed)
 
 
 def point_features_transposed() -> Verdict:
@@ -192,7 +185,7 @@ def point_features_transposed() -> Verdict:
 
     grid = VoxelizationParameter((0, 0, 0), (4, 4, 4), (1, 1, 1), max_num_points_per_voxel=2)
     counts, indices = torch.full([8], 2), torch.arange(16)
-    return _under_layout(
+    return under_layout(
         lambda points: collect_point_features(points, counts, indices, grid)[0], torch.randn(16, 4), transposed
     )
 
@@ -202,7 +195,7 @@ def voxels_transposed() -> Verdict:
 
     grid = VoxelizationParameter((0, 0, 0), (4, 4, 4), (1, 1, 1), max_num_points_per_voxel=2)
     in_one_voxel = torch.tensor([0.5, 1.5, 2.5, 3.5]).repeat(64, 1)
-    return _under_layout(lambda points: generate_voxels(points, grid)[0], in_one_voxel, transposed)
+    return under_layout(lambda points: generate_voxels(points, grid)[0], in_one_voxel, transposed)
 
 
 if __name__ == "__main__":

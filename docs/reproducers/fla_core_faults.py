@@ -3,7 +3,7 @@
 import math
 
 import torch
-from harness import Verdict, compare_unless_refused, main, second_backward, sliced, transposed
+from harness import Verdict, compare_unless_refused, main, second_backward, sliced, transposed, under_layout
 from torch import Tensor
 
 
@@ -21,30 +21,19 @@ def delta_rule_transposed() -> Verdict:
 
     k, v, inverse = (torch.randn(2, 128, 2, 64).half() for _ in range(3))
     beta = torch.rand(2, 128, 2).half()
-    expected, _ = chunk_gated_delta_rule_fwd_wy(k, v, beta, inverse)
-    return compare_unless_refused(
-        lambda: chunk_gated_delta_rule_fwd_wy(transposed(k), v, beta, inverse)[0], expected, "the contiguous result"
-    )
+    return under_layout(lambda key: chunk_gated_delta_rule_fwd_wy(key, v, beta, inverse)[0], k, transposed)
 
 
 def comba_cumsum_transposed() -> Verdict:
     from fla.ops.comba.utils import chunk_comba_cumsum_scalar_fwd
 
-    gates = -torch.rand(2, 128, 4)
-    expected, _ = chunk_comba_cumsum_scalar_fwd(gates, 64)
-    return compare_unless_refused(
-        lambda: chunk_comba_cumsum_scalar_fwd(transposed(gates), 64)[0], expected, "the contiguous result"
-    )
+    return under_layout(lambda gates: chunk_comba_cumsum_scalar_fwd(gates, 64)[0], -torch.rand(2, 128, 4), transposed)
 
 
 def rwkv6_cumsum_sliced() -> Verdict:
     from fla.ops.rwkv6.chunk import chunk_rwkv6_fwd_cumsum
 
-    gates = -torch.rand(2, 64, 2, 16)
-    expected, _ = chunk_rwkv6_fwd_cumsum(gates, 16)
-    return compare_unless_refused(
-        lambda: chunk_rwkv6_fwd_cumsum(sliced(gates), 16)[0], expected, "the contiguous result"
-    )
+    return under_layout(lambda gates: chunk_rwkv6_fwd_cumsum(gates, 16)[0], -torch.rand(2, 64, 2, 16), sliced)
 
 
 def _dplr_inputs(gate: float) -> dict[str, Tensor]:
@@ -70,16 +59,12 @@ def dplr_forward_transposed() -> Verdict:
     def scores(q: Tensor) -> Tensor:
         return chunk_dplr_fwd_intra(**{**inputs, "q": q}, scale=1.0, chunk_size=16)[1]
 
-    return compare_unless_refused(lambda: scores(transposed(inputs["q"])), scores(inputs["q"]), "the contiguous result")
+    return under_layout(scores, inputs["q"], transposed)
 
 
 def dplr_backward_transposed() -> Verdict:
     inputs = _dplr_inputs(gate=-0.1)
-    return compare_unless_refused(
-        lambda: _dplr_gradients({**inputs, "k": transposed(inputs["k"])})[0],
-        _dplr_gradients(inputs)[0],
-        "the contiguous result",
-    )
+    return under_layout(lambda k: _dplr_gradients({**inputs, "k": k})[0], inputs["k"], transposed)
 
 
 def dplr_safe_gate_fp16() -> Verdict:

@@ -47,6 +47,11 @@ def compare_unless_refused(compute: Callable[[], Tensor], expected: Tensor, what
         return Verdict("CUDA" in str(error), what, _described(error))
 
 
+def under_layout(function: Callable[[Tensor], Tensor], x: Tensor, layout: Callable[[Tensor], Tensor]) -> Verdict:
+    expected = function(x.clone())
+    return compare_unless_refused(lambda: function(layout(x)), expected, "the contiguous result")
+
+
 def must_not_raise(call: Callable[[], object], kind: type[Exception]) -> Verdict:
     try:
         call()
