@@ -10,7 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from jobrunner.base import machine
-from jobrunner.records.results import Chart, Record, Results, Tests
+from jobrunner.records.metrics import Chart
+from jobrunner.records.results import Record, Results, Tests
 
 TESTS = 60_000
 REPEATS = 5

@@ -37,6 +37,20 @@ class Context:
         #: Under --resume, the artifacts of the unfinished attempt that this one continues.
         self.previous = _folder("JOBRUNNER_PREVIOUS")
 
+    def plan(self, *parts: str) -> None:
+        """Name what the stage sets out to judge. It is `incomplete` unless each part is later called `judged`."""
+        for part in parts:
+            _emit("part", name=part, state="planned")
+
+    def judged(self, *parts: str) -> None:
+        """These parts have been judged in full, whether they passed or failed."""
+        for part in parts:
+            _emit("part", name=part, state="judged")
+
+    def unjudged(self, part: str, why: str) -> None:
+        """This part, planned or not, could not be judged in full. That stands, whatever is said of it later."""
+        _emit("part", name=part, state="unjudged", why=str(why))
+
     def check(self, name: str, ok: Any, detail: str = "", **data: Any) -> bool:
         """Record a pass or a failure. A name that has failed once stays failed."""
         verdict = ok.item() if hasattr(ok, "item") else ok

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from ..base.text import number, quantity
 from ..records.bounds import out_of_bounds
-from ..records.results import Metric, Record
+from ..records.metrics import Metric
+from ..records.results import Record
 from . import timings
 from .conditions import same_hardware
 from .model import ABSENT, Change, Effect

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from ..records.results import Metric, Record
+from ..records.metrics import Metric
+from ..records.results import Record
 from .ranks import chance_of_exceeding
 
 DEFAULT_TOLERANCE = "5%"

@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import Any, Literal
 
 from ..base.names import flattened
-from .results import Metric, Record, Results
+from .metrics import Metric
+from .results import Record, Results
 
 WRITER = "the older script"
 _VERSION = 0

@@ -4,12 +4,19 @@ import base64
 import json
 import zlib
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema
+from pydantic import Field, ValidationError
+
+from ..base.text import count, some
+from .inputs import Inputs
+from .metrics import Chart, Metric
+from .model import Model, Number, omitted
 
 SCHEMA_VERSION = 1
-Status = Literal["ok", "failed", "crashed", "timeout", "interrupted", "blocked", "skipped", "pending", "running"]
+Status = Literal[
+    "ok", "incomplete", "failed", "crashed", "timeout", "interrupted", "blocked", "skipped", "pending", "running"
+]
 CheckState = Literal["passed", "failed", "known", "unjudged"]
 FailureKind = Literal["wrong", "crashed", "hung"]
 EnvironmentChange = Literal["altered", "added packages", "added files"]
@@ -17,17 +24,7 @@ Severity = Literal["wrong", "crash", "contract"]
 #: Worst first.
 SEVERITIES: tuple[Severity, ...] = ("wrong", "crash", "contract")
 FAILING_TESTS = ("failed", "error")
-Number = Annotated[float, WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]})]
 _UNPACKED_BYTES = 256 << 20
-
-
-class Model(BaseModel):
-    model_config = ConfigDict(extra="allow", ser_json_inf_nan="strings", defer_build=True)
-
-
-def _omitted(default: Any) -> Any:
-    """A field that is left out of the file while it has its default."""
-    return Field(default, exclude_if=lambda value: value == default)
 
 
 class FailingCase(Model):
@@ -37,14 +34,16 @@ class FailingCase(Model):
     where: dict[str, Any] = {}
     message: str = ""
     fault: str | None = None
+    #: The relative error of each output or gradient that is wrong. It is infinite where no number describes it.
+    errors: dict[str, Number] = {}
 
 
 class Check(Model):
     ok: bool
     detail: str = ""
-    known: str | None = _omitted(None)
-    kind: FailureKind | None = _omitted(None)
-    data: dict[str, Any] = _omitted({})
+    known: str | None = omitted(None)
+    kind: FailureKind | None = omitted(None)
+    data: dict[str, Any] = omitted({})
 
     @property
     def state(self) -> CheckState:
@@ -75,31 +74,12 @@ class Fault(Model):
     known: str | None = None
     reproducer: str | None = None
     key: str = Field(default="", description="The same for the same fault in another run.")
-    needs: list[str] = _omitted([])
-    regardless: list[str] = _omitted([])
-    smallest: str = _omitted("")
-    detail: str = _omitted("")
-    traceback: str = _omitted("")
-    accept: dict[str, dict[str, Any]] = _omitted({})
-
-
-class Metric(Model):
-    value: Number
-    unit: str | None = _omitted(None)
-    better: Literal["lower", "higher"] | None = None
-    tolerance: float | str | None = _omitted(None)
-    min: float | None = _omitted(None)
-    max: float | None = _omitted(None)
-    timing: bool = _omitted(False)
-    samples: list[Number] = _omitted([])
-    yardstick_ms: float | None = _omitted(None)
-
-
-class Chart(Model):
-    x_label: str = ""
-    y_label: str = ""
-    log: Literal["", "x", "y", "xy"] = ""
-    lines: dict[str, list[tuple[Number, Number]]] = {}
+    needs: list[str] = omitted([])
+    regardless: list[str] = omitted([])
+    smallest: str = omitted("")
+    detail: str = omitted("")
+    traceback: str = omitted("")
+    accept: dict[str, dict[str, Any]] = omitted({})
 
 
 class Tests(Model):
@@ -129,33 +109,29 @@ class Tests(Model):
         return base64.b64encode(zlib.compress(json.dumps(outcomes, sort_keys=True).encode())).decode()
 
 
+class Scope(Model):
+    """How many parts the stage set out to judge, and how many of them it did."""
+
+    planned: int
+    judged: int
+    unjudged: dict[str, str] = Field(default={}, description="The first of the other parts, each with the reason.")
+
+    @property
+    def shortfall(self) -> str:
+        """What was not judged, in one line. Parts that share a reason are named together."""
+        by_reason: dict[str, list[str]] = {}
+        for part, why in self.unjudged.items():
+            by_reason.setdefault(why, []).append(part)
+        reasons = [f"{some(parts, 3)}: {why}" for why, parts in by_reason.items()]
+        if reasons[2:]:
+            reasons[2:] = [f"and {count(len(reasons) - 2, 'other reason')}"]
+        return f"{self.planned - self.judged:,} of {count(self.planned, 'part')} not judged: {'; '.join(reasons)}"
+
+
 class Usage(Model):
     cpu_secs: float
     peak_rss_bytes: int = Field(description="Of the stage's largest process.")
     peak_gpu_bytes: int | None = Field(default=None, description="Above what was in use when the stage started.")
-
-
-class Inputs(Model):
-    """What a stage depended on. Its record is stale once one of these has changed."""
-
-    place: str = Field(description="A digest of the machine's name and the job's folder.")
-    stages: dict[str, str] = _omitted({})
-    files: dict[str, str] = _omitted({})
-    listings: dict[str, str] = _omitted({})
-    #: Those of the files that a stage of the same run made. Clearing them away changes nothing.
-    intermediate: list[str] = _omitted([])
-
-    def on_top_of(self, earlier: "Inputs | None") -> "Inputs":
-        """With those of `earlier`, which prevail: a file may have been edited in between.
-
-        Times that were taken in another place mean nothing here.
-        """
-        if earlier is None:
-            return self
-        if earlier.place != self.place:
-            return self.model_copy(update={"stages": earlier.stages | self.stages})
-        merged = {part: getattr(self, part) | getattr(earlier, part) for part in ("stages", "files", "listings")}
-        return self.model_copy(update=merged)
 
 
 class Attempt(Model):
@@ -166,7 +142,7 @@ class Attempt(Model):
     reason: str | None = None
     secs: float | None = None
     record: str
-    stale_because: str | None = _omitted(None)
+    stale_because: str | None = omitted(None)
 
 
 class Record(Model):
@@ -184,24 +160,25 @@ class Record(Model):
     metrics: dict[str, Metric] = {}
     artifacts: list[str] = []
     faults: list[Fault] = Field(default=[], description="The causes of the failing checks and tests, worst first.")
-    uses: str | None = _omitted(None)
-    tests: Tests | None = _omitted(None)
-    charts: dict[str, Chart] = _omitted({})
-    sketches: dict[str, str] = _omitted({})
-    info: dict[str, Any] = _omitted({})
-    notes: list[str] = _omitted([])
-    progress: dict[str, Any] = _omitted({})
-    stacks: str = _omitted("")
-    usage: Usage | None = _omitted(None)
-    machine: dict[str, str] = _omitted({})
-    compile_cache: Literal["cold", "warm"] | None = _omitted(None)
-    settings: dict[str, Any] = _omitted({})
-    fingerprint: str | None = _omitted(None)
-    inputs: Inputs | None = _omitted(None)
-    environment_change: EnvironmentChange | None = _omitted(None)
-    ended_early: bool = _omitted(False)
-    rerun: str | None = _omitted(None)
-    history: list[Attempt] = _omitted([])
+    scope: Scope | None = omitted(None)
+    uses: str | None = omitted(None)
+    tests: Tests | None = omitted(None)
+    charts: dict[str, Chart] = omitted({})
+    sketches: dict[str, str] = omitted({})
+    info: dict[str, Any] = omitted({})
+    notes: list[str] = omitted([])
+    progress: dict[str, Any] = omitted({})
+    stacks: str = omitted("")
+    usage: Usage | None = omitted(None)
+    machine: dict[str, str] = omitted({})
+    compile_cache: Literal["cold", "warm"] | None = omitted(None)
+    settings: dict[str, Any] = omitted({})
+    fingerprint: str | None = omitted(None)
+    inputs: Inputs | None = omitted(None)
+    environment_change: EnvironmentChange | None = omitted(None)
+    ended_early: bool = omitted(False)
+    rerun: str | None = omitted(None)
+    history: list[Attempt] = omitted([])
 
     @property
     def is_acceptable(self) -> bool:
@@ -215,7 +192,7 @@ class Record(Model):
     @property
     def needs_attention(self) -> bool:
         """It ran and is not ok, so its logs are worth a look."""
-        return self.went_wrong or self.status == "interrupted"
+        return self.went_wrong or self.status in ("incomplete", "interrupted")
 
     @property
     def fails_the_job(self) -> bool:
@@ -263,7 +240,7 @@ class Results(Model):
     schema_version: int = SCHEMA_VERSION
     job: str
     description: str | None = None
-    status: Literal["running", "ok", "failed", "interrupted"] = "running"
+    status: Literal["running", "ok", "incomplete", "failed", "interrupted"] = "running"
     sha: str | None = None
     upstream: UpstreamRecord | None = None
     started: float | None = None

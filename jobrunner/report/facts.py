@@ -13,6 +13,7 @@ _STATUS_WORDS = {
     "failed": "failed",
     "crashed": "crashed",
     "timeout": "timed out",
+    "incomplete": "incomplete",
     "interrupted": "interrupted",
     "blocked": "blocked",
     "running": "still running",

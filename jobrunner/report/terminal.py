@@ -14,7 +14,7 @@ _COLOURS = {
     **dict.fromkeys(("ok", "holds", "fixed", "better"), "32"),
     **dict.fromkeys(("failed", "crashed", "timeout", "fails", "regression"), "1;31"),
     **dict.fromkeys(("wrong result:", "crash:", "broken contract:"), "1;31"),
-    **dict.fromkeys(("interrupted", "blocked", "known", "running", "stale", "changed"), "33"),
+    **dict.fromkeys(("incomplete", "interrupted", "blocked", "known", "running", "stale", "changed"), "33"),
     **dict.fromkeys(("skipped", "pending", "untested", "unjudged"), "2"),
 }
 _WIDEST_COLUMN = 70

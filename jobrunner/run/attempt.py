@@ -14,8 +14,9 @@ from ..base.errors import StorageError
 from ..base.signals import STOPPING
 from ..base.text import duration, figures, size
 from ..job.loader import Step
+from ..records.inputs import Inputs
 from ..records.reading import ABANDONED
-from ..records.results import Inputs, Record, Status, Usage
+from ..records.results import Record, Status, Usage
 from ..records.store import saving, write_atomically
 from . import artifacts, launch, verdict
 from .context import RunContext

@@ -11,7 +11,9 @@ from pydantic import ValidationError
 from ..base import limits, quantities
 from ..base.names import flattened
 from ..base.redact import Redactor
-from ..records.results import FAILING_TESTS, Chart, Check, FailureKind, Fault, Metric
+from ..records.metrics import Chart, Metric
+from ..records.results import FAILING_TESTS, Check, FailureKind, Fault
+from .parts import Parts
 
 _DETAIL_CHARS = 4000
 _SHORT_DETAIL_CHARS = 300
@@ -30,6 +32,7 @@ class Evidence:
         self.tests: dict[str, str] = {}
         self.failing_tests: dict[str, Check] = {}
         self.faults: dict[str, Fault] = {}
+        self.parts = Parts()
         self.sketches: dict[str, str] = {}
         self.info: dict[str, Any] = {}
         self.notes: list[str] = []
@@ -153,6 +156,9 @@ class Evidence:
         fault = Fault(title=title, key=key or title, **given)
         self.faults[fault.key] = fault
         self.failures_heard += 1
+
+    def _on_part(self, name: str, state: str, why: str = "") -> None:
+        self.parts.hear(str(name), state, why[:_SHORT_DETAIL_CHARS])
 
     def _on_sketch(self, name: str, packed: str) -> None:
         self.sketches[str(name)] = str(packed)

@@ -10,7 +10,8 @@ from ..base import limits, patterns
 from ..base.causes import first_line
 from ..job.spec import Stage
 from ..records.bounds import out_of_bounds
-from ..records.results import FAILING_TESTS, Check, Fault, Metric, Record, Tests
+from ..records.metrics import Metric
+from ..records.results import FAILING_TESTS, Check, Fault, Record, Tests
 from . import faults, known
 from .evidence import Evidence
 from .known import Failure
@@ -54,6 +55,7 @@ def record_fields(evidence: Evidence, findings: Findings, artifacts: str) -> dic
             fault.model_copy(update={"reproducer": fault.reproducer and f"{artifacts}/{fault.reproducer}"})
             for fault in findings.faults
         ],
+        "scope": evidence.parts.scope(),
         "notes": findings.notes,
         "charts": evidence.charts,
         "sketches": evidence.sketches,

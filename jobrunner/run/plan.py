@@ -76,10 +76,12 @@ def to_run(
     return [step for step in steps if step.name in chosen]
 
 
-def job_status(records: Mapping[str, Record]) -> Literal["ok", "failed", "interrupted"]:
+def job_status(records: Mapping[str, Record]) -> Literal["ok", "incomplete", "failed", "interrupted"]:
     if any(record.fails_the_job for record in records.values()):
         return "failed"
-    return "ok" if all(record.is_acceptable for record in records.values()) else "interrupted"
+    if any(record.is_unfinished for record in records.values()):
+        return "interrupted"
+    return "ok" if all(record.is_acceptable for record in records.values()) else "incomplete"
 
 
 def exit_code(judged: Sequence[Step], records: Mapping[str, Record], fail_on: str) -> int:

@@ -58,6 +58,8 @@ def decide(
         return "skipped", reason or "the stage raised Skipped"
     if findings.problems:
         return "failed", _joined(findings.problems)
+    if (scope := evidence.parts.scope()) and scope.unjudged:
+        return "incomplete", scope.shortfall
     if is_python and not (evidence.checks or evidence.metrics or evidence.tests):
         return "failed", "no evidence: the stage reported no check and no metric"
     return "ok", None

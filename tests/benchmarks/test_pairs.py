@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from jobrunner.job import loader
-from jobrunner.records.results import Check, Fault, Metric, Record, Results
+from jobrunner.records.metrics import Metric
+from jobrunner.records.results import Check, Fault, Record, Results
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 

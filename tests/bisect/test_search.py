@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobrunner.bisect import search, symptoms
-from jobrunner.records.results import Metric
+from jobrunner.records.metrics import Metric
 
 
 @pytest.mark.parametrize("length", [1, 2, 30, 100])

@@ -8,7 +8,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from jobrunner.compare.ranks import chance_of_exceeding
-from jobrunner.records.results import Metric
+from jobrunner.records.metrics import Metric
 
 LOWER = {"better": "lower", "tolerance": "10%"}
 

@@ -6,7 +6,7 @@ import pytest
 from fixtures.records import audit, record, results
 
 from jobrunner.cli.dispatch import main
-from jobrunner.records.results import Chart
+from jobrunner.records.metrics import Chart
 from jobrunner.report.html import figures, plot, run
 from support.workspace import shell
 

@@ -5,7 +5,7 @@ import math
 import pytest
 from fixtures.records import record, results, series
 
-from jobrunner.records.results import Chart, Metric
+from jobrunner.records.metrics import Chart, Metric
 from jobrunner.report.html import figures, trends
 
 

@@ -3,7 +3,8 @@
 import pytest
 
 from jobrunner.job.spec import Claim
-from jobrunner.records.results import Check, Metric, Record
+from jobrunner.records.metrics import Metric
+from jobrunner.records.results import Check, Record
 from jobrunner.run import claims
 
 PASSED, FAILED = Check(ok=True), Check(ok=False)

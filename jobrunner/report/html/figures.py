@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 from ...base.markup import tag
 from ...base.text import count, one_line
-from ...records.results import Chart
+from ...records.metrics import Chart
 from .parts import COLOURS
 
 if TYPE_CHECKING:

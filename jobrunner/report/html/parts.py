@@ -10,7 +10,7 @@ from ...base.text import count
 _TONES = {
     **dict.fromkeys(("ok", "holds", "fixed", "better", "passed"), "good"),
     **dict.fromkeys(("failed", "crashed", "timeout", "fails", "regression", "error"), "bad"),
-    **dict.fromkeys(("interrupted", "blocked", "known", "running", "stale", "flaky", "changed"), "warn"),
+    **dict.fromkeys(("incomplete", "interrupted", "blocked", "known", "running", "stale", "flaky", "changed"), "warn"),
 }
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#333333")

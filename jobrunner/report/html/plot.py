@@ -14,7 +14,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from ...base.text import one_line
-from ...records.results import Chart
+from ...records.metrics import Chart
 
 _MARKED_POINTS = 20
 _MOST_MARKS = 40

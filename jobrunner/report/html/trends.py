@@ -10,7 +10,8 @@ from ...base.markup import tag
 from ...base.text import count, size_unit
 from ...compare import Run, Series, metrics
 from ...compare.timings import is_timing
-from ...records.results import Chart, Metric, Record
+from ...records.metrics import Chart, Metric
+from ...records.results import Record
 from . import figures
 
 _MOST_FIGURES = 12

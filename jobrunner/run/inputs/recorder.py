@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...job.loader import Step
-from ...records.results import Inputs
+from ...records.inputs import Inputs
 from . import paths, signatures
 from .watcher import JOB_FOLDERS, Activity, Watcher
 

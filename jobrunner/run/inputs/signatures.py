@@ -11,7 +11,7 @@ import stat
 from pathlib import Path
 
 from ...base import digests
-from ...records.results import Inputs
+from ...records.inputs import Inputs
 from . import paths
 
 #: Ends the key of a listing of every file that pytest would collect or obey.
