@@ -39,6 +39,7 @@ class Params(Settings):
     functions: dict[str, Function] = field(default_factory=dict)
     select: Texts = field(default_factory=list)
     stop_at_first_fault: bool = False
+    keep_recorded_values: bool = False
     compile: bool = False
     effort: Literal["quick", "normal", "thorough"] = "normal"
     device: Device = "auto"

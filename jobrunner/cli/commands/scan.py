@@ -45,6 +45,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--require", metavar="PACKAGE", action="append", default=[], help="also install this, for the workload"
     )
     parser.add_argument("--effort", choices=["quick", "normal", "thorough"], help="how much to try (default: normal)")
+    parser.add_argument(
+        "--keep-recorded-values",
+        action="store_true",
+        help="save real recorded values beside a reproducer, if only they show the fault",
+    )
     options.add_run_options(parser, job=False)
     narrowing.add_options(parser)
     parser.set_defaults(parse_more=parser.parse_args)
@@ -164,8 +169,9 @@ def _job(
         raise UserError(f"--tests: there is no folder or archive at {args.tests}")
     if args.tests:
         settings["tests"] = args.tests if "://" in args.tests else from_job(args.tests)
-    if args.effort:
-        settings["effort"] = args.effort
+    for key in ("effort", "keep_recorded_values"):
+        if value := getattr(args, key):
+            settings[key] = value
     scan = {"name": "scan", "with": settings} if settings else {"name": "scan"}
     if pinned is None:
         return {"name": title, "stages": [scan]}
