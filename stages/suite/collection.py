@@ -15,7 +15,7 @@ _ADDRESS = re.compile(r"0x[0-9a-fA-F]{6,}")
 _DEEPEST = 4
 
 
-def describe(session: pytest.Session, uncollected: list[Outcome]) -> Collection:
+def describe(session: pytest.Session, uncollected: list[Outcome], deselected: int) -> Collection:
     names = _unique_names(session.items)
     identities = sorted(zip(names, map(_parameters, session.items), strict=True))
     end_hooks = _added_to(session.config.hook.pytest_sessionfinish)
@@ -25,7 +25,7 @@ def describe(session: pytest.Session, uncollected: list[Outcome]) -> Collection:
     if session.config.option.collectonly:
         loop_hooks.append("--collect-only")
     digest = digests.of_value([identities, sorted(outcome.name for outcome in uncollected)])
-    return Collection(names, uncollected, digest, loop_hooks, end_hooks)
+    return Collection(names, uncollected, digest, loop_hooks, end_hooks, deselected)
 
 
 def _unique_names(items: list[pytest.Item]) -> list[str]:

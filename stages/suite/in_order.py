@@ -10,7 +10,6 @@ from multiprocessing.connection import Connection
 import pytest
 
 from ..shared.isolate import Child, Link, wait_for_any
-from . import schedule
 from .messages import Collection, Outcome
 from .rounds import Listener, Round
 from .session import Reporter, Setup, run_pytest
@@ -18,36 +17,35 @@ from .session import Reporter, Setup, run_pytest
 
 @dataclass(frozen=True)
 class Limit:
-    """The session stops after this many `tests`, or with `while_quick`, once the rest is better left to workers.
+    """The session passes over the tests that are `left_out`.
 
-    With `until_fault`, it also stops after a failure that is not known.
+    It stops once the tests in `until_run` have run, and with `until_fault`, at a failure that is not known. But a
+    suite with a hook for the session's end runs whole, since that hook may forgive a failure.
     """
 
-    tests: int | None = None
-    while_quick: bool = False
+    left_out: frozenset[str] = frozenset()
+    until_run: frozenset[str] | None = None
     until_fault: bool = False
 
 
-def run(setup: Setup, choose_limit: Callable[[Collection], Limit], on_outcome: Callable[[Outcome], None]) -> Round:
+def run(
+    setup: Setup, limit: Limit, on_collected: Callable[[Collection], None], on_outcome: Callable[[Outcome], None]
+) -> Round:
     current = Round(on_outcome)
     listener = Listener(current)
     child = Child(_start_interpreter)
     try:
-        child.send(setup)
+        child.send((setup, limit))
         while not child.ending:
             wait_for_any([child])
             for message in child.messages():
                 listener.hear(message)
                 if isinstance(message, Collection):
-                    child.send(choose_limit(message))
+                    on_collected(message)
             child.patience = setup.test_timeout if listener.running else None
     finally:
         child.kill()
     listener.end(child.ending)
-    if current.collection and not current.was_broken_off and not current.was_cut_short:
-        left = [name for name in current.collection.names if name not in current.outcomes]
-        if left:
-            current.troubles["session"] = f"the suite stopped with {len(left):,} tests not run, first {left[0]}"
     return current
 
 
@@ -57,40 +55,42 @@ def _start_interpreter(link: Link) -> int:
 
 
 class _Limiter(Reporter):
-    def __init__(self, setup: Setup, link: Link) -> None:
+    def __init__(self, setup: Setup, limit: Limit, link: Link) -> None:
         super().__init__(setup, link.send)
-        self._link = link
-        self._limit = Limit()
-        self._tests_run = 0
-        self._secs = 0.0
+        self._limit = limit
+        self._awaited = set(limit.until_run or ()) - limit.left_out
 
     def on_collected(self, session: pytest.Session, collected: Collection) -> None:
-        self._limit = self._link.receive()
-        if self._limit.tests == 0:
+        tests = zip(collected.names, session.items, strict=True)
+        kept = {name: item for name, item in tests if name not in self._limit.left_out}
+        session.items[:] = kept.values()
+        for name, item in kept.items():
+            self.names[id(item)].append(name)
+        if collected.end_hooks:
+            self._limit = Limit()
+        if self._has_seen_enough(collected.uncollected):
             self.is_cut_short = True
-            raise session.Interrupted("only the collection was to be confirmed")
+            raise session.Interrupted("no test needs to run")
 
     def on_finished(self, session: pytest.Session, outcome: Outcome) -> None:
-        self._tests_run += 1
-        self._secs += outcome.secs
-        left = len(session.items) - self._tests_run
-        if left <= 0 or session.shouldstop or session.shouldfail:
-            return
-        is_slow = self._limit.while_quick and schedule.is_worth_sharing(self._secs, self._tests_run, left)
-        if self._limit.until_fault and self.setup.is_new_failure(outcome):
+        self._awaited.discard(outcome.name)
+        is_ending = session.shouldstop or session.shouldfail
+        if not is_ending and self._has_seen_enough([outcome]) and any(self.names.values()):
             self.is_cut_short = True
-            session.shouldstop = "stopped at the first fault"
-        elif is_slow or self._tests_run == self._limit.tests:
-            self.is_cut_short = True
-            session.shouldstop = "the other tests are left to workers"
+            session.shouldstop = "the other tests need not run"
+
+    def _has_seen_enough(self, outcomes: list[Outcome]) -> bool:
+        if self._limit.until_fault and any(map(self.setup.is_new_failure, outcomes)):
+            return True
+        return self._limit.until_run is not None and not self._awaited
 
 
 def _main() -> int:
     number = int(sys.argv[1])
     os.set_inheritable(number, False)
     link = Link(Connection(number))
-    setup = link.receive()
-    return run_pytest(setup, _Limiter(setup, link))
+    setup, limit = link.receive()
+    return run_pytest(setup, _Limiter(setup, limit, link))
 
 
 if __name__ == "__main__":

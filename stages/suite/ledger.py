@@ -1,9 +1,8 @@
-"""Each test's outcome, saved as it happens, and read back by --resume."""
+"""Each test's outcome, saved as it happens."""
 
 import json
 import sys
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from jobrunner.api import Context
@@ -13,9 +12,6 @@ from jobrunner.sdk.events import emit
 from .messages import Collection, Outcome
 
 _OUTCOMES = "outcomes.jsonl"
-_COLLECTION = "collection.json"
-# Tests that took less than this in all are run again by --resume, which keeps pytest's own order.
-_WORTH_CARRYING_SECS = 2.0
 _UNCONFIRMED = "It has not been run in pytest's own order."
 _JUNIT_RESULTS: dict[str, junit.Result] = {
     "failed": "failure",
@@ -28,25 +24,25 @@ _JUNIT_RESULTS: dict[str, junit.Result] = {
 class Ledger:
     def __init__(self, ctx: Context) -> None:
         self.outcomes: dict[str, Outcome] = {}
+        #: The time that tests have taken, with each repetition.
+        self.secs = 0.0
         self._ctx = ctx
         self._total = 0
         self._failing: set[str] = set()
 
     def expect(self, collection: Collection) -> None:
         self._total = len(collection.names) + len(collection.uncollected)
-        summary = {"digest": collection.digest, "tests": len(collection.names)}
-        (self._ctx.out / _COLLECTION).write_text(json.dumps(summary))
 
     def record(self, outcome: Outcome) -> None:
-        """An outcome that nothing has confirmed."""
+        """An outcome that nothing has confirmed. Only a pass in pytest's own order clears a failure."""
         earlier = self.outcomes.get(outcome.name)
-        if not (earlier and earlier.failed and earlier.confirmed):
+        if not (earlier and earlier.failed) or (outcome.failed and not earlier.confirmed):
             self._save(outcome)
 
     def confirm(self, outcome: Outcome) -> None:
-        """An outcome in pytest's own order. It replaces any other, but a confirmed failure stands."""
+        """An outcome in pytest's own order. It replaces any other, but only a crash replaces a confirmed failure."""
         earlier = self.outcomes.get(outcome.name)
-        if earlier and earlier.failed and earlier.confirmed:
+        if earlier and earlier.failed and earlier.confirmed and not outcome.kind:
             return
         if earlier and earlier.failed and outcome.outcome == "passed":
             outcome = replace(earlier, outcome="flaky")
@@ -59,6 +55,7 @@ class Ledger:
 
     def _save(self, outcome: Outcome) -> None:
         self.outcomes[outcome.name] = outcome
+        self.secs += outcome.secs
         with (self._ctx.out / _OUTCOMES).open("a") as file:
             file.write(json.dumps(vars(outcome)) + "\n")
         if outcome.failed:
@@ -73,8 +70,8 @@ class Ledger:
     def unconfirmed_failures(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes.values() if outcome.failed and not outcome.confirmed]
 
-    def secs(self) -> float:
-        return sum(outcome.secs for outcome in self.outcomes.values())
+    def without_outcome(self, names: list[str]) -> list[str]:
+        return [name for name in names if name not in self.outcomes]
 
     def write_junit(self, path: Path, started: float) -> None:
         flaky = [f"flaky: {outcome.name}" for outcome in self.outcomes.values() if outcome.outcome == "flaky"]
@@ -94,30 +91,3 @@ def _junit_case(outcome: Outcome) -> junit.Case:
         kind=outcome.kind or "",
         secs=outcome.secs,
     )
-
-
-@dataclass(frozen=True)
-class Unfinished:
-    """What an earlier attempt got through, of the collection with this `digest`."""
-
-    digest: str
-    outcomes: dict[str, Outcome]
-
-
-def read_unfinished(folder: Path) -> Unfinished | None:
-    """None if it is better to start again."""
-    try:
-        summary = json.loads((folder / _COLLECTION).read_bytes())
-        lines = (folder / _OUTCOMES).read_bytes().splitlines()
-    except (OSError, ValueError):
-        return None
-    outcomes = {}
-    for line in lines:
-        with suppress(ValueError):  # the last line may be cut
-            outcome = Outcome(**json.loads(line))
-            outcomes[outcome.name] = outcome
-    tests = [outcome for outcome in outcomes.values() if "::" in outcome.name]
-    # With no test left, it stopped in a rerun or at the session's end, and going on would skip just that.
-    if len(tests) >= summary["tests"] or sum(outcome.secs for outcome in tests) < _WORTH_CARRYING_SECS:
-        return None
-    return Unfinished(summary["digest"], outcomes)

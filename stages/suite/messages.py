@@ -43,6 +43,7 @@ class Collection:
     digest: str
     loop_hooks: list[str]
     end_hooks: list[str]
+    deselected: int
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,10 @@ class Started:
 
 @dataclass(frozen=True)
 class Finished:
-    """After a test that `ends_process`, the process's exit status says nothing about the suite."""
+    """After an outcome with a `kind`, the process's exit status says nothing about the suite."""
 
     outcome: Outcome
     strays: list[str]
-    ends_process: bool
 
 
 @dataclass(frozen=True)

@@ -29,15 +29,14 @@ def share(
     setup: Setup,
     assign: Callable[[Collection], Assignment],
     on_outcome: Callable[[Outcome], None],
-    collectors: int,
     is_called_off: Callable[[], bool],
 ) -> Round:
-    """`assign` is called once that many `collectors` have found the same tests. Any trouble ends the round."""
+    """`assign` is called once two workers have found the same tests. Any trouble ends the round."""
 
     def should_stop(current: Round) -> bool:
         return bool(current.troubles) or is_called_off()
 
-    return _Dispatcher(setup, assign, on_outcome, collectors, should_stop).run()
+    return _Dispatcher(setup, assign, on_outcome, collectors=2, should_stop=should_stop).run()
 
 
 def run_in_one_worker(
@@ -46,7 +45,7 @@ def run_in_one_worker(
     def assign(collection: Collection) -> Assignment:
         return Assignment(names if collection.digest == expected.digest else [], 1)
 
-    current = _Dispatcher(setup, assign, on_outcome, 1, should_stop=lambda _: False).run()
+    current = _Dispatcher(setup, assign, on_outcome, collectors=1, should_stop=lambda _: False).run()
     if current.collection and current.collection.digest != expected.digest:
         current.add_trouble(UNSTABLE)
     return current

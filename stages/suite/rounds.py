@@ -20,7 +20,7 @@ _STACK_CHARS = 3000
 class Round:
     """`troubles` gives each failing check's detail.
 
-    `was_broken_off` means that a test took its process down, and `was_cut_short` that the stage stopped the session.
+    `crash` is the last test that took its process down. `was_cut_short` means that the stage stopped the session.
     """
 
     on_outcome: Callable[[Outcome], None]
@@ -28,12 +28,14 @@ class Round:
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     troubles: dict[str, str] = field(default_factory=dict)
     strays: set[str] = field(default_factory=set)
-    was_broken_off: bool = False
+    crash: Outcome | None = None
     was_cut_short: bool = False
     exit_status: int | None = None
 
     def record(self, outcome: Outcome) -> None:
         self.outcomes[outcome.name] = outcome
+        if outcome.kind:
+            self.crash = outcome
         self.on_outcome(outcome)
 
     def add_trouble(self, detail: str, check: str = "session") -> None:
@@ -64,7 +66,7 @@ class Listener:
                 self.tests_run += 1
             case Finished():
                 self.running = None
-                self.was_broken_off |= message.ends_process
+                self.was_broken_off |= message.outcome.kind is not None
                 self.round.strays.update(message.strays)
                 self.round.record(message.outcome)
             case Trouble():
@@ -82,7 +84,6 @@ class Listener:
             is_hung = ending.how == "stalled"
             self.round.record(Outcome(self.running, "failed", message, kind="hung" if is_hung else "crashed"))
             self.was_broken_off = True
-        self.round.was_broken_off |= self.was_broken_off
         self.round.exit_status = ending.value
         if self.collection is None:
             self.round.add_trouble(describe(ending))

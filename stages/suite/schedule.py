@@ -1,19 +1,11 @@
-"""When tests are shared among workers, and in which order. Pure."""
+"""In which order workers take the tests. Pure."""
 
 import random
 from collections import defaultdict, deque
 from collections.abc import Container, Iterable
 
-#: A suite whose tests take less than this in all is always judged in pytest's own order.
-QUICK_SECS = 10.0
-_WORTH_SHARING_SECS = 60.0
 _BATCH = 8
 _SMALL_FILE = 32
-
-
-def is_worth_sharing(secs: float, tests_run: int, tests_left: int) -> bool:
-    """Whether, at the pace so far, the tests that are left would keep one process busy for long."""
-    return secs >= QUICK_SECS and secs / tests_run * tests_left >= _WORTH_SHARING_SECS
 
 
 def batches(names: list[str], workers: int) -> list[list[str]]:

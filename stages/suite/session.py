@@ -35,8 +35,11 @@ class Setup:
     #: Patterns for the only tests to run, if there are any.
     select: Sequence[str] = ()
 
+    def is_known(self, name: str) -> bool:
+        return any(patterns.matches(name, pattern) for pattern in self.known)
+
     def is_known_failure(self, outcome: Outcome) -> bool:
-        return outcome.failed and any(patterns.matches(outcome.name, pattern) for pattern in self.known)
+        return outcome.failed and self.is_known(outcome.name)
 
     def is_new_failure(self, outcome: Outcome) -> bool:
         return outcome.failed and not self.is_known_failure(outcome)
@@ -72,9 +75,10 @@ class Reporter:
         self.setup = setup
         self.send = send
         self.is_cut_short = False
-        #: The names that each item has still to run under. A suite can list one item twice.
+        #: The names that each item has still to run under, from a subclass. A suite can list one item twice.
         self.names: defaultdict[int, deque[str]] = defaultdict(deque)
         self._uncollected: list[Outcome] = []
+        self._deselected = 0
         self._reports: list[Any] = []
         self._statement = ""
         # Parts of pytest's count of failures.
@@ -100,7 +104,12 @@ class Reporter:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         if select := self.setup.select:
-            items[:] = [item for item in items if any(patterns.matches(item.nodeid, each) for each in select)]
+            selected = [item for item in items if any(patterns.matches(item.nodeid, each) for each in select)]
+            self._deselected += len(items) - len(selected)
+            items[:] = selected
+
+    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
+        self._deselected += len(items)
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
@@ -110,9 +119,7 @@ class Reporter:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Wrapper:
-        collected = collection.describe(session, self._uncollected)
-        for name, item in zip(collected.names, session.items, strict=True):
-            self.names[id(item)].append(name)
+        collected = collection.describe(session, self._uncollected, self._deselected)
         self._keep_stack_of_a_crash()
         self.send(collected)
         self.on_collected(session, collected)
@@ -132,13 +139,13 @@ class Reporter:
             result = yield
         except BaseException as error:  # pytest.exit, KeyboardInterrupt, or an error in a hook
             why = f"it ended the session: {type(error).__name__}: {error}"
-            self._finish(Outcome(name, "failed", why, kind="crashed"), ends_process=True)
+            self._finish(Outcome(name, "failed", why, kind="crashed"))
             raise
         outcome = reports.of_test(name, self._reports, self._statement)
         if devices.is_cuda_broken():
             self._leave_broken_process(outcome)
         self._count(outcome, item.session.testsfailed - failures_before)
-        self._finish(outcome, ends_process=False)
+        self._finish(outcome)
         self.on_finished(item.session, outcome)
         return result
 
@@ -179,14 +186,14 @@ class Reporter:
         elif outcome.failed:
             self._new_failures += failures
 
-    def _finish(self, outcome: Outcome, *, ends_process: bool) -> None:
+    def _finish(self, outcome: Outcome) -> None:
         strays = self.setup.checkout.strays() if self.setup.checkout else []
-        self.send(Finished(outcome, strays, ends_process))
+        self.send(Finished(outcome, strays))
 
     def _leave_broken_process(self, outcome: Outcome) -> None:
         """At once: tearing fixtures down would only raise more errors."""
         message = outcome.message or "it left the CUDA context unusable, as an illegal memory access does"
-        self._finish(Outcome(outcome.name, "failed", message, outcome.secs, kind="crashed"), ends_process=True)
+        self._finish(Outcome(outcome.name, "failed", message, outcome.secs, kind="crashed"))
         os._exit(1)
 
 

@@ -30,7 +30,6 @@ class _Loop(Reporter):
 
     def on_collected(self, session: pytest.Session, collected: Collection) -> None:
         self._items = dict(zip(collected.names, session.items, strict=True))
-        self.names.clear()
 
     @pytest.hookimpl(specname="pytest_runtestloop", tryfirst=True)
     def pytest_take_turns(self, session: pytest.Session) -> bool:

@@ -23,7 +23,6 @@ class Workplace:
         self._requirements: list[str] = self._installed.get("requires", [])
         self._uses_torch = any(re.match(r"(torch|triton)\b", need) for need in self._requirements)
         self.root = self._scratch / "source" if self._installed else self._source
-        self.is_on_gpu = self._uses_torch and "gpu" in machine.describe()
 
     def fresh_checkout(self) -> checkout.Checkout | None:
         """Without the files that tests have left in an earlier one, and at the same path, which ids may contain."""
@@ -41,9 +40,10 @@ class Workplace:
 
     def prepare_to_fork(self) -> None:
         """Imports here what every worker would. Without a GPU, a conftest may want to set Triton up its own way."""
-        if self._uses_torch:
-            preload("torch")
-        if self.is_on_gpu:
+        if not self._uses_torch:
+            return
+        preload("torch")
+        if "gpu" in machine.describe():
             devices.ask_through_nvml()
             preload("torch._dynamo")  # every optimizer's constructor imports it
             triton_sharing.preload()

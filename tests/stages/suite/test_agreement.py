@@ -3,12 +3,14 @@
 import json
 import os
 import random
+import signal
 import subprocess
 import sys
 
 import pytest
 
 from jobrunner.records.results import Record
+from support.workspace import eventually
 
 FIRST_SEED, LAST_SEED = map(int, os.environ.get("SUITE_SEEDS", "0-3").split("-"))
 SCOPES = ("function", "class", "module", "package", "session")
@@ -21,6 +23,7 @@ SOUND = {
     "skips": "def NAME(): pytest.skip()",
     "xfails": "@pytest.mark.xfail\ndef NAME(): assert False",
     "known": "def NAME(): assert os.environ.get('MENDED')",
+    "known_crash": "def NAME():\n    if not os.environ.get('MENDED'): os.kill(os.getpid(), signal.SIGKILL)",
     "warns": "def NAME(): warnings.warn('old')",
     "unittest": "class TestNAME(unittest.TestCase):\n    def test_it(self): self.assertEqual(1, 1)",
     **{scope: f"def NAME({scope}_fixture): pass" for scope in SCOPES},
@@ -54,11 +57,14 @@ HOOKS = {
     "    yield\n    session.testsfailed += 1\n    return True",
 }
 CONFTEST = """
-import os, pytest
+import os, time, pytest
 from state import STATE
 
 def pytest_runtest_setup():
     STATE['ran'] += 1
+    if STATE['ran'] == int(os.environ.get('PAUSE_AT', 0)) and not os.path.exists('paused'):
+        open('paused', 'w').close()
+        time.sleep(300)
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
@@ -98,26 +104,40 @@ def generate(ws, rng):
     options = ["", "", "-W error"] if hook == "forgives" else ["", "", "-W error", "-x", "--maxfail=2"]
     ws.write("pytest.ini", f"[pytest]\naddopts = {rng.choice(options)}")
 
-    workers = rng.choice([None, 1, 2, 3])
-    can_hide = hook == "at_exit" or any(kind in ORDERED for kind in kinds)
-    return {"workers": workers}, is_slow and workers != 1 and can_hide
+    workers = rng.choice([None, None, 2, "auto"])
+    can_hide = hook == "at_exit" or any(kind in ORDERED or kind == "known_crash" for kind in kinds)
+    return {"workers": workers}, is_slow and workers is not None and can_hide
+
+
+def run_until_interrupted(ws, tests):
+    """Stops the run as a process begins that many tests, if one ever does."""
+    ws.env["PAUSE_AT"] = str(tests)
+    runner = ws.spawn()
+    assert eventually(lambda: (ws.folder / "paused").exists() or runner.poll() is not None, seconds=120)
+    runner.send_signal(signal.SIGTERM)
+    runner.wait(60)
 
 
 @pytest.mark.parametrize("seed", range(FIRST_SEED, LAST_SEED + 1))
 @pytest.mark.usefixtures("without_plugins")
 def test_the_stage_agrees_with_plain_pytest(ws, seed):
-    settings, may_hide = generate(ws, random.Random(seed))
+    rng = random.Random(seed)
+    settings, may_hide = generate(ws, rng)
     # Plain pytest "fails only as known says" if it passes once the known tests are mended.
     plain = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=ws.folder, env={**ws.env, "MENDED": "1"})
     ws.job({"name": "pytest", "with": settings, "known": {"*::test_known_*": "expected"}})
-    ws.run()
+    if seed % 2:
+        run_until_interrupted(ws, rng.randint(2, 5))
+        ws.run("--resume")
+    else:
+        ws.run()
     record = Record(**ws.record("pytest"))
     assert record.status in ("ok", "failed")
     print("AGREEMENT", json.dumps([plain.returncode, record.status, may_hide]))
 
     if plain.returncode == 0:
         assert record.status == "ok"
-    elif not may_hide:
+    elif not may_hide or "workers" not in record.info:
         assert record.status == "failed"
 
     log = ws.folder / "plain.txt"

@@ -12,12 +12,6 @@ def test_every_test_is_scheduled_once(tests, workers):
     assert sorted(name for batch in schedule.batches(names, workers) for name in batch) == sorted(names)
 
 
-def test_only_a_long_rest_is_worth_sharing():
-    assert schedule.is_worth_sharing(secs=20, tests_run=10, tests_left=100)
-    assert not schedule.is_worth_sharing(secs=20, tests_run=100, tests_left=10)
-    assert not schedule.is_worth_sharing(secs=1, tests_run=1, tests_left=1000)  # one slow start shows nothing yet
-
-
 def test_a_worker_that_runs_out_takes_over_only_loose_tests_that_nobody_was_promised():
     small, large = [f"a.py::{n}" for n in range(5)], [f"b.py::{n}" for n in range(40)]
     free = schedule.loose([*small, *large], workers=2)

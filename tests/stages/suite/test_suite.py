@@ -44,6 +44,16 @@ SLOW = """
                 print(item.name, os.getpid(), file=log)
         return report
 """
+STOPS_EARLY = """
+    def pytest_runtestloop(session):
+        session.config.hook.pytest_runtest_protocol(item=session.items[0], nextitem=None)
+        return True
+"""
+UNSTABLE = """
+    import os, pytest
+    @pytest.fixture(autouse=True, params=[(os.getpid(),)])
+    def case(): pass
+"""
 
 
 def runs(ws):
@@ -108,16 +118,89 @@ def test_a_slow_suite_is_rerun_only_up_to_its_last_failure(ws):
     assert "flaky" in outcomes(ws).values()
     assert (len(ran["test_sets"]), len(ran["test_later"]), len(ran["test_timed"])) == (2, 1, 1)
     assert [name for name, pids in ran.items() if ran["test_timed"][0] in pids] == ["test_old", "test_timed"]
+    assert ws.record("pytest")["info"]["workers"] == 2
+    assert "ran only in workers" in ws.output
 
 
-def test_by_default_a_slow_suite_begins_in_order_and_no_passing_test_runs_twice(ws):
+def test_by_default_a_slow_suite_runs_in_one_process_and_gets_a_hint(ws):
     ws.write("conftest.py", SLOW)
     ws.write("test_a.py", "import pytest\n@pytest.mark.parametrize('n', range(60))\ndef test_a(n): pass")
-    ws.job({"name": "pytest"})
+    ws.job({"name": "pytest", "with": {"alone": "*0]"}})
     assert ws.run() == 0
-    assert [len(pids) for pids in runs(ws).values()] == [1] * 60
-    info = ws.record("pytest")["info"]
-    assert info["in_own_order"] == (1 if info["workers"] > 1 else 60)
+    ran = runs(ws)
+    assert ran == {f"test_a[{n}]": ran["test_a[0]"][:1] for n in range(60)}
+    assert list(ran) == [f"test_a[{n}]" for n in range(60)]
+    record = ws.record("pytest")
+    assert (record["info"], record["scope"]["planned"], record["scope"]["judged"]) == ({"in_own_order": 60}, 2, 2)
+    assert sum("`workers: auto`" in note for note in record["notes"]) == 1
+
+
+def test_workers_whose_outcomes_were_all_replaced_are_not_reported(ws):
+    ws.write("test_a.py", "def test_a(): pass\ndef test_b(): pass")
+    ws.job({"name": "pytest", "with": {"workers": "auto"}})
+    assert ws.run() == 0
+    assert ws.record("pytest")["info"] == {"in_own_order": 2}
+    assert "workers" not in ws.output
+
+
+@pytest.mark.parametrize("workers", [0, 257, 1.5, True, "many", [2]])
+def test_a_bad_number_of_workers_gets_one_message(ws, workers):
+    ws.job({"name": "pytest", "with": {"workers": workers}})
+    assert ws.run() == 2
+    assert ws.output.count("with.workers") == ws.output.count("should be `auto` or a whole number") == 1
+
+
+@pytest.mark.parametrize("ending", ["os._exit(0)", "pytest.exit('enough')"])
+def test_a_known_crash_hides_nothing_that_earlier_tests_do_to_later_ones(ws, ending):
+    ws.write("conftest.py", SLOW)
+    ws.write(
+        "test_a.py",
+        f"""
+        import os, pytest
+        STATE = []
+        def test_sets(): STATE.append(1)
+        @pytest.mark.parametrize("n", range(2))
+        def test_old(n): {ending}
+        def test_needs_it(): assert STATE
+        def test_suffers(): assert not STATE
+        """,
+    )
+    ws.job({"name": "pytest", "known": {"*::test_old[*]": "it always did"}})
+    assert ws.run() == 1
+    failed = dict.fromkeys(["test_old[0]", "test_old[1]", "test_suffers"], "failed")
+    assert outcomes(ws) == {"test_sets": "passed", "test_needs_it": "passed", **failed}
+    assert {name: len(pids) for name, pids in runs(ws).items()} == {
+        "test_sets": 2,
+        "test_needs_it": 1,
+        "test_suffers": 1,
+    }
+
+
+def test_a_known_crash_does_not_hide_how_the_session_ends(ws):
+    ws.write("conftest.py", "def pytest_sessionfinish(session): session.exitstatus = 1")
+    ws.write("test_a.py", "import os\ndef test_fine(): pass\ndef test_old(): os._exit(1)")
+    ws.job({"name": "pytest", "known": {"*::test_old": "it always did"}})
+    assert ws.run() == 1
+    assert ws.failing("pytest") == {"session"}
+
+
+@pytest.mark.parametrize(
+    ("conftest", "last_test", "words"),
+    [
+        ("def pytest_configure(config): config.option.collectonly = True", "pass", "2 of the tests never ran"),
+        (STOPS_EARLY, "pass", "1 of the tests never ran, first test_a.py::test_old"),
+        (UNSTABLE, "os._exit(1)", "could not run again without test_a.py::test_old"),
+    ],
+    ids=["only collected", "stopped early", "unstable ids"],
+)
+def test_tests_that_never_ran_make_it_incomplete_whatever_is_known(ws, conftest, last_test, words):
+    ws.write("conftest.py", conftest)
+    ws.write("test_a.py", f"import os\ndef test_first(): pass\ndef test_old(): {last_test}")
+    ws.job({"name": "pytest", "known": dict.fromkeys(["*::test_old*", "tests_ran", "session"], "expected")})
+    assert ws.run() == 1
+    record = ws.record("pytest")
+    assert (record["status"], ws.failing("pytest")) == ("incomplete", set())
+    assert words in record["reason"]
 
 
 def test_ids_that_repeat_or_change_lose_no_test(ws):
@@ -143,14 +226,15 @@ def test_ids_that_repeat_or_change_lose_no_test(ws):
 def test_selection(ws):
     ws.write(
         "a/test_a.py",
-        "import pytest\ndef test_a(): pass\ndef test_other(): 1/0\n@pytest.mark.slow\ndef test_slow(): 1/0\n",
+        "import pytest\ndef test_kept(): pass\ndef test_kept_other(): 1/0\n"
+        "@pytest.mark.slow\ndef test_kept_slow(): 1/0\ndef test_unselected(): 1/0",
     )
     ws.write("a/test_ignored.py", "1/0")
     ws.write("b/test_b.py", "1/0")
     settings = {"paths": "a", "ignore": "a/test_ignored.py", "markers": "not slow", "k": "not other"}
-    ws.job({"name": "pytest", "with": settings})
+    ws.job({"name": "pytest", "with": {**settings, "select": "*::test_kept*"}})
     assert ws.run() == 0
-    assert outcomes(ws) == {"test_a": "passed"}
+    assert (outcomes(ws), ws.record("pytest")["info"]["left_out"]) == ({"test_kept": "passed"}, 3)
 
 
 def test_a_pattern_for_tests_excuses_nothing_else(ws):
@@ -185,7 +269,6 @@ def test_a_pattern_for_tests_excuses_nothing_else(ws):
             "no test was collected",
         ),
         ({"pytest.ini": "[pytest]\naddopts = --from-a-missing-plugin"}, "a plug-in that it needs"),
-        ({"test_a.py": "def test_a(): pass", "pytest.ini": "[pytest]\naddopts = --collect-only"}, "never ran"),
     ],
 )
 def test_a_suite_that_shows_nothing_is_not_ok(ws, files, words):
@@ -196,30 +279,31 @@ def test_a_suite_that_shows_nothing_is_not_ok(ws, files, words):
     assert words in ws.output
 
 
-@pytest.mark.parametrize("has_same_tests", [True, False])
-def test_an_interrupted_suite_goes_on_only_with_the_same_tests(ws, has_same_tests):
+def test_an_interrupted_suite_keeps_its_outcomes_and_starts_again(ws):
     ws.write("conftest.py", SLOW)
     ws.write(
         "test_a.py",
-        f"""
-        import os, time, pytest
-        @pytest.mark.parametrize("case", [({has_same_tests} or os.getpid(),)])
-        def test_first(case): pass
-        def test_second():
+        """
+        import os, time
+        STATE = []
+        def test_sets(): STATE.append(1)
+        def test_suffers():
             if not os.path.exists("pid"):
                 print(os.getpid(), file=open("pid", "w"), flush=True)
                 time.sleep(300)
+            assert not STATE
         """,
     )
-    ws.job({"name": "pytest", "timeout": 100})
+    ws.job({"name": "pytest"})
     runner = ws.spawn()
     ws.pid("pid")
-    assert eventually(lambda: any(b"test_first" in file.read_bytes() for file in ws.folder.glob("out/**/*.jsonl")))
+    assert eventually(lambda: any(b"workers: auto" in file.read_bytes() for file in ws.folder.glob("out/**/*.jsonl")))
     runner.send_signal(signal.SIGTERM)
     runner.wait(60)
-    assert ws.run("--resume", "--set", "pytest.timeout=200") == 0
-    assert ws.record("pytest")["tests"]["counts"] == {"passed": 2}
-    assert len(runs(ws)["test_first[case0]"]) == (1 if has_same_tests else 2)
+    assert outcomes(ws) == {"test_sets": "passed"}
+    assert ws.run("--resume") == 1
+    assert outcomes(ws) == {"test_sets": "passed", "test_suffers": "failed"}
+    assert "started again from its first test" in ws.output
 
 
 @pytest.mark.gpu
