@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from . import cgroups, gpus
+from . import cgroups, gpus, providers
 
 
 def cache_folder() -> Path:
@@ -53,10 +53,9 @@ def torch_lacks_bytecode() -> bool:
     return False
 
 
-def _version(package: str) -> str | None:
-    # importlib.metadata would add a tenth to the start of every run.
-    found = (path for entry in sys.path for path in Path(entry).glob(f"{package}-[0-9]*.dist-info"))
-    return next((path.stem.partition("-")[2] for path in found), None)
+def _version(module: str) -> str | None:
+    provider = providers.of_module(module)
+    return provider.version if provider else None
 
 
 def gpu_memory() -> tuple[int, int] | None:

@@ -1,4 +1,4 @@
-"""Cached environments, and whether one is still what the `install` stage built. Standard library only."""
+"""Cached environments, and whether one is still what the `install` stage built."""
 
 import json
 import os
@@ -12,13 +12,14 @@ from typing import Any
 
 from ..base import digests
 from . import cache
+from .history import History
 
 MARKER = "installed.json"
 
 
 @dataclass(frozen=True)
 class Built:
-    """`inputs` has the `digest_of_input` of everything on this machine that went into the environment."""
+    """`inputs` has the digest of everything on this machine that went into the environment."""
 
     facts: dict[str, Any]
     inputs: dict[str, str]
@@ -62,7 +63,13 @@ def is_intact(folder: Path) -> bool:
 def has_changed_inputs(folder: Path) -> bool:
     """False for an environment that is gone, of which nothing is known."""
     inputs = _marker(folder).get("inputs", {})
-    return any(digest_of_input(location) != digest for location, digest in inputs.items())
+    return any(_has_changed(location, digest) for location, digest in inputs.items())
+
+
+def _has_changed(location: str, digest: str) -> bool:
+    if history := History.at(location):
+        return not history.was_pruned and history.digest() != digest
+    return digest_of_input(location) != digest
 
 
 def digest_of_input(location: str) -> str:

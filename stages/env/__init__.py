@@ -22,6 +22,8 @@ def run(params: Params, ctx: Context) -> None:
     from ..shared.isolate import preload
     from . import compilers, host
 
+    ctx.plan("space", *(["compilers"] if params.compilers else []), *(["nvcc"] if params.nvcc else []))
+    ctx.plan(*(f"import/{module}" for module in params.imports), "matmul")
     host.record(ctx)
     host.check_space(params, ctx)
     compilers.check(params.compilers, ctx)

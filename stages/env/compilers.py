@@ -26,6 +26,7 @@ def check(is_demanded: bool, ctx: Context) -> None:
         missing.append("Python.h is missing, which Triton and torch.compile need; install python3-dev")
     if is_demanded:
         ctx.check("compilers", not missing, ". ".join(missing) or f"{c_compiler}, {cxx_compiler} and Python.h")
+        ctx.judged("compilers")
     else:
         for sentence in missing:
             ctx.note(sentence)

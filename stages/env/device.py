@@ -32,11 +32,13 @@ def check(params: Params, ctx: Context) -> None:
         _check_nvcc(torch.version.cuda, params.nvcc, ctx)
     elif params.nvcc:
         ctx.check("nvcc", False, "the job builds CUDA extensions, which takes a GPU and a CUDA build of torch")
+        ctx.judged("nvcc")
     device = devices.choose(params.device)
     ctx.info("device", device)
     hardware = gpu if device == "cuda" else f"CPU, {count(machine.cores(), 'core')}"
     ctx.info("summary", f"{hardware}, torch {torch.__version__}")
     if device == "cuda":
+        ctx.plan("architecture", "triton")
         _prove(ctx, "architecture", partial(_describe_card, ctx))
         _prove(ctx, "triton", _triton)
     _prove(ctx, "matmul", partial(matmul, device))
@@ -46,6 +48,7 @@ def _prove(ctx: Context, name: str, proof: Callable[[], str]) -> None:
     ctx.progress(doing=name)
     ending = run_isolated(lambda _: proof(), patience=_PATIENCE_SECONDS)
     ctx.check(name, ending.how == "returned", ending.value or ending.reason)
+    ctx.judged(name)
 
 
 def _origin(name: str) -> str:
@@ -83,6 +86,7 @@ def _check_nvcc(torch_cuda: str, is_demanded: bool, ctx: Context) -> None:
     trouble = compatibility.nvcc(torch_cuda, nvcc)
     if is_demanded:
         ctx.check("nvcc", not trouble, trouble or f"CUDA {nvcc}")
+        ctx.judged("nvcc")
     elif nvcc and trouble:
         ctx.note(trouble)
 
@@ -92,6 +96,8 @@ def _describe_card(ctx: Context) -> str:
     ctx.info("capability", f"{card.major}.{card.minor}")
     ctx.info("gpu_memory_bytes", card.total_memory)
     ctx.info("gpus", torch.cuda.device_count())
+    if torch.cuda.device_count() > 1:
+        ctx.note(f"only the first of {torch.cuda.device_count()} GPUs is tested")
     if trouble := compatibility.architecture((card.major, card.minor), torch.cuda.get_arch_list()):
         raise Failed(trouble)
     return f"torch has code for sm_{card.major}{card.minor}"

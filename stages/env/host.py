@@ -46,7 +46,10 @@ def check_space(params: Params, ctx: Context) -> None:
     ]
     if Path("/dev/shm").is_dir():
         places.append(("shared_memory", Path("/dev/shm"), params.min_shm_gib, "give the container a larger --shm-size"))
+    elif params.min_shm_gib:
+        ctx.unjudged("shared_memory", "this machine has no /dev/shm; leave out `min_shm_gib`")
     for name, path, needed, remedy in places:
         free = _free_gib(path)
         shortfall = "" if free >= needed else f", but the job needs {needed:g}; {remedy}"
         ctx.check(name, not shortfall, f"{free:.2f} GiB free{shortfall}")
+    ctx.judged("space")

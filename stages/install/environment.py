@@ -1,27 +1,31 @@
 """A venv that sees the host's packages behind its own, so that torch is shared and the host never changes."""
 
 import json
+import os
 import shlex
-import shutil
 import sys
 import sysconfig
 import tempfile
-import tomllib
 import venv
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from jobrunner.api import Failed
+from jobrunner.base import digests, providers
+from jobrunner.sources import cache, pip_settings
 
-from . import host, pip
+from . import host, inputs, pip, pip_errors
+from .pip import PipFailed
 
 # Left alone, these commands would run in the host's Python, without the upstream.
 _SHIMS = {"pip": "pip", "pip3": "pip", "pytest": "pytest", "torchrun": "torch.distributed.run"}
+_IN_THIS_ENVIRONMENT = ("--use-pep517", "--no-build-isolation")
 
 
 class Environment:
@@ -34,11 +38,19 @@ class Environment:
         #: pip's report of each install that chose its own files.
         self.reports: list[dict[str, Any]] = []
         self._constraints = folder / "constraints.txt"
+        #: On pip's path only: a library might take them for a sign of ROCm or of a nightly.
+        self._stand_ins = folder / "stand-ins"
+        self._asked_build_requirements: set[str] = set()
 
     def create(self) -> None:
         venv.create(self.folder / "venv", symlinks=True)
+        # Later stages too may look Triton up by its usual name, or install a package that asks for it.
+        usual_names = self.folder / "venv/stand-ins"
+        for module in host.shared_modules():
+            if not host.distribution(module):
+                host.write_stand_in(usual_names, module, module)
         # --system-site-packages would see the base interpreter's packages, not those of a host that is a venv.
-        hosts = host.package_folders()
+        hosts = [*host.package_folders(), *([str(usual_names)] if usual_names.exists() else [])]
         (self.packages / "zz_host.pth").write_text(f"import site; list(map(site.addsitedir, {hosts!a}))\n")
         host_settings = Path(sys.prefix, "pip.conf")
         if host_settings.exists():
@@ -47,67 +59,26 @@ class Environment:
             shim = self.python.with_name(command)
             shim.write_text(f'#!/bin/sh\nexec {shlex.quote(str(self.python))} -P -m {module} "$@"\n')
             shim.chmod(0o755)
-        pins = [f"{name}=={host.version(name)}\n" for name in host.NEVER_REPLACED if host.version(name)]
-        self._constraints.write_text("".join(pins))
+        self._constraints.touch()
+        for name, module in host.shared_names().items():
+            self._share(name, module)
 
-    def build_upstream(self, commit: str | None) -> Path:
-        """Its wheel, built from a copy, as a build litters its tree."""
-        if not _is_project(self.source):
-            raise Failed("the upstream has neither a pyproject.toml nor a setup.py; is it in a `#subdirectory=`?")
-        copy = self.folder / "build"
-        if self.source.is_symlink():  # a subdirectory may build from its siblings
-            shutil.copytree(self.folder / "repository", copy, symlinks=True)
-            project = copy / self.source.readlink().relative_to(self.folder / "repository")
-        else:
-            shutil.copytree(self.source, copy, symlinks=True)
-            project = copy
-        variables = {}
-        if not (self.source / "PKG-INFO").exists():  # an archive has no git history for setuptools-scm to read
-            variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = f"0.0.0+g{(commit or 'local')[:12]}"
-        wheel = self._build_wheel(project, "the upstream", variables)
-        shutil.rmtree(copy)
-        return wheel
+    def _share(self, name: str, module: str) -> None:
+        """From now on the machine's module is what a requirement of this name gets."""
+        host.write_stand_in(self._stand_ins, name, module)
+        with self._constraints.open("a") as file:
+            file.write(f"{name}=={host.shared_modules()[module].version}\n")
 
-    def build_requirement(self, project: Path) -> Path:
-        """Its wheel, built in place, since its version may come from git.
-
-        setuptools gets a build folder of its own, or it would pack what an earlier build left in the project's.
-        """
-        if not _is_project(project):
-            raise Failed(f"the requirement {project} has neither a pyproject.toml nor a setup.py")
-        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-            settings = Path(scratch, "setup.cfg")
-            escaped = scratch.replace("%", "%%")
-            settings.write_text(f"[build]\nbuild_base = {escaped}\n[egg_info]\negg_base = {escaped}\n")
-            return self._build_wheel(project, str(project), {"DIST_EXTRA_CONFIG": str(settings)})
-
-    def _build_wheel(self, project: Path, title: str, variables: dict[str, str]) -> Path:
-        """Without isolation where that needs no network, and for a build that uses torch.
-
-        An isolated build would download a second torch, and compile against that one.
-        """
-        needs = _build_requirements(project, title)
-        missing = [str(need) for need in needs if not host.satisfies(need)]
-        uses_torch = any(need.name in host.NEVER_REPLACED for need in needs)
-        if missing and uses_torch:
-            self._pip_install(*missing)
-        built = tempfile.mkdtemp(prefix="wheel-", dir=self.folder)
-
-        def build(*flags: str) -> Path:
-            pip.run(self.python, "wheel", "--no-deps", *flags, "--wheel-dir", built, str(project), **variables)
-            return next(Path(built).glob("*.whl"))
-
-        if uses_torch:
-            return build("--no-build-isolation")
-        if missing:
-            return build()
+    def build_wheel(self, project: Path, folder: Path, variables: Mapping[str, str], may_isolate: bool) -> Path:
+        """`folder` is empty, and this environment has the project's build requirements."""
+        arguments = ["wheel", "--no-deps", "--wheel-dir", str(folder), str(project)]
         try:
-            return build("--no-build-isolation")
-        except Failed:
-            # A backend may ask for more than pyproject.toml lists, which only an isolated build installs.
-            with suppress(Failed):
-                return build()
-            raise
+            self._pip([*arguments, *_IN_THIS_ENVIRONMENT], variables)
+        except PipFailed as failure:
+            if not may_isolate:
+                raise
+            self._retry_in_isolation(failure, arguments, variables)
+        return next(folder.glob("*.whl"))
 
     def install(
         self, upstream: Path, extras: str, wheels: list[Path], requirements: list[str], source_builds: bool
@@ -115,21 +86,81 @@ class Environment:
         """Returns the upstream's distribution."""
         name = _name_of(upstream)
         # By themselves first, or pip would settle for the host's copy of the same version.
-        pip.run(self.python, "install", "--no-deps", "--ignore-installed", str(upstream), *map(str, wheels))
+        self._pip(["install", "--no-deps", "--ignore-installed", str(upstream), *map(str, wheels)], {})
+        if hidden := list(self._own_providers().values()):
+            raise _never_replaced(hidden[0])
         distribution = self.distribution(name)
         if distribution.requires or wheels or requirements:
             binary = [] if source_builds else ["--only-binary=:all:"]
             with_extras = f"{upstream}[{extras}]" if extras else str(upstream)
-            self._pip_install(*binary, with_extras, *map(str, wheels), *requirements)
-        for shared in host.NEVER_REPLACED:
-            if shared in self.versions() and host.version(shared):
-                raise Failed(f"the install brought its own {shared}, but this machine's is never replaced")
+            self.add(*binary, with_extras, *map(str, wheels), *requirements)
         return distribution
 
-    def _pip_install(self, *arguments: str) -> None:
-        with tempfile.NamedTemporaryFile(dir=self.folder) as report:
-            pip.run(self.python, "install", "--constraint", str(self._constraints), "--report", report.name, *arguments)
-            self.reports.append(json.loads(Path(report.name).read_bytes()))
+    def add(self, *arguments: str) -> None:
+        """`pip install`, which leaves the machine's torch and Triton in force whatever they are called."""
+        with tempfile.NamedTemporaryFile(dir=self.folder) as file:
+            self._install_and_build(
+                ["install", "--constraint", str(self._constraints), "--report", file.name, *arguments]
+            )
+            report = json.loads(Path(file.name).read_bytes())
+        self.reports.append(report)
+        by_name = {canonicalize_name(item["metadata"]["name"]) for item in report["install"] if not item["is_direct"]}
+        if replacements := self._own_providers():
+            for name, module in replacements.items():
+                if name not in by_name or name in host.shared_names():
+                    raise _never_replaced(module)
+                self._share(name, module)
+            self._pip(["uninstall", "--yes", *replacements], {})
+            self.add(*arguments)  # so that what is asked of their versions is asked of the machine's
+
+    def _install_and_build(self, arguments: Sequence[str]) -> None:
+        """An sdist is built here, where it finds the machine's torch whether or not it declares that."""
+        variables = {"PYTHONPATH": os.pathsep.join(filter(None, [str(self._stand_ins), os.environ.get("PYTHONPATH")]))}
+        checked = ["--check-build-dependencies"]
+        while True:
+            try:
+                return self._pip([*arguments, *_IN_THIS_ENVIRONMENT, *checked], variables)
+            except PipFailed as failure:
+                lacking = pip_errors.lacking_build_requirements(failure.log)
+                essential = [need for need in lacking if not host.is_needless_for_builds(Requirement(need))]
+                wanted = essential or lacking
+                # Also if they were installed before: another package's have displaced them, which isolation mends.
+                if self._asked_build_requirements.issuperset(wanted):
+                    return self._retry_in_isolation(failure, arguments, variables)
+            self._asked_build_requirements.update(wanted)
+            try:
+                self.add(*wanted)
+            except PipFailed:
+                if essential:
+                    raise
+                checked = []  # only pip's check needs them
+
+    def _retry_in_isolation(self, failure: PipFailed, arguments: Sequence[str], variables: Mapping[str, str]) -> None:
+        """A backend may ask for more than pyproject.toml lists, which only an isolated build installs."""
+        if pip_errors.began_a_build(failure.log) or pip_errors.lacking_build_requirements(failure.log):
+            # So that nothing is compiled against another torch. Which of the two a build obeys depends on pip's age.
+            settings, ours = pip_settings.of_install(), self._constraints.as_uri()
+            pins = {
+                "PIP_CONSTRAINT": f"{settings.get('constraint', '')} {ours}",
+                "PIP_BUILD_CONSTRAINT": f"{settings.get('build-constraint', '')} {ours}",
+            }
+            with suppress(PipFailed):
+                return self._pip(arguments, {**variables, **pins})
+        raise failure
+
+    def _pip(self, arguments: Sequence[str], variables: Mapping[str, str]) -> None:
+        if "no-cache-dir" not in pip_settings.of_install():
+            variables = {**variables, "PIP_CACHE_DIR": str(_pip_cache())}
+        pip.run(self.python, arguments, variables)
+
+    def _own_providers(self) -> dict[str, str]:
+        """The packages here that hide one of the machine's shared modules, each with that module."""
+        return {
+            canonicalize_name(info.name.partition("-")[0]): module
+            for module in host.shared_modules()
+            for info in self.packages.glob("*.dist-info")
+            if providers.provides(info, module)
+        }
 
     def distribution(self, name: str) -> metadata.Distribution:
         return next(iter(metadata.distributions(name=name, path=[str(self.packages)])))
@@ -140,21 +171,19 @@ class Environment:
         return {canonicalize_name(found.name): found.version for found in own}
 
 
+def _pip_cache() -> Path:
+    """pip reuses a wheel that it has built, whichever torch that was compiled against. So each torch has its cache."""
+    versions = [provider.version for provider in host.shared_modules().values()]
+    return cache.download(digests.of_value(["pip", versions, inputs.build_variables()]), lambda _: None)
+
+
+def _never_replaced(module: str) -> Failed:
+    version = host.shared_modules()[module].version
+    return Failed(f"the install brought its own {module}, but this machine's {version} is never replaced")
+
+
 def _name_of(wheel: Path) -> str:
     try:
         return parse_wheel_filename(wheel.name)[0]
     except ValueError:
         raise Failed(f"{wheel.name} is not a wheel's name; keep the name that it was built with") from None
-
-
-def _is_project(folder: Path) -> bool:
-    return (folder / "pyproject.toml").exists() or (folder / "setup.py").exists()
-
-
-def _build_requirements(project: Path, title: str) -> list[Requirement]:
-    path = project / "pyproject.toml"
-    try:
-        described = tomllib.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
-        return [Requirement(need) for need in described.get("build-system", {}).get("requires", ["setuptools"])]
-    except (tomllib.TOMLDecodeError, UnicodeError, InvalidRequirement) as error:
-        raise Failed(f"the pyproject.toml of {title} is not valid: {error}") from None

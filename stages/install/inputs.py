@@ -66,11 +66,11 @@ def installed_from(report: dict[str, Any]) -> list[str]:
 def host_metadata(requirements: Iterable[str], packages: Path) -> list[str]:
     """The metadata files of the host's packages that satisfy these requirements, or theirs in turn."""
     files = []
-    seen = set()
+    seen, shared = set(), host.shared_names()
     waiting = _applicable(requirements, "")
     while waiting:
         name, extra = waiting.pop()
-        if (name, extra) in seen or name in host.NEVER_REPLACED:  # their versions are in the environment's key
+        if (name, extra) in seen or name in shared:  # their versions are in the environment's key
             continue
         seen.add((name, extra))
         own = next(iter(metadata.distributions(name=name, path=[str(packages)])), None)

@@ -8,21 +8,25 @@ from pathlib import Path
 
 from jobrunner.api import Context, Failed
 from jobrunner.base import digests, machine
-from jobrunner.sources import environments, fetching, pip_settings
+from jobrunner.sources import environments, fetching, git, pip_settings, web
 from jobrunner.sources.upstream import Upstream
 
 from . import Params, inputs, proof
+from .building import UNKNOWN_VERSION, Builder
 from .environment import Environment
 
 
 def install(params: Params, ctx: Context) -> None:
     request = json.loads(os.environ["JOBRUNNER_SOURCE"])
     upstream = Upstream(**request["upstream"])
+    ctx.plan("import")
     ctx.progress(doing="fetching")
     fetched = fetching.fetch(upstream, ctx)
+    git.refresh_history(upstream)
     wheels = [path for location in params.wheels for path in fetching.prebuilt_wheels(location, ctx)]
     key = {
-        "upstream": [fetched.identity, upstream.subdirectory, upstream.extras],
+        # Two repositories may have the same files and other tags.
+        "upstream": [fetched.identity, web.without_credentials(upstream.spec), upstream.extras],
         "params": asdict(params),
         "wheels": [[str(wheel), digests.of_file(wheel)] for wheel in wheels],
         # Another job's `./dep` is another folder.
@@ -40,6 +44,8 @@ def install(params: Params, ctx: Context) -> None:
     ctx.info("reused", reused)
     if fetched.note:
         ctx.note(fetched.note)
+    if facts["version"].startswith(UNKNOWN_VERSION):
+        ctx.note(f"the upstream takes its version from git history, and has none here, so it is {facts['version']}")
     ctx.progress(doing="importing")
     proof.check_imports(environment, params.imports or proof.main_modules(facts["name"], facts["modules"]), ctx)
     proof.check_files(environment, facts["name"], ctx)
@@ -68,19 +74,22 @@ def _build(
     local = _digests(path for path in prebuilt if not path.is_relative_to(machine.cache_folder()))
     local |= _digests(pip_settings.local_paths("constraint", "build-constraint"))
     ctx.progress(doing="building")
-    wheel = fetched.wheel or environment.build_upstream(fetched.sha)
+    builder = Builder(environment.folder)
+    wheel = fetched.wheel or builder.upstream(
+        environment.source, git.history_of(upstream, environment.source), fetched.sha
+    )
     wheels, requirements = list(prebuilt), []
     for requirement in params.requirements:
         if project := inputs.local_project(requirement):
             local |= _digests([project.folder])
-            wheels.append(environment.build_requirement(project.folder))
+            wheels.append(builder.requirement(project.folder))
             requirement = f"{wheels[-1]}{project.extras}"
         requirements.append(requirement)
 
     ctx.progress(doing="installing")
     distribution = environment.install(wheel, upstream.extras, wheels, requirements, params.source_builds)
     given_to_pip = {os.path.abspath(path) for path in (wheel, *wheels)}
-    for report in environment.reports:
+    for report in builder.reports + environment.reports:
         local |= _digests(set(inputs.installed_from(report)) - given_to_pip)
     installed = [f"{distribution.name}[{upstream.extras}]", *environment.versions(), *params.requirements]
     shared = _digests(inputs.host_metadata(installed, environment.packages))
@@ -97,7 +106,7 @@ def _build(
         "modules": proof.top_level_modules(distribution),
         "requires": [*(distribution.requires or []), *params.requirements],
     }
-    return environments.Built(facts, local | shared)
+    return environments.Built(facts, local | shared | builder.histories)
 
 
 def _digests(locations: Iterable[str | Path]) -> dict[str, str]:
