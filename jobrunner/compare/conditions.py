@@ -7,10 +7,14 @@ from typing import Any
 
 from ..base.names import flattened
 from ..records import legacy
+from ..records.inputs import Inputs
 from ..records.results import Record, Results
 from .model import Difference
 
 HARDWARE = ("gpu", "cpu", "cores", "device")
+UNFINISHED = ("running", "interrupted")
+#: How the name of a difference begins.
+FILE, VARIABLE = "file ", "variable "
 
 
 def of_record(record: Record) -> dict[str, str]:
@@ -21,7 +25,8 @@ def of_record(record: Record) -> dict[str, str]:
         "data sha256": _mapping(record, "data").get("sha256"),
         "compile caches": record.compile_cache,
         "uses": record.uses,
-        **{f"variable {name}": value for name, value in variables.items() if not name.endswith("_CACHE_DIR")},
+        "workers": record.info.get("workers") if record.uses == "pytest" else None,
+        **{VARIABLE + name: value for name, value in variables.items() if not name.endswith("_CACHE_DIR")},
         **dict(flattened(record.settings, "setting ")),
     }
     return {
@@ -86,10 +91,31 @@ def _between(base: Record, new: Record, *, only_shared: bool) -> Iterator[tuple[
             continue
         if before.get(what) != after.get(what):
             yield what, before.get(what, "none"), after.get(what, "none")
+    yield from _edited_files(base, new)
     if base.uses == new.uses in ("env", "install") and base.status == new.status == "ok":
         packages = _packages(base, new), _packages(new, base)
         if packages != ("none", "none"):
             yield "packages", *packages
+
+
+def _edited_files(base: Record, new: Record) -> Iterator[tuple[str, str, str]]:
+    """The job's own code, settings and data. What `install` reads is the upstream."""
+    if not (base.inputs and new.inputs) or new.uses == "install":
+        return
+    before, after = _contents(base.inputs), _contents(new.inputs)
+    for name in sorted(before.keys() | after.keys(), key=lambda name: (not name.endswith(".py"), name)):
+        old, current = before.get(name, "none"), after.get(name, "none")
+        # A file that only one run read is a difference if it is a module beside the job, such as a new conftest.py.
+        is_own_module = name.endswith(".py") and not name.startswith(("/", "../"))
+        counts = (name in before and name in after) or (is_own_module and base.has_judged_all and new.has_judged_all)
+        if old != current and counts:
+            yield FILE + name, old, current
+
+
+def _contents(inputs: Inputs) -> dict[str, str]:
+    """The digest of each file that has one, and that no stage made. A signature is a digest and a stamp."""
+    digests = {name: signature.partition(" ")[0] for name, signature in inputs.files.items()}
+    return {name: digest[:8] for name, digest in digests.items() if digest != "-" and name not in inputs.intermediate}
 
 
 def _writer(results: Results) -> str:
@@ -97,4 +123,4 @@ def _writer(results: Results) -> str:
 
 
 def _progress(results: Results) -> str:
-    return "finished" if results.status in ("ok", "failed") else f"unfinished ({results.status})"
+    return f"unfinished ({results.status})" if results.status in UNFINISHED else "finished"

@@ -11,7 +11,7 @@ from ..base.text import share
 from ..records.results import Record
 from .model import Change, Drift
 
-_SKETCHING_STAGES = ("equivalence", "scan")
+SKETCHING_STAGES = ("equivalence", "scan")
 _WORST_FIRST: tuple[State, ...] = ("changed", "not comparable", "within rounding", "identical")
 _EXACT_PROJECTIONS = sketches.MANY // 2
 _FAR_LARGER = 3
@@ -25,7 +25,7 @@ class _Tensor(NamedTuple):
 
 def of_stage(stage: str, base: Record, new: Record, labels: tuple[str, str]) -> list[Drift]:
     """`labels` name the two runs."""
-    if not (base.sketches or new.sketches or {base.uses, new.uses} & set(_SKETCHING_STAGES)):
+    if not (base.sketches or new.sketches or {base.uses, new.uses} & set(SKETCHING_STAGES)):
         return []
     lacking = [label for label, record in zip(labels, (base, new), strict=True) if not record.sketches]
     if lacking:
@@ -43,11 +43,13 @@ def changes(drifts: Sequence[Drift]) -> list[Change]:
     return [
         Change("changed", drift.stage, "numbers", drift.subject, "as before", amount(drift.size), drift.detail)
         for drift in drifts
-        if drift.size is not None
+        if drift.state == "changed"
     ]
 
 
-def amount(size: float) -> str:
+def amount(size: float | None) -> str:
+    if size is None:
+        return "changed"
     return f"changed by about {share(size)}" if math.isfinite(size) else "changed to or from NaN, infinity or all zeros"
 
 

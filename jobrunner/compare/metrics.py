@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from ..base.text import number, quantity
+from ..known.entries import GROWTH
 from ..records.bounds import out_of_bounds
 from ..records.metrics import Metric
 from ..records.results import Record
@@ -35,8 +36,20 @@ def tolerance(before: Metric, after: Metric) -> float | str:
 
 def allowed_move(before: Metric, after: Metric) -> float:
     """The tolerance in the metric's own unit."""
-    rule = tolerance(before, after)
-    return abs(before.value) * float(rule.removesuffix("%")) / 100 if isinstance(rule, str) else rule
+    return _allowed(before.value, tolerance(before, after))
+
+
+def _allowed(value: float, rule: float | str) -> float:
+    return abs(value) * float(rule.removesuffix("%")) / 100 if isinstance(rule, str) else rule
+
+
+def is_within(before: float, after: float, rule: float | str) -> bool:
+    """`rule` is a tolerance."""
+    return math.isfinite(before) and abs(after - before) <= _allowed(before, rule) * (1 + _ROUNDING)
+
+
+def are_equal(before: float, after: float) -> bool:
+    return before == after or (math.isnan(before) and math.isnan(after))
 
 
 class _Judge:
@@ -51,16 +64,16 @@ class _Judge:
         before, after = self.base.metrics.get(name), self.new.metrics.get(name)
         if after is None:
             return "regression", "no longer reported"
+        broken = out_of_bounds(after.value, after.min, after.max) if (after.min, after.max) != (None, None) else None
         if before is None:
-            return "changed", ""
+            return ("newly judged failure", broken) if broken else ("changed", "")
         if not (math.isfinite(before.value) and math.isfinite(after.value)):
             return _judge_not_finite(before.value, after.value)
         if before.unit and after.unit and before.unit != after.unit:
             return "not compared", "the units differ"
         if timings.is_timing(before) or timings.is_timing(after):
             return self._timing(name, before, after)
-        broken = out_of_bounds(after.value, after.min, after.max)
-        if broken and not out_of_bounds(before.value, after.min, after.max):
+        if broken and _excess(after.value, after) > GROWTH * _excess(before.value, after):
             return "regression", broken
         return _by_direction(before, after)
 
@@ -89,8 +102,15 @@ class _Judge:
         return timings.trust(after, before, allowed, slower_run_was_busy=self.new_was_busy)
 
 
+def _excess(value: float, bounded: Metric) -> float:
+    """How far the value lies outside the bounds."""
+    below = 0 if bounded.min is None else bounded.min - value
+    above = 0 if bounded.max is None else value - bounded.max
+    return max(0, below, above)
+
+
 def _by_direction(before: Metric, after: Metric) -> _Judgement:
-    if abs(after.value - before.value) <= allowed_move(before, after) * (1 + _ROUNDING):
+    if is_within(before.value, after.value, tolerance(before, after)):
         return None
     move, better = _move(before.value, after.value), after.better or before.better
     if better is None:
@@ -102,7 +122,7 @@ def _by_direction(before: Metric, after: Metric) -> _Judgement:
 
 
 def _judge_not_finite(before: float, after: float) -> _Judgement:
-    if before == after or (math.isnan(before) and math.isnan(after)):
+    if are_equal(before, after):
         return None
     if math.isfinite(after):
         return "fixed", "finite again"
@@ -124,6 +144,10 @@ def _shown(*pair: Metric | None) -> tuple[str, str]:
     digits = _digits_apart({metric.value for metric in pair if metric and math.isfinite(metric.value)})
     before, after = (quantity(metric.value, metric.unit, digits) if metric else ABSENT for metric in pair)
     return before, after
+
+
+def told_apart(before: float, after: float, unit: str | None) -> tuple[str, str]:
+    return _shown(Metric(value=before, unit=unit), Metric(value=after, unit=unit))
 
 
 def _digits_apart(values: set[float]) -> int:

@@ -1,4 +1,4 @@
-"""`compare --set`: another direction or tolerance for some metrics, spelled as for `run`."""
+"""`compare --set`: another rule for some metrics, spelled as for `run`."""
 
 from collections.abc import Sequence
 
@@ -6,17 +6,22 @@ from ..base import patterns, quantities
 from ..base.errors import UserError, suggest
 from ..records.results import Results
 
+_CHOICES: dict[str, dict[str, object]] = {
+    "better": {"lower": "lower", "higher": "higher"},
+    "timing": {"true": True, "false": False},
+}
+
 
 def apply(assignment: str, runs: Sequence[Results]) -> None:
     key, _, typed = assignment.rpartition("=")
     place, _, rule = key.rpartition(".")
     stage_pattern, found, pattern = place.partition(".metrics.")
-    if not found or rule not in ("tolerance", "better"):
-        raise UserError(f"--set {assignment}: write STAGE.metrics.NAME.tolerance=5% or STAGE.metrics.NAME.better=lower")
-    if rule == "better" and typed not in ("lower", "higher"):
-        raise UserError(f"--set {assignment}: better is lower or higher")
+    if not found or rule not in ("tolerance", *_CHOICES):
+        raise UserError(f"--set {assignment}: write STAGE.metrics.NAME.tolerance=5%, .better=lower or .timing=true")
+    if rule in _CHOICES and typed not in _CHOICES[rule]:
+        raise UserError(f"--set {assignment}: {rule} is {' or '.join(_CHOICES[rule])}")
     try:
-        value = quantities.tolerance(typed) if rule == "tolerance" else typed
+        value = quantities.tolerance(typed) if rule == "tolerance" else _CHOICES[rule][typed]
     except ValueError as error:
         raise UserError(f"--set {assignment}: {error}") from None
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -41,10 +42,15 @@ class Series:
     def drifted(self) -> bool:
         return any(comparison.drifted for comparison in self.comparisons)
 
+    @property
+    def passes(self) -> bool:
+        return all(comparison.passes for comparison in self.comparisons)
 
-def compare_all(runs: Sequence[Run]) -> Series:
+
+def compare_all(runs: Sequence[Run], *, fail_on_change: bool = False) -> Series:
     base, *later = runs
-    return Series([compare(base, new) for new in later], [compare(*pair) for pair in pairwise(later)])
+    compared = partial(compare, fail_on_change=fail_on_change)
+    return Series([compared(base, new) for new in later], [compared(*pair) for pair in pairwise(later)])
 
 
 def labelled(every: Sequence[Results], paths: Sequence[Path]) -> list[Run]:

@@ -38,27 +38,33 @@ def sections(comparison: Comparison, *, most: int, alike: int) -> list[Section]:
         return Section(effect, f"{title} ({len(listed):,})", _CHANGE_COLUMNS, rows, is_minor=room < most)
 
     regressions = apart_from_faults(comparison, "regression")
-    changed = [change for change in comparison.having("changed") if change.kind != "numbers"]
-    has_new_faults = bool(comparison.faults_that_are("new"))
+    among_numbers = {(each.stage, each.subject) for each in comparison.drifts if each.state == "changed"}
+    changed = [change for change in comparison.having("changed") if (change.stage, change.name) not in among_numbers]
+    has_new_faults = bool(comparison.faults_that_are("new", "grown"))
     found = [
         _faults(comparison, "new", "regression", "New faults", most),
+        _faults(comparison, "grown", "regression", "Faults that have grown", most),
         of_changes(
             "regression",
             "Other regressions" if has_new_faults else "Regressions",
             [change for change in regressions if not is_gone(change)],
             most,
         ),
+        _faults(comparison, "newly judged", "changed", "Newly judged faults, where the base showed nothing", most),
+        of_changes(
+            "regression", "Newly judged, and failing", apart_from_faults(comparison, "newly judged failure"), most
+        ),
         _changed_numbers(comparison.drifts, most),
         _faults(comparison, "fixed", "fixed", "Fixed faults", most),
         of_changes("fixed", "Fixed", apart_from_faults(comparison, "fixed"), most),
         _faults(comparison, "still there", "changed", "Faults that are still there", most // 2),
-        _faults(comparison, "not checked before", "not compared", "Faults where the base did not check", most // 2),
         _faults(comparison, "not checked again", "not compared", "Faults that were not checked again", most // 2),
         of_changes("regression", "Passed before, now gone", list(filter(is_gone, regressions)), most // 4),
         _other_numbers(comparison.drifts, most),
         _differences(comparison),
         of_changes("better", "Better", comparison.having("better"), most // 4),
         of_changes("changed", "Changed", [change for change in changed if not _is_added(change)], most // 4),
+        of_changes("changed", "Newly judged", comparison.having("newly judged"), most // 4),
         _renames(comparison, most // 8),
         of_changes("changed", "New, and not failing", list(filter(_is_added, changed)), most // 16),
         of_changes("not compared", "Not compared", comparison.having("not compared"), most // 8),
@@ -85,17 +91,18 @@ def _faults(comparison: Comparison, fate: Fate, effect: Effect, title: str, most
             stage,
             faults.SEVERITY_WORDS[fault.severity] + (", known" if fault.known else ""),
             one_line(fault.title),
-            one_line(faults.failing(fault), 300),
+            one_line("; ".join(filter(None, (growth, faults.failing(fault)))), 500 if growth else 300),
         ]
-        for _, stage, fault in comparison.faults_that_are(fate)
+        for _, stage, fault, growth in comparison.faults_that_are(fate)
     ]
-    return Section(effect, f"{title} ({len(rows):,})", _FAULT_COLUMNS, _cut(rows, most), fate not in ("new", "fixed"))
+    is_minor = fate in ("still there", "not checked again")
+    return Section(effect, f"{title} ({len(rows):,})", _FAULT_COLUMNS, _cut(rows, most), is_minor)
 
 
 def _changed_numbers(drifts: Sequence[Drift], most: int) -> Section:
     changed = sorted((each for each in drifts if each.state == "changed"), key=lambda each: -(each.size or 0))
     rows = [
-        [each.stage, each.subject, drift.amount(each.size or 0), one_line(f"{each.detail}; {_cases([each])}", 600)]
+        [each.stage, _subjects([each]), drift.amount(each.size), one_line(_with_cases([each], each.detail), 600)]
         for each in changed
     ]
     return Section("changed", CHANGED_NUMBERS, _CHANGE_COLUMNS, _cut(rows, most))
@@ -109,10 +116,20 @@ def _other_numbers(drifts: Sequence[Drift], most: int) -> Section:
             alike.setdefault((each.stage, each.state, each.detail), []).append(each)
     rows = []
     for (stage, state, detail), members in alike.items():
-        subjects = members[0].subject if len(members) == 1 else count(len(members), "subject")
-        rows.append([stage, subjects or "all", state, "; ".join(filter(None, (_cases(members), detail)))])
+        rows.append([stage, _subjects(members), state, _with_cases(members, detail)])
     title = "Other numbers" if any(each.state == "changed" for each in drifts) else "Numbers"
     return Section("changed", title, _CHANGE_COLUMNS, _cut(rows, most))
+
+
+def _subjects(drifts: Sequence[Drift]) -> str:
+    first = drifts[0]
+    if drifts[1:]:
+        return count(len(drifts), "metric" if first.is_metric else "subject")
+    return one_line(f"metric {first.subject}" if first.is_metric else first.subject or "all", 300)
+
+
+def _with_cases(drifts: Sequence[Drift], detail: str) -> str:
+    return "; ".join(filter(None, (detail, _cases(drifts))))
 
 
 def _cases(drifts: Sequence[Drift]) -> str:

@@ -40,6 +40,7 @@ def _three_columns(row: list[str], *, is_fault: bool) -> list[str]:
 
 def as_json(series: Series) -> str:
     document = {
+        "passed": series.passes,
         "regressed": series.regressed,
         "numbers_changed": series.drifted,
         "comparisons": list(map(_comparison, series.against_base)),
@@ -52,13 +53,27 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
     return {
         "base": _run(comparison.base),
         "new": _run(comparison.new),
+        "passed": comparison.passes,
         "regressed": comparison.regressed,
         "numbers_changed": comparison.drifted,
         "verdict": verdicts.verdict(comparison),
         "differences": [difference._asdict() for difference in comparison.differences],
         "faults": [
             {"fate": fate, "stage": stage, **fault.model_dump(include={"title", "severity", "checks", "known", "key"})}
-            for fate, stage, fault in comparison.faults
+            for fate, stage, fault, _ in comparison.faults
+        ],
+        "cases": [
+            {
+                "fate": fate,
+                "stage": stage,
+                "check": case.check,
+                "outcome": case.outcome,
+                "where": case.where,
+                "why": why,
+            }
+            for stage, fates in comparison.cases.items()
+            for fate, case, _, why in fates
+            if fate != "as before" and case.is_listed
         ],
         "numbers": list(map(_drift, comparison.drifts)),
         "renames": [rename._asdict() for rename in comparison.renames],
@@ -81,6 +96,7 @@ def _run(run: Run) -> dict[str, Any]:
         "version": results.upstream.version if results.upstream else None,
         "sha": results.sha,
         "status": results.status,
+        "narrowed": results.narrowing,
         "started": results.started,
         "machine": facts.machine(results),
     }

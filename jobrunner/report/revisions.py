@@ -8,6 +8,7 @@ from pathlib import Path
 from ..base.errors import UserError
 from ..base.text import one_line
 from ..compare import Series, compare_all, rules
+from ..compare.model import FAILING_EFFECTS
 from ..compare.series import labelled
 from ..compare.stages import ran
 from ..records import reading
@@ -18,16 +19,16 @@ from .html import comparison as page
 PAGE_NAME = "comparison.html"
 
 
-def read_series(paths: Sequence[Path], assignments: Sequence[str] = ()) -> Series:
+def read_series(paths: Sequence[Path], assignments: Sequence[str] = (), *, fail_on_change: bool = False) -> Series:
     """`assignments` are those of `compare --set`."""
     every = [reading.read_whole(path) for path in paths]
     for assignment in assignments:
         rules.apply(assignment, every)
-    series = compare_all(labelled(every, paths))
+    series = compare_all(labelled(every, paths), fail_on_change=fail_on_change)
     for path, comparison in zip(paths[1:], series.against_base, strict=True):
         stages = comparison.new.results.stages
         shared = any(ran(record) and ran(stages.get(name)) for name, record in every[0].stages.items())
-        if not shared and not comparison.having("regression", "fixed"):
+        if not shared and not comparison.having(*FAILING_EFFECTS):
             raise UserError(f"{paths[0]} and {path} have no stage that ran in both, so there is nothing to compare")
     return series
 
@@ -46,7 +47,7 @@ def print_comparison(folders: Sequence[Path], page_folder: Path | None = None) -
     document.add_to_step_summary(lambda: markdown.of_series(series))
     if page_folder:
         _leave_page(series, page_folder / PAGE_NAME)
-    return int(series.regressed)
+    return int(not series.passes)
 
 
 def _leave_page(series: Series, path: Path) -> None:

@@ -1,20 +1,37 @@
 """The top of a comparison in words: its verdict, and whether the runs can be compared at all."""
 
+from collections import Counter
 from collections.abc import Sequence
+from typing import get_args
 
 from ..base.text import count, one_line, some
 from ..compare import Change, Comparison, Run, drift
-from ..compare.conditions import HARDWARE
-from ..compare.model import ABSENT
+from ..compare.conditions import FILE, HARDWARE, UNFINISHED, VARIABLE
+from ..compare.model import ABSENT, Effect, Fate
+from ..records.results import Results
 from . import facts
 
 RUN_COLUMNS = ("Run", "Status", "Upstream", "Hardware", "Software", "Started")
+_WORST_FIRST = ("regression", "failed", "incomplete", "changed", "ok")
+_FATES_BY_EFFECT: dict[Effect, tuple[Fate, ...]] = {
+    "regression": ("new", "grown"),
+    "newly judged failure": ("newly judged",),
+    "fixed": ("fixed",),
+}
 
 
 def word(comparison: Comparison) -> str:
     if comparison.regressed:
         return "regression"
+    if comparison.having("newly judged failure"):
+        return "failed"
+    if comparison.lacks_numbers:
+        return "incomplete"
     return "changed" if comparison.drifted else "ok"
+
+
+def worst_word(comparisons: Sequence[Comparison]) -> str:
+    return min(map(word, comparisons), key=_WORST_FIRST.index)
 
 
 def pair(comparison: Comparison) -> str:
@@ -23,7 +40,11 @@ def pair(comparison: Comparison) -> str:
 
 def verdict(comparison: Comparison) -> str:
     """Faults first, then other regressions and the numbers, then what a clean result leaves out."""
-    parts = [] if comparison.regressed else ["no regression"]
+    parts = []
+    if failures := comparison.having("newly judged failure"):
+        parts.append(f"{count(len(failures), 'newly judged failure')}, where the base showed nothing")
+    elif not comparison.regressed:
+        parts.append("no regression")
     parts += [_faults(comparison), _other_regressions(comparison), _numbers(comparison), *_qualifiers(comparison)]
     return "; ".join(part for part in parts if part)
 
@@ -32,30 +53,29 @@ def is_gone(change: Change) -> bool:
     return change.kind in ("check", "test") and change.after == ABSENT
 
 
-def apart_from_faults(comparison: Comparison, effect: str) -> list[Change]:
-    """The changes of this effect that no new, or no fixed, fault accounts for."""
-    fates = comparison.faults_that_are("new" if effect == "regression" else "fixed")
+def apart_from_faults(comparison: Comparison, effect: Effect) -> list[Change]:
+    """The changes of this effect that no fault with a like fate accounts for."""
+    fates = comparison.faults_that_are(*_FATES_BY_EFFECT[effect])
     renamed = {(rename.stage, rename.before): rename.after for rename in comparison.renames}
     stages = {each.stage for each in fates}
-    names = {(stage, renamed.get((stage, name), name)) for _, stage, fault in fates for name in fault.checks}
+    names = {(each.stage, renamed.get((each.stage, name), name)) for each in fates for name in each.fault.checks}
 
     def is_accounted_for(change: Change) -> bool:
         if change.kind == "stage":
             return change.stage in stages and {change.before, change.after} == {"ok", "failed"}
-        return change.kind == "fault" or (change.kind in ("check", "test") and (change.stage, change.name) in names)
+        return change.kind in ("check", "test") and (change.stage, change.name) in names
 
-    return [change for change in comparison.changes if change.effect == effect and not is_accounted_for(change)]
+    return [change for change in comparison.having(effect) if not is_accounted_for(change)]
 
 
 def _faults(comparison: Comparison) -> str:
     if not comparison.faults:
         return ""
-    new, fixed, still = (len(comparison.faults_that_are(fate)) for fate in ("new", "fixed", "still there"))
-    counts = [count(new, "new fault"), f"{fixed:,} fixed", f"{still:,} still there"]
-    for fate in ("not checked before", "not checked again"):
-        if unsure := comparison.faults_that_are(fate):
-            counts.append(f"{len(unsure):,} {fate}")
-    return ", ".join(counts)
+    amounts = Counter(each.fate for each in comparison.faults)
+    shown = [fate for fate in get_args(Fate) if amounts[fate] or fate in ("new", "fixed", "still there")]
+    return ", ".join(
+        count(amounts[fate], "new fault") if fate == "new" else f"{amounts[fate]:,} {fate}" for fate in shown
+    )
 
 
 def _other_regressions(comparison: Comparison) -> str:
@@ -63,7 +83,7 @@ def _other_regressions(comparison: Comparison) -> str:
     gone = [change for change in others if is_gone(change)]
     parts = []
     if rest := len(others) - len(gone):
-        parts.append(count(rest, "other regression" if comparison.faults_that_are("new") else "regression"))
+        parts.append(count(rest, "other regression" if comparison.faults_that_are("new", "grown") else "regression"))
     for kind in ("check", "test"):
         if amount := sum(change.kind == kind for change in gone):
             parts.append(f"{count(amount, f'passing {kind}')} gone")
@@ -74,16 +94,19 @@ def _other_regressions(comparison: Comparison) -> str:
 
 def _numbers(comparison: Comparison) -> str:
     drifts = comparison.drifts
+    if comparison.lacks_numbers:
+        why = drifts[0].detail if drifts else "no stage that ran in both has sketches, or a metric besides timings"
+        return f"no numbers could be compared ({why}), so --fail-on change cannot pass"
     if not drifts:
         return ""
     if changed := [each for each in drifts if each.state == "changed"]:
         largest = max(changed, key=lambda each: each.size or 0)
         others = f", and in {len(changed) - 1} more" if len(changed) > 1 else ""
-        return f"numbers {drift.amount(largest.size or 0)} in {one_line(largest.subject, 100)}{others}"
+        return f"numbers {drift.amount(largest.size)} in {one_line(largest.subject, 100)}{others}"
     states = {each.state for each in drifts}
     if states == {"not comparable"}:
         return f"numbers not compared ({drifts[0].detail})"
-    sameness = "within rounding" if "within rounding" in states else "identical"
+    sameness = next(state for state in ("within tolerance", "within rounding", "identical") if state in states)
     is_partial = "not comparable" in states or any("not comparable" in each.cases for each in drifts)
     return f"numbers {sameness}{' where they could be compared' if is_partial else ''}"
 
@@ -96,24 +119,37 @@ def _qualifiers(comparison: Comparison) -> list[str]:
         "not compared": len(comparison.having("not compared")),
     }
     parts = [", ".join(f"{amount:,} {effect}" for effect, amount in amounts.items() if amount)]
-    still_failing = sum(
-        record.went_wrong and name in base.stages and base.stages[name].status != "ok"
-        for name, record in new.stages.items()
-    )
-    if still_failing and not comparison.regressed:
-        parts.append(f"{count(still_failing, 'stage')} still failing")
+    newly_judged = Counter(change.kind for change in comparison.having("newly judged"))
+    if newly_judged:
+        parts.append(f"{', '.join(count(amount, kind) for kind, amount in newly_judged.items())} newly judged")
+    if not comparison.regressed:
+        still = [(name, record) for name, record in new.stages.items() if name in base.stages]
+        if failing := sum(record.went_wrong and base.stages[name].went_wrong for name, record in still):
+            parts.append(f"{count(failing, 'stage')} still failing")
+        if incomplete := sum(bool(record.scope and record.scope.unjudged) for _, record in still):
+            parts.append(f"{count(incomplete, 'stage')} incomplete")
     if stale := sum(record.stale for results in (base, new) for record in results.stages.values()):
         parts.append(count(stale, "stale record"))
-    if new.status not in ("ok", "failed"):
+    if new.status in UNFINISHED:
         parts.append("the new run is unfinished")
+    for run, which in ((base, "base"), (new, "new")):
+        if run.narrowing:
+            parts.append(f"the {which} run was narrowed ({one_line(some(run.narrowing, 2), 200)})")
+    if edited := _edited_files([comparison]):
+        parts.append(f"the job's own {some(edited)} changed")
     return parts
+
+
+def _edited_files(comparisons: Sequence[Comparison]) -> list[str]:
+    every = (difference.what for each in comparisons for difference in each.differences)
+    return list(dict.fromkeys(one_line(what.removeprefix(FILE), 100) for what in every if what.startswith(FILE)))
 
 
 def comparability(comparisons: Sequence[Comparison]) -> tuple[bool, str]:
     """Whether nothing but the upstream differs between the runs, and that in a sentence."""
     differing = list(dict.fromkeys(_topic(difference.what) for each in comparisons for difference in each.differences))
     if differing:
-        differing.sort(key=lambda what: what not in HARDWARE)
+        differing.sort(key=lambda what: (what not in HARDWARE, not what.startswith(("the job's own", VARIABLE))))
         timings = " Timings from different hardware are not compared." if differing[0] in HARDWARE else ""
         return False, f"Not fully comparable: besides the upstream, the runs differ in {some(differing, 5)}.{timings}"
     if not all(facts.machine(run.results) for each in comparisons for run in (each.base, each.new)):
@@ -122,9 +158,14 @@ def comparability(comparisons: Sequence[Comparison]) -> tuple[bool, str]:
 
 
 def _topic(what: str) -> str:
-    """The table of differences names each setting and variable; the sentence does not."""
-    first_word = what.partition(" ")[0]
-    return f"{first_word}s" if first_word in ("setting", "variable") else what
+    """The table of differences names each setting; the sentence does not."""
+    if what.startswith(FILE):
+        return f"the job's own {one_line(what.removeprefix(FILE), 100)}"
+    return "settings" if what.startswith("setting ") else one_line(what, 100)
+
+
+def status(results: Results) -> str:
+    return f"{results.status}, narrowed" if results.narrowing else results.status
 
 
 def run_row(run: Run) -> list[str]:
@@ -141,7 +182,7 @@ def run_row(run: Run) -> list[str]:
     software = [f"{name} {machine[name]}" for name in ("python", "torch", "triton") if name in machine]
     return [
         run.label,
-        results.status,
+        status(results),
         ", ".join(upstream),
         ", ".join(filter(None, hardware)),
         ", ".join(software),

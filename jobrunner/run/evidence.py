@@ -13,6 +13,7 @@ from ..base.names import flattened
 from ..base.redact import Redactor
 from ..records.metrics import Chart, Metric
 from ..records.results import FAILING_TESTS, Check, FailureKind, Fault
+from .histories import Histories
 from .parts import Parts
 
 _DETAIL_CHARS = 4000
@@ -25,7 +26,6 @@ class Evidence:
     def __init__(self, redactor: Redactor, journal: Callable[[bytes], None] = lambda _: None) -> None:
         """`journal` gets each event that is kept, redacted, so that it outlives the runner."""
         self.checks: dict[str, Check] = {}
-        self.metrics: dict[str, Metric] = {}
         #: For each figure that was ever not a finite number, how it first showed.
         self.not_finite: dict[str, str] = {}
         self.charts: dict[str, Chart] = {}
@@ -45,6 +45,17 @@ class Evidence:
         self._redactor, self._journal = redactor, journal
         self._sizes: dict[tuple[str, ...], int] = {}
         self._size = 0
+        self._metrics: dict[str, Metric] = {}
+        self._histories = Histories()
+        self._unpacked: set[str] = set()
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        # Packing a history takes time, so it is done here and not at each report.
+        while self._unpacked:
+            name = self._unpacked.pop()
+            self._metrics[name] = self._histories.attached_to(name, self._metrics[name])
+        return self._metrics
 
     def take_event(self, line: bytes) -> None:
         if (fields := self._decode(line, "the stage's reports")) is not None:
@@ -119,17 +130,21 @@ class Evidence:
             self.checks[str(name)] = check
 
     def _on_metric(self, name: str, tolerance: Any = None, **fields: Any) -> None:
-        _room(self.metrics, name, limits.METRICS, "metrics")
+        _room(self._metrics, name, limits.METRICS, "metrics")
         if tolerance is not None:
             tolerance = quantities.tolerance(tolerance)
-        metric = self.metrics[str(name)] = Metric(tolerance=tolerance, **fields)
+        metric = self._metrics[str(name)] = Metric(tolerance=tolerance, **fields)
+        self._histories.add(str(name), metric.samples or [metric.value])
+        self._unpacked.add(str(name))
         for value in (metric.value, *metric.samples):
             if not math.isfinite(value):
                 self._note_not_finite(str(name), value)
 
     def _on_not_a_metric(self, name: str, value: Any) -> None:
         """A null, which is how some programs write NaN, must not leave an earlier value standing."""
-        if self.metrics.pop(name, None) and value is None:
+        self._unpacked.discard(name)
+        if self._metrics.pop(name, None) and value is None:
+            self._histories.add(name, [math.nan])
             self.not_finite.setdefault(name, "null")
         self.info[name] = value
 

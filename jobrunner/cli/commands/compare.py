@@ -2,13 +2,12 @@
 
 import argparse
 import io
-import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
 from ...compare import Series
 from ...records import reading
-from ...report import compared, document, junit, markdown, revisions, terminal, verdicts
+from ...report import compared, compared_junit, document, markdown, revisions
 from ...report.html import comparison as page
 
 _FORMATS = ("table", "markdown", "json", "html", "junit")
@@ -23,27 +22,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--fail-on",
         choices=["regression", "change"],
         default="regression",
-        help="`change` also exits 1 when the same case gave different numbers (default: regression)",
+        help="`change` also exits 1 when numbers changed, or none could be compared (default: regression)",
     )
     parser.add_argument(
         "--set",
         metavar="KEY=VALUE",
         action="append",
         default=[],
-        help="judge metrics otherwise: STAGE.metrics.NAME.tolerance=5%%, STAGE.metrics.NAME.better=lower",
+        help="judge metrics otherwise: STAGE.metrics.NAME.tolerance=5%%, .better=lower or .timing=true",
     )
 
 
 def main(args: argparse.Namespace) -> int:
-    paths, fail_on_change = [args.base, *args.new], args.fail_on == "change"
-    series = revisions.read_series(paths, args.set)
+    paths = [args.base, *args.new]
+    series = revisions.read_series(paths, args.set, fail_on_change=args.fail_on == "change")
     document.refuse_to_overwrite(args.output, map(reading.results_path, paths))
     writers = {
         "table": _table,
         "markdown": markdown.of_series,
         "json": compared.as_json,
         "html": page.render,
-        "junit": lambda series: junit.of_series(series, fail_on_change=fail_on_change),
+        "junit": compared_junit.of_series,
     }
     chosen = document.chosen_format(args.format, args.output, _FORMATS, "table")
     if chosen == "table" and not args.output:
@@ -53,21 +52,10 @@ def main(args: argparse.Namespace) -> int:
     if args.output:
         compared.print_verdicts(series)
     document.add_to_step_summary(lambda: markdown.of_series(series))
-    if fail_on_change:
-        _warn_of_unseen_numbers(series)
-    return int(series.regressed or (fail_on_change and series.drifted))
+    return int(not series.passes)
 
 
 def _table(series: Series) -> str:
     with redirect_stdout(io.StringIO()) as text:
         compared.print_table(series)
     return text.getvalue()
-
-
-def _warn_of_unseen_numbers(series: Series) -> None:
-    for comparison in series.comparisons:
-        if all(drift.state == "not comparable" for drift in comparison.drifts):
-            why = comparison.drifts[0].detail if comparison.drifts else "no stage with sketches ran in both"
-            terminal.say(
-                f"--fail-on change: no numbers were compared in {verdicts.pair(comparison)}: {why}", sys.stderr
-            )

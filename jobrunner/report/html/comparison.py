@@ -41,6 +41,7 @@ def render(series: Series) -> str:
 
 def _banner(series: Series, is_comparable: bool) -> Element:
     is_qualified = not is_comparable or series.runs[-1].results.status != "ok"
+    is_qualified |= any(run.results.narrowing for run in series.runs)
     if len(series.runs) == 2:
         (only,) = series.comparisons
         text = tag("p", tag("b", verdicts.pair(only)), f": {verdicts.verdict(only)}")
@@ -48,22 +49,21 @@ def _banner(series: Series, is_comparable: bool) -> Element:
 
     listed = [(f"step-{index}", each) for index, each in enumerate(series.neighbours)]
     # Small moves that each pass may add up to a regression.
-    if not any(each.regressed for each in series.neighbours):
+    if all(each.passes for each in series.neighbours):
         later = enumerate(series.against_base[1:])
         listed += [(f"base-{index}", each) for index, each in later if verdicts.word(each) != "ok"]
     items = [
         tag("li", badge(verdicts.word(each)), " ", link(anchor, verdicts.pair(each)), f": {verdicts.verdict(each)}")
         for anchor, each in listed
     ]
-    words = {verdicts.word(each) for each in series.comparisons}
-    worst = next(word for word in ("regression", "changed", "ok") if word in words)
-    return banner(worst, tag("ul", items), is_qualified=is_qualified)
+    return banner(verdicts.worst_word(series.comparisons), tag("ul", items), is_qualified=is_qualified)
 
 
 def _runs(runs: Sequence[Run]) -> Element:
-    rows: list[list[Node]] = [
-        [tag("span.name", label), badge(status), *rest] for label, status, *rest in map(verdicts.run_row, runs)
-    ]
+    rows: list[list[Node]] = []
+    for run in runs:
+        label, status, *rest = verdicts.run_row(run)
+        rows.append([tag("span.name", label), _badge(run.results.status, status), *rest])
     return table("runs.labelled", verdicts.RUN_COLUMNS, rows)
 
 
@@ -76,7 +76,7 @@ def _folds(comparisons: Sequence[Comparison], anchor: str) -> list[Element]:
                 tag("span.muted", verdicts.verdict(each)),
             ],
             _changes(each, "h4"),
-            is_open=anchor == "step" and each.regressed,
+            is_open=anchor == "step" and not each.passes,
             anchor=f"{anchor}-{index}",
         )
         for index, each in enumerate(comparisons)
@@ -115,4 +115,11 @@ def _status(record: Record | None) -> Element:
         words.append(count(new_faults, "fault"))
     if record.stale:
         words.append("stale")
-    return badge("stale" if record.stale and record.is_acceptable else record.status, ", ".join(words))
+    if record.narrowing:
+        words.append("narrowed")
+    return _badge(record.status, ", ".join(words))
+
+
+def _badge(status: str, text: str) -> Element:
+    """An `ok` with more to say is not green."""
+    return badge("incomplete" if status == "ok" and text != status else status, text)

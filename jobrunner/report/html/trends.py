@@ -46,7 +46,7 @@ def draw(series: Series) -> list[Element]:
     for stage, name in sorted(_metric_names(runs), key=lambda key: (key not in judged, not _is_headline(key[1]))):
         found = [run.results.stages.get(stage, Record()).metrics.get(name) for run in runs]
         if _has_moved(found, effect=judged.get((stage, name))):
-            moved = _of_metric(stage, name, found, [run.label for run in runs])
+            moved = _of_metric(stage, name, found, list(map(_label, runs)))
             (regressed if judged.get((stage, name)) == "regression" else others).append(moved)
 
     every = [*_taking_turns(regressed), *_taking_turns(others)]
@@ -59,6 +59,10 @@ def draw(series: Series) -> list[Element]:
     if rest := len(every[_MOST_FIGURES:]):
         parts.append(tag("p.muted", f"Not drawn: {count(rest, 'more figure')} that moved."))
     return parts
+
+
+def _label(run: Run) -> str:
+    return f"{run.label} (narrowed)" if run.results.narrowing else run.label
 
 
 def _is_headline(name: str) -> bool:
@@ -119,7 +123,7 @@ def _curves(runs: Sequence[Run]) -> Iterator[_Moved]:
             for title, chart in record.charts.items():
                 charts[stage, title] = chart
                 for line, points in chart.lines.items():
-                    versions.setdefault((stage, title, line), {})[run.label] = points
+                    versions.setdefault((stage, title, line), {})[_label(run)] = points
     for (stage, title, line), by_run in versions.items():
         first, *later = by_run.values()
         chart = charts[stage, title]
