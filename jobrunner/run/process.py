@@ -2,12 +2,10 @@
 
 import os
 import select
-import shutil
 import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,8 +14,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from ..base import tree
-from ..base.errors import StorageError
-from . import supervisor
+from . import scratch, supervisor
 
 Sink = Callable[[bytes], None]
 _START = "import sys; sys.path.append(sys.argv.pop(1)); from jobrunner.run.supervisor import main; main()"
@@ -40,10 +37,9 @@ class Supervisor:
     _living: ClassVar[set[int]] = set()
 
     def __init__(self) -> None:
-        try:
-            self.scratch = Path(tempfile.mkdtemp(prefix="jobrunner-"))
-        except OSError as error:
-            raise StorageError(f"cannot make a temporary folder ({error.strerror}); set TMPDIR") from None
+        self._scratch = scratch.Scratch()
+        self.scratch = self._scratch.folder
+        scratch.remove_abandoned()
         self._sinks: dict[int, Sink] = {}
         tree.adopt_orphans()
         self._launch()
@@ -51,12 +47,13 @@ class Supervisor:
     def _launch(self) -> None:
         self._channel, theirs = socket.socketpair()
         packages = str(Path(__file__).parents[2])
+        inherited = [theirs.fileno(), self._scratch.lock]
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _START, packages, str(theirs.fileno()), str(self.scratch)],
+                [sys.executable, "-I", "-S", "-c", _START, packages, *map(str, inherited), str(self.scratch)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=inherited,
                 start_new_session=True,  # out of reach of a SIGKILL sent to the runner's group
             )
         self._living.add(self._process.pid)
@@ -99,7 +96,7 @@ class Supervisor:
 
     def close(self) -> None:
         self._close_pipes()
-        shutil.rmtree(self.scratch, ignore_errors=True)
+        self._scratch.close()
         self._channel.close()
         self._process.wait()
         self._living.discard(self._process.pid)

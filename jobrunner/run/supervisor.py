@@ -107,8 +107,9 @@ def _supervise(channel: socket.socket, wakeups: int, request: dict, fds: list[in
 
 
 def main() -> None:
-    channel, scratch = socket.socket(fileno=int(sys.argv[1])), sys.argv[2]
+    channel, scratch_lock, scratch = socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]), sys.argv[3]
     channel.set_inheritable(False)
+    os.set_inheritable(scratch_lock, False)
     tree.adopt_orphans()
     for number in _SHIELDED:  # a scheduler signals every process of a job; the runner decides what follows
         signal.signal(number, signal.SIG_IGN)
@@ -131,12 +132,12 @@ def main() -> None:
 
 def _clean_up_for_killed_runner(scratch: str, last_request: dict) -> None:
     # Imported here, to keep them out of every run's start.
-    import shutil
     from pathlib import Path
 
     from ..base.redact import Redactor
     from . import artifacts
+    from .scratch import remove
 
-    shutil.rmtree(scratch, ignore_errors=True)
+    remove(Path(scratch))
     if last_request.get("artifacts"):
         artifacts.clean(Path(last_request["artifacts"]), Redactor.of_values(last_request["secrets"]))

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from jobrunner.base import tree
 from support.workspace import eventually, is_running, shell
 
 ESCAPERS = {
@@ -184,3 +185,32 @@ def test_it_works_as_pid_1_of_an_unprivileged_namespace(ws):
     ws.job(shell("a", f"{ESCAPE} test $(id -u) = 1000"), shell("b", gone), shell("c", "kill -TERM 1; sleep 300"))
     assert ws.run(prefix=container) == 128 + signal.SIGTERM
     assert ws.statuses() == {"a": "ok", "b": "ok", "c": "interrupted"}
+
+
+@pytest.mark.parametrize("changed", ["TMPDIR", "JOBRUNNER_CACHE"])
+def test_the_next_run_removes_what_a_killed_one_left_and_nothing_else(ws, tmp_path_factory, changed):
+    temporary = tmp_path_factory.mktemp("temporary")
+    ws.env["TMPDIR"] = str(temporary)
+    (temporary / "jobrunner-notes").mkdir()
+    (temporary / "jobrunner-on-another-node").mkdir()
+    (temporary / "jobrunner-on-another-node/scratch.lock").write_text("another-node")
+    ws.job(shell("a", 'test -z "$NAME" && exit; touch $JOBRUNNER_SCRATCH/$NAME.pt; echo $$ > $NAME; sleep 300'))
+    runners = {}
+    try:
+        for name in ("alive", "killed"):
+            ws.env["NAME"] = name
+            runners[name] = ws.spawn(out=f"out-{name}")
+            ws.pid(name)
+        family = [runners["killed"].pid, *tree.descendants(runners["killed"].pid)]
+        tree.send(family, signal.SIGSTOP)
+        tree.send(family, signal.SIGKILL)
+        assert eventually(lambda: not any(map(is_running, family)))
+        assert len(list(temporary.rglob("*.pt"))) == 2
+        ws.env |= {"NAME": "", changed: str(tmp_path_factory.mktemp("other"))}
+        assert ws.run() == 0
+        assert [path.name for path in temporary.rglob("*.pt")] == ["alive.pt"]
+    finally:
+        for runner in runners.values():
+            runner.terminate()
+            runner.wait()
+    assert sorted(os.listdir(temporary)) == ["jobrunner-notes", "jobrunner-on-another-node"]
