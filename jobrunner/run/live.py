@@ -21,6 +21,7 @@ class Live(Observer):
         self.interactive = terminal.is_interactive()
         self.positions: dict[str, str] = {}
         self.began = self.last_line = 0.0
+        self.notices: set[str] = set()
 
     def job_started(self, results: Results, folder: Path, names: Sequence[str]) -> None:
         self.positions = {name: f"[{index}/{len(names)}] {name}" for index, name in enumerate(names, 1)}
@@ -31,12 +32,15 @@ class Live(Observer):
 
     def stage_started(self, name: str, record: Record) -> None:
         self.began = self.last_line = time.monotonic()
+        self.notices.clear()
         if not self.interactive:
             attempt = f" (attempt {record.attempt})" if record.attempt > 1 else ""
             terminal.say(f"{self._position(name)}: started{attempt}")
 
     def stage_progressed(self, name: str, figures: dict[str, Any]) -> None:
-        now = time.monotonic()
+        now, figures = time.monotonic(), dict(figures)
+        if notice := figures.pop("notice", None):
+            self._show_once(name, str(notice))
         line = f"{self._position(name)}: {text.duration(round(now - self.began))}  {text.figures(figures)}".rstrip()
         if self.interactive:
             line = text.one_line(f"{_SPINNER[int(now * 8) % 4]} {line}", shutil.get_terminal_size().columns - 1)
@@ -44,6 +48,13 @@ class Live(Observer):
         elif now - self.last_line > _PIPE_SECONDS:
             self.last_line = now
             terminal.say(line)
+
+    def _show_once(self, name: str, notice: str) -> None:
+        """On lines of its own, which are neither cut nor redrawn, so that a command in it can be copied."""
+        if notice not in self.notices:
+            self.notices.add(notice)
+            terminal.write(_CLEAR_LINE if self.interactive else "")
+            terminal.say(f"{self._position(name)}: {notice}")
 
     def stage_ended(self, name: str, record: Record) -> None:
         took = "" if record.secs is None else f" in {text.duration(record.secs)}"

@@ -31,7 +31,7 @@ class Params(Settings):
     k: str | None = None
     markers: str | None = None
     record_time: Duration | None = None
-    quiet_time: Duration = 20
+    quiet_time: Duration | None = None
     check_time: Duration | None = None
     calls: int = field(default=4, metadata={"ge": 1, "le": 32})
     only: Texts = field(default_factory=list)

@@ -40,6 +40,14 @@ class Plan:
         return [investigation for group in self.by_call for investigation in group]
 
     @property
+    def cases_run(self) -> int:
+        return sum(each.findings.cases_run for each in self.investigations)
+
+    @property
+    def cases_cut(self) -> int:
+        return sum(each.findings.cases_cut for each in self.investigations)
+
+    @property
     def calls_judged(self) -> int:
         return sum(any(map(_has_judged, group)) for group in self.by_call)
 
@@ -93,7 +101,7 @@ def _description(chosen: Chosen, params: Params) -> Function:
 def run(plans: list[Plan], params: Params, device: str, ctx: Context, show_coverage: Callable[[], None]) -> None:
     selection = Selection(tuple(params.select))
     investigations = [each for planned in plans for each in planned.investigations if selection.may_concern(each.name)]
-    publisher = Publisher(ctx, investigations, selection)
+    publisher = Publisher(ctx, investigations, selection, time_key="check_time")
     next_showing = 0.0
 
     def finish(investigation: Investigation) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from jobrunner.base import patterns
 
-from .recording.journal import Call, Seen, Target
+from .recording.journal import COMPILED, Call, Seen, Target
 
 LEFT_OUT = "left out by `only` or `skip`"
 # Calls are compared as if each cost this much more: below it, a smaller one is no faster to check.
@@ -36,6 +36,8 @@ class Chosen:
     why_not: str = ""
     #: The checked functions that stand for it.
     through: list[str] = field(default_factory=list)
+    #: Why some of its calls could not be saved, although it is checked.
+    unsaved: list[str] = field(default_factory=list)
 
     @property
     def is_guarded(self) -> bool:
@@ -97,14 +99,17 @@ def choose(
     stand_ins = _stand_ins(seen, checkable)
     chosen = []
     for target in sorted(seen, key=lambda target: names[target].lower()):
-        name, count = names[target], seen[target].count
+        name, count, unsaved = names[target], seen[target].count, seen[target].unsaved
         if target in left_out:
             chosen.append(Chosen(name, target, count, why_not=LEFT_OUT))
         elif target in stand_ins and not (calls[target] and matches_any(target, [*only, *described])):
-            chosen.append(Chosen(name, target, count, through=sorted(names[other] for other in stand_ins[target])))
+            through = sorted(names[other] for other in stand_ins[target])
+            traced = [why for why in unsaved if why == COMPILED]  # any other call was also a call of those
+            chosen.append(Chosen(name, target, count, through=through, unsaved=traced))
         elif calls[target]:
             has_backward = target.kind != "function" or any(target.name in each.callers for each in seen.values())
-            chosen.append(Chosen(name, target, count, calls[target], _options(seen[target].calls), has_backward))
+            options = _options(seen[target].calls)
+            chosen.append(Chosen(name, target, count, calls[target], options, has_backward, unsaved=unsaved))
         else:
             chosen.append(Chosen(name, target, count, why_not=_why_not(seen[target], device)))
     return chosen
@@ -189,8 +194,8 @@ def _why_not(seen: Seen, device: str) -> str:
         return "it was only called in bf16, which Triton's interpreter computes wrongly"
     if seen.kept:
         return "it was called on another device than the scan's"
-    if seen.obstacles:
-        return seen.obstacles.most_common(1)[0][0]
+    if seen.unsaved:
+        return seen.unsaved[0]
     if seen.count:
         return "no call of it was kept"
     return f"no call of it returned; one raised {seen.error}" if seen.error else "it was stopped before a call returned"

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ..checker.allowance import OUT_OF_TIME, STOPPED
+from jobrunner.base import text
+
 from . import inventory
 from .checking import Plan
 from .recording.journal import Journal
@@ -14,10 +15,10 @@ _KINDS = {"autograd": "autograd.Function", "operator": "operator", "function": "
 def table(plans: list[Plan]) -> list[dict[str, Any]]:
     """The functions with faults come first, and those that were checked through another last."""
     ordered = sorted(plans, key=lambda plan: (bool(plan.chosen.through), not plan.calls_judged))
-    return sorted(map(_row, ordered), key=lambda row: not row["faults"])
+    return sorted((_row(plan, plans) for plan in ordered), key=lambda row: not row["faults"])
 
 
-def _row(plan: Plan) -> dict[str, Any]:
+def _row(plan: Plan, plans: list[Plan]) -> dict[str, Any]:
     """A relation is one check: it holds if some case passed it and none failed it."""
     results = [result for each in plan.investigations for result in each.findings.results]
     failed = {result.check for result in results if result.failed}
@@ -31,48 +32,51 @@ def _row(plan: Plan) -> dict[str, Any]:
         "failed": len(failed),
         "unjudged": len({result.check for result in results} - held - failed),
         "faults": len({fault.key for each in plan.investigations for fault in each.findings.faults}),
-        "remark": remark(plan),
+        "remark": remark(plan, plans),
     }
 
 
-def _gaps(plan: Plan) -> list[str]:
-    return [gap for each in plan.investigations for gap in each.findings.not_covered]
-
-
-def was_cut_short(plan: Plan) -> bool:
-    return bool(_why_cut(plan))
-
-
-def _why_cut(plan: Plan) -> str:
-    reasons = [*_gaps(plan), *(reason for each in plan.investigations for reason in each.findings.cut)]
-    return next((reason for reason in reasons if reason in (OUT_OF_TIME, STOPPED)), "")
-
-
-def remark(plan: Plan) -> str:
+def gap(plan: Plan, plans: list[Plan]) -> str:
+    """Why the function does not count as checked, or nothing. Cases beyond the basic ones are not asked for."""
     chosen = plan.chosen
-    if chosen.through:
-        return f"checked through {', '.join(chosen.through)}"
-    if not chosen.calls:
+    if chosen.why_not:
         return f"not checked: {chosen.why_not}"
+    if chosen.unsaved:
+        return f"a call could not be saved: {chosen.unsaved[0]}"
+    if lacking := [other.chosen.name for other in plans if other.chosen.name in chosen.through and gap(other, plans)]:
+        return f"it is reached through {', '.join(lacking)}, which was not checked in full"
+    unjudged = [why for each in plan.investigations for why in each.findings.unjudged]
+    if chosen.calls and not plan.calls_judged and (unjudged or not plan.is_narrowed):
+        return f"not checked: {unjudged[0] if unjudged else _why_no_verdict(plan)}"
+    return unjudged[0] if unjudged else ""
+
+
+def _why_no_verdict(plan: Plan) -> str:
+    for investigation in plan.investigations:
+        for result in investigation.findings.results:
+            return f"its replay was {result.outcome}: {result.detail}"
+    return "no case could be judged"
+
+
+def remark(plan: Plan, plans: list[Plan]) -> str:
+    chosen, missing = plan.chosen, gap(plan, plans)
+    if chosen.through:
+        return missing or f"checked through {', '.join(chosen.through)}"
     if not plan.calls_judged:
-        return f"not checked: {_why_unjudged(plan)}"
-    remarks = []
+        return missing or "not checked: none of its checks was selected"
+    remarks = [missing] if missing else []
     if plan.described.reference:
         remarks.append("against its reference")
     if chosen.is_guarded:
         remarks.append("layouts not varied, as its caller makes tensors contiguous")
-    if was_cut_short(plan):
-        remarks.append("cut short")
+    if plan.cases_cut:
+        remarks.append(f"cut short at {depth([plan])}")
     return "; ".join(remarks)
 
 
-def _why_unjudged(plan: Plan) -> str:
-    for investigation in plan.investigations:
-        for result in investigation.findings.results:
-            return f"its replay was {result.outcome}: {result.detail}"
-    cut = [reason for each in plan.investigations for reason in each.findings.cut]
-    otherwise = "none of its checks was selected" if plan.is_narrowed else "no case could be judged"
-    return _why_cut(plan) or (cut or _gaps(plan) or [otherwise])[-1]
+def depth(plans: list[Plan]) -> str:
+    run = sum(plan.cases_run for plan in plans)
+    return f"{run:,} of {text.count(run + sum(plan.cases_cut for plan in plans), 'case')}"
 
 
 def unreached(journal: Journal) -> list[str]:

@@ -14,9 +14,10 @@ from jobrunner.base import text
 from jobrunner.base.errors import suggest
 
 from ..checker.kernels.evidence import FROM_THE_SLOPE
+from ..checker.selection import Selection
 from ..shared import devices, sharing_imports, triton_sharing
 from ..shared.isolate import preload
-from . import Params, checking, choice, compiling, coverage, entries, subjects
+from . import Params, checking, choice, compiling, coverage, entries, scope, subjects
 from .checking import Plan
 from .recording.journal import Journal
 from .workload import Workload
@@ -28,6 +29,7 @@ def scan(params: Params, ctx: Context) -> None:
     packages = params.packages or installed.get("modules", [])
     if not packages:
         raise Failed("name the modules whose kernels to scan under `packages`, or add an install stage")
+    ctx.plan(scope.WORKLOAD, scope.RECORDING)
     device = devices.choose(params.device)
     ctx.info("device", device)
     if device == "cuda":
@@ -41,21 +43,22 @@ def scan(params: Params, ctx: Context) -> None:
     try:
         journal = Journal(folder)
         outcome = Workload(params, ctx, packages, journal, device, installed).record()
-        _judge_workload(outcome, journal, packages, installed, ctx)
-        check_recording(journal, params, device, ctx)
+        is_whole = scope.report_workload(outcome, journal, ctx)
+        for note in outcome.notes:
+            ctx.note(note)
+        if journal.targets:
+            _judge_workload(outcome, journal, installed, ctx)
+            check_recording(journal, params, device, ctx, is_whole=is_whole)
+        else:
+            nothing = f"no kernel was seen: {_why_nothing(outcome, journal, packages)}"
+            if is_whole or not outcome.ok:
+                raise Failed(nothing)
+            ctx.note(nothing)  # one may be in the part that is missing
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _judge_workload(
-    outcome: Outcome, journal: Journal, packages: list[str], installed: dict[str, Any], ctx: Context
-) -> None:
-    for note in outcome.notes:
-        ctx.note(note)
-    for error in sorted(journal.errors)[:3]:
-        ctx.note(f"some calls were not recorded, as the recorder met {error}")
-    if not journal.targets:
-        raise Failed(f"no kernel was seen: {_why_nothing(outcome, journal, packages)}")
+def _judge_workload(outcome: Outcome, journal: Journal, installed: dict[str, Any], ctx: Context) -> None:
     ctx.check("workload", outcome.ok, outcome.detail, **({} if outcome.ok else {"outcome": "crashed"}))
     for package, (origin, _) in journal.imports.items():
         allowed = (sysconfig.get_path("purelib"), os.environ["JOBRUNNER_SCRATCH"])
@@ -83,7 +86,8 @@ def _why_nothing(outcome: Outcome, journal: Journal, packages: list[str]) -> str
     return "; ".join(filter(None, [why, outcome.detail, outcome.hint]))
 
 
-def check_recording(journal: Journal, params: Params, device: str, ctx: Context) -> None:
+def check_recording(journal: Journal, params: Params, device: str, ctx: Context, *, is_whole: bool) -> None:
+    journal.drop_lost_calls()
     chosen = choice.choose(
         journal.targets,
         device=device,
@@ -95,13 +99,15 @@ def check_recording(journal: Journal, params: Params, device: str, ctx: Context)
     )
     setting = _setting(journal, params, device)
     plans = [checking.plan(each, setting, params) for each in chosen]
+    asked = scope.plan_functions(plans, Selection(tuple(params.select)), ctx)
     ctx.info("unreached", coverage.unreached(journal))
 
     def check() -> None:
         checking.run(plans, params, device, ctx, lambda: ctx.info("coverage", coverage.table(plans)))
+        scope.report_functions(asked, plans, ctx)
         if not params.select:
-            _check_requests(plans, params, ctx)
-            _conclude(plans, setting, ctx)
+            _check_requests(plans, params, ctx, is_workload_whole=is_whole)
+            _conclude(asked, plans, setting, ctx)
 
     sharing_imports.run_after(partial(subjects.import_modules, chosen, setting), check, device)
 
@@ -119,34 +125,41 @@ def _setting(journal: Journal, params: Params, device: str) -> subjects.Setting:
     return subjects.Setting(journal.folder, lasting, variables, [each for each in lasting if each not in sys.path])
 
 
-def _check_requests(plans: list[Plan], params: Params, ctx: Context) -> None:
+def _check_requests(plans: list[Plan], params: Params, ctx: Context, *, is_workload_whole: bool) -> None:
     """A function that the user asked for, or gave a reference, must not pass by being absent."""
     with_reference = [pattern for pattern, entry in params.functions.items() if entry.reference]
     for pattern in dict.fromkeys([*params.only, *params.functions]):
         named = [plan for plan in plans if choice.is_named(plan.chosen.name, plan.chosen.target, pattern)]
-        if any(plan.calls_judged for plan in named):
-            continue
+        if any(plan.chosen.why_not != choice.LEFT_OUT for plan in named):
+            if pattern in with_reference and all(plan.chosen.through for plan in named):
+                ctx.unjudged(named[0].chosen.name, "no call of it could be saved, so its reference was not used")
+            continue  # the stage is incomplete unless it is checked
         if named:
-            why = f"{named[0].chosen.name} was {coverage.remark(named[0])}"
+            why = f"{named[0].chosen.name} was {choice.LEFT_OUT}"
         else:
             why = f"the workload called no such function; {suggest(pattern, [plan.chosen.name for plan in plans])}"
-        is_left_out = bool(named) and all(plan.chosen.why_not == choice.LEFT_OUT for plan in named)
-        if pattern in params.only or (pattern in with_reference and not is_left_out):
+        if pattern not in params.only and (named or pattern not in with_reference):
+            ctx.note(f"functions: {pattern}: {why}")
+        elif named or is_workload_whole:
             ctx.check(f"checked/{pattern}", False, why, outcome="crashed")
         else:
-            ctx.note(f"functions: {pattern}: {why}")
+            ctx.unjudged(pattern, why)
 
 
-def _conclude(plans: list[Plan], setting: subjects.Setting, ctx: Context) -> None:
+def _conclude(asked: list[Plan], plans: list[Plan], setting: subjects.Setting, ctx: Context) -> None:
     judged = [plan for plan in plans if plan.calls_judged]
-    if not judged:
-        first = f"{plans[0].chosen.name} was {coverage.remark(plans[0])}"
-        raise Failed(f"{text.count(len(plans), 'function')} seen, and none checked; {first}")
-    unchecked = sum(1 for plan in plans if not plan.calls_judged and not plan.chosen.through)
-    ctx.metric("functions_checked", len(judged))
-    summary = f"{text.count(len(judged), 'function')} checked" + (f", {unchecked} not" if unchecked else "")
-    if cut := sum(map(coverage.was_cut_short, plans)):
-        summary += f"; {cut} cut short"
+    unchecked = sum(1 for plan in asked if not plan.calls_judged and coverage.gap(plan, plans))
+    if judged:
+        ctx.metric("functions_checked", len(judged))
+    summary = f"{text.count(len(judged), 'function')} checked"
+    if in_part := sum(1 for plan in judged if coverage.gap(plan, plans)):
+        summary += f", {in_part} of them only in part"
+    if unchecked:
+        summary += f"; {unchecked} not checked"
+    if left_out := len(plans) - len(asked):
+        summary += f"; {left_out} left out"
+    if cut := sum(1 for plan in plans if plan.cases_cut):
+        summary += f"; {cut} cut short, at {coverage.depth(plans)} in all"
         detail = f"{text.count(cut, 'function')} cut short; `not_covered` names the cases that did not run"
         ctx.check("finished", True, detail, unjudged=True)
         ctx.note(f"not all the cases of {text.count(cut, 'function')} ran; a longer `check_time` allows more")

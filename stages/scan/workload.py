@@ -14,14 +14,16 @@ from jobrunner.api import Context, Failed
 from ..shared import checkout, devices
 from . import Params, inventory
 from .recording import imports
+from .recording.gate import Gate
 from .recording.journal import Journal
 from .workloads import command, finding, suite
+from .workloads.novelty import Novelty
 from .workloads.outcome import Outcome
 from .workloads.suite_worker import Session
 
-# A command may load data and a model first. A suite's clock starts after its imports.
-_COMMAND_SECONDS = 600
+# A suite's clock starts after its imports.
 _SUITE_SECONDS = {"quick": 25, "normal": 40, "thorough": 300}
+_SUITE_QUIET_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -43,22 +45,20 @@ class Workload:
     def _scratch(self) -> Path:
         return self.journal.folder.parent
 
-    def _show_progress(self, **figures: int) -> None:
+    def _show_progress(self, **figures: int | str) -> None:
         self.journal.catch_up()
-        self.ctx.progress(doing="recording", **figures, functions=len(self.journal.targets))
+        shown = {name: value for name, value in figures.items() if value}
+        self.ctx.progress(doing="recording", **shown, functions=len(self.journal.targets))
 
     def _run_command(self, script: str) -> Outcome:
         directory = Path(self.params.directory or ".")
         if not directory.is_dir():
             raise Failed(f"directory: there is no folder {os.path.abspath(directory)}")
-        return command.run(
-            script,
-            directory,
-            imports.variables(self.journal.folder, self.packages),
-            command.Novelty(self.journal, self.params.quiet_time),
-            self.params.record_time or _COMMAND_SECONDS,
-            self._show_progress,
-        )
+        gate = Gate(self._scratch / "gate")
+        gate.folder.mkdir()
+        limits = command.Limits(self.ctx.out / "stop-recording", self.params.record_time, self.params.quiet_time)
+        variables = imports.variables(self.journal.folder, self.packages, gate.folder)
+        return command.Command(self.journal, gate, limits, self._show_progress).run(script, directory, variables)
 
     def _run_tests(self) -> Outcome:
         if self.params.tests:
@@ -68,7 +68,7 @@ class Workload:
         shipped = None
         if finding.has_tests(self.ctx.upstream):
             shipped = self._sample(finding.Suite(self.ctx.upstream, "the upstream"))
-            if shipped.is_whole or self._has_recorded() or not self.installed:
+            if shipped.is_importable or self._has_recorded() or not self.installed:
                 return shipped
         if not self.installed:
             raise Failed(f"the upstream has no tests; {finding.WHAT_TO_PASS}")
@@ -108,8 +108,12 @@ class Workload:
             seed=params.seed,
         )
         sampler = suite.Sampler(
-            command.Novelty(self.journal, params.quiet_time),
-            params.record_time or _SUITE_SECONDS[params.effort],
+            Novelty(self.journal),
+            suite.Limits(
+                params.record_time or _SUITE_SECONDS[params.effort],
+                params.quiet_time or _SUITE_QUIET_SECONDS,
+                stretches=params.record_time is None,
+            ),
             params.workers or devices.workers(self.device == "cuda"),
             self._kernel_modules(session.import_path),
             self._show_progress,

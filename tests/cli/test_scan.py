@@ -64,6 +64,19 @@ def test_a_command_keeps_its_words_and_runs_in_the_current_folder(scan):
     assert (audit.folder / step.params["directory"]).resolve() == Path.cwd().resolve()
 
 
+def test_a_command_has_no_limit_but_those_that_are_asked_for(scan):
+    assert scan("--package", "kit", "--", "true") == 0
+    audit = scan.targets[0].audit
+    (step,) = audit.steps
+    assert not (audit.job.timeout or step.stage.timeout or step.stage.stall_timeout)
+    assert not (step.params.get("record_time") or step.params.get("quiet_time"))
+    assert (
+        scan("--package", "kit", "--record-time", "2m", "--quiet-time=5", "--keep-recorded-values", "--", "true") == 0
+    )
+    params = scan.targets[0].audit.steps[0].params
+    assert (params["record_time"], params["quiet_time"], params["keep_recorded_values"]) == (120, 5, True)
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -72,6 +85,7 @@ def test_a_command_keeps_its_words_and_runs_in_the_current_folder(scan):
         (["--package", "kit", "--"], "no command"),
         (["--package", "kit", "python", "train.py"], "a command goes after --"),
         (["--package", "my-kit", "--", "true"], "as you would import it"),
+        (["kit", "--record-time", "soon"], "not a duration"),
         (["kit>9"], "no release that matches"),
         (["kit", "--tests", "absent"], "no folder or archive"),
         (["kit", "--only", "scna"], "scan"),

@@ -45,6 +45,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--require", metavar="PACKAGE", action="append", default=[], help="also install this, for the workload"
     )
     parser.add_argument("--effort", choices=["quick", "normal", "thorough"], help="how much to try (default: normal)")
+    parser.add_argument("--record-time", metavar="TIME", help="stop the workload after this long, such as 2m")
+    parser.add_argument("--quiet-time", metavar="TIME", help="stop it once it has only repeated itself for this long")
     parser.add_argument(
         "--keep-recorded-values",
         action="store_true",
@@ -169,7 +171,7 @@ def _job(
         raise UserError(f"--tests: there is no folder or archive at {args.tests}")
     if args.tests:
         settings["tests"] = args.tests if "://" in args.tests else from_job(args.tests)
-    for key in ("effort", "keep_recorded_values"):
+    for key in ("effort", "record_time", "quiet_time", "keep_recorded_values"):
         if value := getattr(args, key):
             settings[key] = value
     scan = {"name": "scan", "with": settings} if settings else {"name": "scan"}

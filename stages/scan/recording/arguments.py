@@ -10,6 +10,7 @@ from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 from torch.autograd.function import _is_setup_context_defined
 
 from .imports import is_within
@@ -24,7 +25,11 @@ PENALTY = 1 << 18
 
 
 class Unrecordable(Exception):
-    """The message says why, as in "`group` is a ProcessGroup"."""
+    """The message says why, as in "`group` is a ProcessGroup". `options` are as for an `Obstacle`."""
+
+    def __init__(self, why: str, options: dict[str, str] | None = None) -> None:
+        super().__init__(why)
+        self.options = options
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,8 @@ def require_recordable(named: dict[str, Any], packages: Sequence[str]) -> dict[s
 
 
 def _require_ordinary(path: str, tensor: torch.Tensor) -> None:
+    if tensor.is_meta or is_fake(tensor):  # no kernel runs, so any real call can stand for this one
+        raise Unrecordable(f"`{path}` holds no values", options={})
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
         raise Unrecordable(f"`{path}` is a {type(tensor).__name__}")
     if tensor.device.type not in ("cpu", "cuda"):
@@ -111,13 +118,19 @@ def _is_importable(value: Any, packages: Sequence[str]) -> bool:
     return "<" not in value.__qualname__ and is_within(value.__module__ or "", [*packages, "torch", "builtins"])
 
 
-def traits(named: dict[str, Any], tensors: dict[str, torch.Tensor], *, read_values: bool) -> dict[str, str]:
-    """Reading values waits for the GPU, so it is for the first calls only."""
+def options(named: dict[str, Any]) -> dict[str, str]:
+    """The traits of all but the tensors."""
     found = {}
     for name, argument in named.items():
         for path, value in leaves(name, argument):
             if not isinstance(value, torch.Tensor):
                 found[path] = getattr(value, "__qualname__", None) or repr(value)
+    return found
+
+
+def traits(tensors: dict[str, torch.Tensor], *, read_values: bool) -> dict[str, str]:
+    """Reading values waits for the GPU, so it is for the first calls only."""
+    found = {}
     for path, tensor in tensors.items():
         found[f"{path}:dtype"] = str(tensor.dtype).removeprefix("torch.")
         found[f"{path}:rank"] = str(tensor.dim())

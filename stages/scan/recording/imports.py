@@ -10,6 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from .brake import Brake
+from .gate import Gate
 from .journal import Journal
 
 if TYPE_CHECKING:
@@ -17,19 +19,19 @@ if TYPE_CHECKING:
 
 _VARIABLE = "JOBRUNNER_RECORDING"
 _HOOK = str(Path(__file__).parent / "hook")
-_PATCHED = ("torch", "triton.runtime.jit", "triton.runtime.interpreter")
+_PATCHED = ("torch", "triton.runtime.jit", "triton.runtime.interpreter", "torch._dynamo.symbolic_convert")
 
 
 def is_within(module: str, packages: Sequence[str]) -> bool:
     return any(module == package or module.startswith(f"{package}.") for package in packages)
 
 
-def variables(folder: Path, packages: Sequence[str]) -> dict[str, str]:
-    """With these, every Python process records into `folder`."""
+def variables(folder: Path, packages: Sequence[str], gate: Path | None = None) -> dict[str, str]:
+    """With these, every Python process records into `folder`, and can be stopped through `gate`."""
     # Behind the runner's hook, which loads this one, and before any sitecustomize of the user's, which this one loads.
     first, *rest = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     return {
-        _VARIABLE: json.dumps({"folder": str(folder), "packages": list(packages)}),
+        _VARIABLE: json.dumps({"folder": str(folder), "packages": list(packages), "gate": gate and str(gate)}),
         "PYTHONPATH": os.pathsep.join(filter(None, [first, _HOOK, *rest])),
     }
 
@@ -37,12 +39,14 @@ def variables(folder: Path, packages: Sequence[str]) -> dict[str, str]:
 def watch_if_asked() -> None:
     request = json.loads(os.environ.get(_VARIABLE, "null"))
     if request and Path(request["folder"]).is_dir():
-        watch(Journal(Path(request["folder"])), request["packages"])
+        journal = Journal(Path(request["folder"]))
+        brake = Brake(Gate(Path(request["gate"])), journal) if request["gate"] else None
+        watch(journal, request["packages"], brake)
 
 
-def watch(journal: Journal, packages: list[str]) -> None:
+def watch(journal: Journal, packages: list[str], brake: Brake | None = None) -> None:
     """Record for the rest of this process's life. The packages must not have been imported yet."""
-    watcher = _Watcher(journal, packages)
+    watcher = _Watcher(journal, packages, brake)
     sys.meta_path.insert(0, watcher)
     for name in _PATCHED:
         if name in sys.modules:
@@ -52,8 +56,8 @@ def watch(journal: Journal, packages: list[str]) -> None:
 class _Watcher:
     """An import finder that finds nothing itself, and is told when a module of interest has run."""
 
-    def __init__(self, journal: Journal, packages: list[str]) -> None:
-        self.journal, self.packages = journal, packages
+    def __init__(self, journal: Journal, packages: list[str], brake: Brake | None) -> None:
+        self.journal, self.packages, self._brake = journal, packages, brake
         self.patches: Patches | None = None
         self._waiting_for_torch: list[ModuleType] = []
         journal.write("fact", name="started")
@@ -81,7 +85,7 @@ class _Watcher:
         if module.__name__ == "torch":
             from .patches import Patches
 
-            self.patches = Patches(self.journal, self.packages)
+            self.patches = Patches(self.journal, self.packages, self._brake)
             for waiting in self._waiting_for_torch:
                 self.patches.apply_to(waiting)
         elif self.patches:

@@ -1,7 +1,10 @@
 """The recording's index: one file that every process of the workload appends to, and reads to see what is new."""
 
+import itertools
 import json
+import os
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +13,9 @@ Kind = Literal["autograd", "operator", "function"]
 
 #: An option with more values than this is a counter or a seed, and further values of it are nothing new.
 MOST_VALUES = 8
+COMPILED = "it was called under torch.compile; set TORCH_COMPILE_DISABLE=1"
+# Each process numbers its lines, so that a reader can tell when one is missing.
+_line_numbers: defaultdict[tuple[int, Path], Iterator[int]] = defaultdict(lambda: itertools.count(1))
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,14 @@ class Call:
     has_module: bool = False
 
 
+@dataclass(frozen=True)
+class Obstacle:
+    """Why a call could not be saved. `options` are its traits but for its tensors', if a like call can stand for it."""
+
+    why: str
+    options: dict[str, str] | None = None
+
+
 @dataclass
 class Seen:
     """Everything known about one target."""
@@ -64,14 +78,25 @@ class Seen:
     launches: bool = False
     #: What one of its calls raised, after a launch.
     error: str = ""
-    #: Why some of its calls could not be kept.
-    obstacles: Counter[str] = field(default_factory=Counter)
+    obstacles: list[Obstacle] = field(default_factory=list)
     #: For each trait and value, the lowest cost of a call that has it.
     cheapest: defaultdict[str, dict[str, int]] = field(default_factory=lambda: defaultdict(dict))
 
     @property
     def kept(self) -> list[Call]:
         return [call for call in self.calls if call.file]
+
+    @property
+    def unsaved(self) -> list[str]:
+        """Why calls could not be saved, for which none that was kept can stand."""
+        return list(dict.fromkeys(each.why for each in self.obstacles if not self.has_kept_like(each.options)))
+
+    def has_kept_like(self, options: dict[str, str] | None) -> bool:
+        kept = self.kept
+        if options is None or not kept:
+            return False
+        known = {name: {call.traits.get(name) for call in kept} for name in options}
+        return all(value in known[name] or len(known[name]) >= MOST_VALUES for name, value in options.items())
 
     def is_new(self, traits: dict[str, str], cost: int) -> bool:
         """Whether a call has a trait that none before had, or had only at twice the cost."""
@@ -100,6 +125,8 @@ class Journal:
         #: For each package that was imported: its file or folder, and the `sys.path` that led there.
         self.imports: dict[str, tuple[str, list[str]]] = {}
         self.errors: set[str] = set()
+        #: The processes of a command that have made a call, and have not said that they ended.
+        self.unended: set[int] = set()
         self.stored_bytes = 0
         self.new_calls = 0
         self.all_calls = 0
@@ -107,28 +134,66 @@ class Journal:
         self._path = folder / "journal.jsonl"
         self._path.touch()
         self._position = 0
+        self._is_damaged = False
+        self._lines_read: Counter[int] = Counter()
+        self._lines_written: Counter[int] = Counter()
 
     def write(self, event: str, about: Target | Call | None = None, **fields: Any) -> None:
-        line = json.dumps({"event": event, "about": about and asdict(about), **fields}) + "\n"
+        origin = {"pid": os.getpid(), "line": next(_line_numbers[os.getpid(), self._path])}
+        line = json.dumps({"event": event, "about": about and asdict(about), **origin, **fields}) + "\n"
         self.written_calls += event == "call"
         # One unbuffered append, so that lines never interleave and a kill loses none.
         with self._path.open("ab", buffering=0) as file:
             file.write(line.encode())
 
     def catch_up(self) -> None:
-        with self._path.open("rb") as file:
-            file.seek(self._position)
-            for line in file:
-                if not line.endswith(b"\n"):
-                    break  # it is still being written, and reading on would give its rest as a line
-                self._position += len(line)
-                self._apply(json.loads(line))
+        try:
+            with self._path.open("rb") as file:
+                self._is_damaged |= file.seek(0, os.SEEK_END) < self._position
+                file.seek(self._position)
+                for line in file:
+                    if not line.endswith(b"\n"):
+                        break  # it is still being written, and reading on would give its rest as a line
+                    self._position += len(line)
+                    self._read(line)
+        except FileNotFoundError:
+            self._is_damaged = True
+
+    def is_whole(self) -> bool:
+        """Whether every line that was written has been read. For when the workload has ended."""
+        self.catch_up()
+        has_gap = any(self._lines_read[pid] < written for pid, written in self._lines_written.items())
+        return not (self._is_damaged or has_gap) and self._path.stat().st_size == self._position
+
+    def drop_lost_calls(self) -> None:
+        """Those whose file is gone, or is not as it was written."""
+        for seen in self.targets.values():
+            for call in seen.kept:
+                path = self.folder / str(call.file)
+                if not path.exists() or path.stat().st_size != call.file_bytes:
+                    seen.calls.remove(call)
+                    seen.obstacles.append(Obstacle("the file of a recorded call was lost or cut short"))
+
+    def _read(self, line: bytes) -> None:
+        try:
+            entry = json.loads(line)
+            self._lines_read[entry["pid"]] += 1
+            self._lines_written[entry["pid"]] = max(self._lines_written[entry["pid"]], entry["line"])
+            self._apply(entry)
+        except (ValueError, TypeError, KeyError):
+            self._is_damaged = True
 
     def _apply(self, entry: dict[str, Any]) -> None:
         about = entry["about"]
         match entry["event"]:
             case "fact":
                 self.facts.add(entry["name"])
+            case "began":
+                self.unended.add(entry["pid"])
+            case "ended":
+                self.unended.discard(entry["pid"])
+            case "reached":
+                self.targets.setdefault(Target(**about), Seen())
             case "import":
                 self.imports.setdefault(entry["name"], (entry["origin"], entry["path"]))
             case "error":
@@ -150,4 +215,4 @@ class Journal:
             case "raised":
                 self.targets[Target(**about)].error = entry["text"]
             case "obstacle":
-                self.targets[Target(**about)].obstacles[entry["why"]] += 1
+                self.targets[Target(**about)].obstacles.append(Obstacle(entry["why"], entry.get("options")))

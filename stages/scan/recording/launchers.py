@@ -61,7 +61,7 @@ def _places(module: ModuleType) -> Iterator[Place]:
     for name, value in list(vars(module).items()):
         if _is_own_function(value, module) and not name.startswith("__"):
             yield Place(module, name, value)
-        elif _is_class(value) and value.__module__ == module.__name__ and not _is_autograd_function(value):
+        elif _is_class(value) and value.__module__ == module.__name__ and not is_autograd_function(value):
             for attribute, member in vars(value).items():
                 if type(member) is staticmethod and _is_own_function(member.__func__, module):
                     yield Place(value, attribute, member.__func__)  # type: ignore[arg-type]
@@ -80,7 +80,7 @@ def _is_class(value: Any) -> bool:
     return issubclass(type(value), type)  # `isinstance` would wake a lazy proxy by asking for its class
 
 
-def _is_autograd_function(value: Any) -> bool:
+def is_autograd_function(value: Any) -> bool:
     return _is_class(value) and issubclass(value, torch.autograd.Function)
 
 
@@ -123,10 +123,10 @@ def _leads_to_kernel(value: Any, packages: list[str], known: set[FunctionType]) 
     if kind is FunctionType:
         return value in known
     if kind is MethodType:
-        return _is_autograd_function(value.__self__)
+        return is_autograd_function(value.__self__)
     if kind is ModuleType:
         return value.__name__ == "triton" or is_within(value.__name__, packages)
-    return is_kernel(value) or issubclass(kind, _OPERATORS) or _is_autograd_function(value)
+    return is_kernel(value) or issubclass(kind, _OPERATORS) or is_autograd_function(value)
 
 
 def is_kernel(value: Any) -> bool:

@@ -10,7 +10,8 @@ import torch
 from torch._C._dynamo import eval_frame
 from torch.compiler import is_compiling
 
-from . import launchers
+from . import launchers, tracing
+from .brake import Brake
 from .imports import is_within
 from .journal import Journal, Target
 from .operators import Operators
@@ -30,13 +31,14 @@ def _hide_from_dynamo(function: Callable[..., Any], *, with_callees: bool = Fals
 class Patches:
     """Patches torch at once, and other modules as they are handed in."""
 
-    def __init__(self, journal: Journal, packages: list[str]) -> None:
+    def __init__(self, journal: Journal, packages: list[str], brake: Brake | None) -> None:
         self.packages = packages
-        self.recorder = Recorder(journal, packages)
+        self.recorder = Recorder(journal, packages, brake)
         self.operators = Operators(packages)
         self._launchers: set[FunctionType] = set()
         _hide_from_dynamo(Recorder.run)
-        for method in (Recorder.enter, Recorder.leave, Recorder.launched, Operators.overload_of, is_within):
+        steps = (Recorder.enter, Recorder.leave, Recorder.note_error, Recorder.launched)
+        for method in (*steps, Operators.overload_of, is_within):
             _hide_from_dynamo(method, with_callees=True)
         self._patch_apply()
         self._patch_operator_calls(torch._ops.OpOverload)
@@ -45,6 +47,8 @@ class Patches:
     def apply_to(self, module: ModuleType) -> None:
         if module.__name__ in _LAUNCHING_CLASSES:
             self._patch_launch(getattr(module, _LAUNCHING_CLASSES[module.__name__]))
+        elif module.__name__ == "torch._dynamo.symbolic_convert":
+            tracing.watch(module, self.packages, self.recorder.traced)
         else:
             self._wrap_launchers(module)
 

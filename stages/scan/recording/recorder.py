@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -15,8 +15,9 @@ import torch
 from ...checker import errors
 from . import arguments, launchers, snapshots
 from .arguments import Unrecordable
+from .brake import Brake
 from .imports import is_within
-from .journal import Call, Journal, Target
+from .journal import COMPILED, Call, Journal, Obstacle, Target
 
 # A call above the first limit is kept only for want of a smaller one.
 SMALL_CALL_BYTES = 8 << 20
@@ -27,6 +28,7 @@ NEW_CALLS_PER_TARGET = 96
 _CALLS_READ_FOR_VALUES = 200
 _WASTED_SNAPSHOTS = 32
 _COUNTED_SINGLY = 32
+_OBSTACLES_TOLD_APART = 32
 _AUTOCAST_NAMES = {torch.bfloat16: "bf16", torch.float16: "fp16"}
 _OUTPUT_NAMES = ("out", "output", "dst", "dest")
 
@@ -37,7 +39,9 @@ class _Entered:
 
     target: Target
     callee: Any
-    obstacle: str = ""
+    obstacle: Obstacle | None = None
+    #: Whether the next function inside it is recorded in its place.
+    gives_way: bool = False
     reached_kernel: bool = False
     tensors: dict[str, torch.Tensor] = field(default_factory=dict)
     call: Call | None = None
@@ -50,13 +54,14 @@ class _Thread(threading.local):
 
 
 class Recorder:
-    def __init__(self, journal: Journal, packages: list[str]) -> None:
-        self.journal, self.packages = journal, packages
+    def __init__(self, journal: Journal, packages: list[str], brake: Brake | None) -> None:
+        self.journal, self.packages, self._brake = journal, packages, brake
         self._thread = _Thread()
         self._lock = threading.RLock()
         self._said: set[tuple[Any, ...]] = set()
         self._returned: Counter[Target] = Counter()
         self._wasted: Counter[Target] = Counter()
+        self._obstacles: defaultdict[Target, list[Obstacle]] = defaultdict(list)
         os.register_at_fork(after_in_child=self._renew_lock)
 
     def run(
@@ -71,7 +76,7 @@ class Recorder:
         try:
             result = function(*args, **kwargs)
         except Exception as error:
-            self._note_error(entered, error)
+            self.note_error(entered, error)
             raise
         finally:
             stack.pop()
@@ -82,12 +87,19 @@ class Recorder:
         target = target or Target("autograd", callee.__module__, callee.__qualname__)
         if target.kind == "function" and (self._responsible() or _in_backward()):
             return None
+        if target.kind != "function" or self._returned[target]:  # a plain function may have no kernel in it
+            self._stop_if_asked(is_between_calls=not self._responsible())
         entered = _Entered(target, callee)
-        with self._unnoticed():
+        with self._unnoticed(target):
+            if target.kind != "function":
+                self._note_reached(target)
             try:
                 self._describe(entered, args, kwargs)
             except Unrecordable as obstacle:
-                entered.obstacle = str(obstacle)
+                entered.obstacle = Obstacle(str(obstacle), obstacle.options)
+                entered.gives_way = obstacle.options is None
+            except Exception as error:
+                entered.obstacle = _own_error(error)
         return entered
 
     def leave(self, entered: _Entered, result: Any) -> None:
@@ -96,23 +108,26 @@ class Recorder:
         if target.kind == "function" and not entered.reached_kernel:
             self._wasted[target] += entered.snapshot is not None
             return
-        with self._unnoticed():
+        with self._unnoticed(target):
             self._count(target)
             if target.kind != "function":
                 self._note_caller(target)
             if entered.obstacle:
-                self._say_once("obstacle", target, why=entered.obstacle)
-            elif entered.call:
+                self._note_obstacle(target, entered.obstacle)
+            if entered.call and not entered.gives_way:
                 self._keep(entered, entered.call, result)
 
-    def _note_error(self, entered: _Entered, error: Exception) -> None:
+    def note_error(self, entered: _Entered, error: Exception) -> None:
         """So that the coverage table can say why a function that launches kernels has no call."""
-        if entered.reached_kernel and ("raised", entered.target) not in self._said:
+        has_kernel = entered.reached_kernel or entered.target.kind != "function"
+        if has_kernel and ("raised", entered.target) not in self._said:
             self._said.add(("raised", entered.target))
             with self._unnoticed():
                 self.journal.write("raised", entered.target, text=errors.describe(error))
 
     def launched(self, launched: Any, frame: FrameType) -> None:
+        if not self._responsible():
+            self._stop_if_asked(is_between_calls=False)
         with self._unnoticed():
             kernel = launched.fn
             if type(launched).__name__ == "InterpretedFunction":
@@ -120,32 +135,44 @@ class Recorder:
             self._say_once("kernel", name=f"{kernel.__module__}.{kernel.__name__}")
             if entered := self._responsible():
                 entered.reached_kernel = True
+                self._note_reached(entered.target)
                 self._say_once("launches", entered.target)
             elif self._thread.stack:
                 self._thread.stack[-1].reached_kernel = True
             elif not _in_backward():
                 self._note_unwrapped_launch(kernel, frame)
 
+    def traced(self, target: Target) -> None:
+        if not self._responsible():
+            with self._unnoticed(target):
+                self._note_obstacle(target, Obstacle(COMPILED))
+
+    def _stop_if_asked(self, *, is_between_calls: bool) -> None:
+        if self._brake and not _in_backward():
+            self._brake.stop_if_asked(is_between_calls=is_between_calls)
+
     def _responsible(self) -> _Entered | None:
         """The call that answers for a launch: the innermost Function or operator, else the recordable function."""
         for entered in reversed(self._thread.stack):
-            if entered.target.kind != "function" or not entered.obstacle:
+            if entered.target.kind != "function" or not entered.gives_way:
                 return entered
         return None
 
     @contextmanager
-    def _unnoticed(self) -> Iterator[None]:
+    def _unnoticed(self, target: Target | None = None) -> Iterator[None]:
         """The workload's modes see none of the recorder's tensor operations, and it gets none of its errors."""
         try:
             with self._lock, torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
                 yield
         except Exception as error:
             with suppress(OSError):  # a full disk, or a scan that has ended
-                self._say_once("error", text=errors.describe(error))
+                if target:
+                    self._note_obstacle(target, _own_error(error))
+                else:
+                    self._say_once("error", text=errors.describe(error))
 
     def _describe(self, entered: _Entered, args: Any, kwargs: Any) -> None:
         target = entered.target
-        _require_eager()
         if "<locals>" in target.path:
             raise Unrecordable("it is defined inside a function, so another process cannot import it")
         signature = arguments.signature_of(entered.callee, target.kind)
@@ -154,10 +181,12 @@ class Recorder:
         is_forward = target.path.endswith(".forward") and bool(args) and isinstance(args[0], torch.nn.Module)
         module = named.pop(names.pop(0)) if is_forward else None
         entered.tensors = tensors = arguments.require_recordable(named, self.packages)
+        options = arguments.options({**signature.defaults, **named})
+        _require_eager(options)
         device = "cuda" if any(tensor.is_cuda for tensor in tensors.values()) else "cpu"
         autocast = _AUTOCAST_NAMES.get(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else None
         read_values = self._returned[target] < _CALLS_READ_FOR_VALUES
-        traits = arguments.traits({**signature.defaults, **named}, tensors, read_values=read_values)
+        traits = options | arguments.traits(tensors, read_values=read_values)
         traits |= {":device": device, ":autocast": str(autocast)}
         call = Call(target, traits, arguments.cost(tensors), names=names, device=device, autocast=autocast)
         if not self._is_new(call):
@@ -167,7 +196,10 @@ class Recorder:
         shapes = {path: list(tensor.shape) for path, tensor in tensors.items()}
         guarded = self._is_guarded()
         entered.call = replace(call, keywords=list(kwargs), shapes=shapes, guarded=guarded, has_module=is_forward)
-        if self._has_room(call, arguments.size_in_bytes(tensors)):
+        size = arguments.size_in_bytes(tensors)
+        if why := self._why_no_room(size):
+            entered.obstacle = Obstacle(why, options)
+        elif self._is_worth_its_size(call, size):
             entered.snapshot = snapshots.take(named, module)
 
     def _is_new(self, call: Call) -> bool:
@@ -177,14 +209,15 @@ class Recorder:
         self.journal.catch_up()  # another process may have seen its like
         return seen.is_new(call.traits, call.cost)
 
-    def _has_room(self, call: Call, size: int) -> bool:
-        kept = self.journal.targets[call.target].kept
+    def _why_no_room(self, size: int) -> str:
         if size > LARGEST_CALL_BYTES:
-            self._say_once("obstacle", call.target, why=f"its arguments are above {LARGEST_CALL_BYTES >> 30} GiB")
-            return False
+            return f"its arguments are above {LARGEST_CALL_BYTES >> 30} GiB"
         if self.journal.stored_bytes > BYTES_IN_ALL:
-            self._say_once("obstacle", call.target, why=f"the recording had reached {BYTES_IN_ALL >> 30} GiB")
-            return False
+            return f"the recording had reached {BYTES_IN_ALL >> 30} GiB"
+        return ""
+
+    def _is_worth_its_size(self, call: Call, size: int) -> bool:
+        kept = self.journal.targets[call.target].kept
         if size <= SMALL_CALL_BYTES and sum(other.file_bytes for other in kept) < BYTES_PER_TARGET:
             return True
         return all(2 * call.cost <= other.cost for other in kept)
@@ -241,12 +274,26 @@ class Recorder:
         # A package may have its own subclass of Triton's autotuner.
         if launcher := next((each for each in frames if not launchers.is_kernel(each.f_locals.get("self"))), None):
             target = Target("function", launcher.f_globals["__name__"], launcher.f_code.co_qualname)
-            self._say_once(
-                "obstacle", target, why="it is a method other than a module's `forward`, or is called through a table"
-            )
+            why = "it is a method other than a module's `forward`, or is called through a table"
+            self._note_obstacle(target, Obstacle(why))
         elif is_within(kernel.__module__, self.packages):
             target = Target("function", kernel.__module__, kernel.__name__)
-            self._say_once("obstacle", target, why="the workload launches this kernel itself")
+            self._note_obstacle(target, Obstacle("the workload launches this kernel itself"))
+
+    def _note_reached(self, target: Target) -> None:
+        """Before a first call returns, in case it never does."""
+        if not self._returned[target] and not self.journal.targets[target].count:
+            self._say_once("reached", target)
+
+    def _note_obstacle(self, target: Target, obstacle: Obstacle) -> None:
+        said = self._obstacles[target]
+        if obstacle in said or self.journal.targets[target].has_kept_like(obstacle.options):
+            return
+        if len(said) >= _OBSTACLES_TOLD_APART:
+            obstacle = Obstacle(obstacle.why)
+        if obstacle not in said:
+            said.append(obstacle)
+            self.journal.write("obstacle", target, why=obstacle.why, options=obstacle.options)
 
     def _say_once(self, event: str, about: Target | None = None, **fields: str) -> None:
         key = (event, about, *fields.values())
@@ -258,15 +305,19 @@ class Recorder:
         self._lock = threading.RLock()
 
 
+def _own_error(error: Exception) -> Obstacle:
+    return Obstacle(f"the recorder met {errors.describe(error)}")
+
+
 def _in_backward() -> bool:
     return torch._C._current_graph_task_id() != -1
 
 
-def _require_eager() -> None:
+def _require_eager(options: dict[str, str]) -> None:
     if torch._C._are_functorch_transforms_active() or torch._C._is_tracing():
-        raise Unrecordable("it was called under a transform or a tracer")
+        raise Unrecordable("it was called under a transform or a tracer", options)
     if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
-        raise Unrecordable("it was called while a CUDA graph was being captured")
+        raise Unrecordable("it was called while a CUDA graph was being captured", options)
 
 
 def _shows_nothing(result: Any) -> bool:

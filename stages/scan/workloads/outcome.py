@@ -10,6 +10,10 @@ class Outcome:
     ok: bool
     detail: str
     hint: str = ""
+    #: Why it may have calls that were not seen, and what would help.
+    gap: str = ""
+    #: The same for each test file. It is empty for a file that had its turn.
+    files: dict[str, str] = field(default_factory=dict)
     #: Whether all of a test suite could be imported.
-    is_whole: bool = True
+    is_importable: bool = True
     notes: list[str] = field(default_factory=list)

@@ -11,7 +11,7 @@ from jobrunner.base import text
 from ...shared.isolate import Ending
 from ...shared.pool import Pool, Worker
 from . import ordering, suite_worker
-from .command import Novelty
+from .novelty import Novelty
 from .outcome import Outcome
 from .suite_worker import Listing, Session, Turn
 
@@ -22,6 +22,18 @@ _ONE_TEST_SHARE = 0.5
 _SHORTEST_TURN, _LONGEST_TURN = 2.0, 20.0
 # How many turns a file waits after one that showed nothing new, or that lost its process.
 _BARREN_WAIT, _LOST_WAIT = 3, 6
+# Where time stretches: how long a file's or a function's first test may take, and how often a file is tried.
+_FIRST_TEST_SECONDS = 120
+_FIRST_TRIES = 3
+
+
+@dataclass(frozen=True)
+class Limits:
+    """If it `stretches`, `record_time` is exceeded until every file has had a turn."""
+
+    record_time: float
+    quiet_time: float
+    stretches: bool
 
 
 @dataclass
@@ -42,27 +54,59 @@ class _Part:
         return self.is_broken or (self.tests is not None and len(self.done) >= self.tests)
 
 
+@dataclass
+class _File:
+    """It has had its turn once a test has passed or failed, or if it has none but those that are skipped."""
+
+    parts: list[_Part]
+    has_run_a_test: bool = False
+    skipped: int = 0
+    uncollected: str = ""
+    #: How each turn that lost its process ended.
+    losses: list[Ending] = field(default_factory=list)
+
+    @property
+    def has_had_turn(self) -> bool:
+        counts = [part.tests for part in self.parts if part.tests is not None]
+        return self.has_run_a_test or (len(counts) == len(self.parts) and self.skipped >= sum(counts))
+
+    @property
+    def gap(self) -> str:
+        if self.uncollected:
+            why = f"cannot be imported: {_with_remedy(self.uncollected)}"
+        elif self.has_had_turn:
+            return ""
+        elif not self.losses:
+            why = "got no turn; raise `record_time`"
+        elif self.losses[-1].how != "stalled":
+            why = f"no test got to its end: {text.one_line(self.losses[-1].reason, 200)}"
+        elif any(part.done for part in self.parts):
+            why = "no test got to its end in time; raise `record_time`"
+        else:
+            why = "was still being imported when its time ran out; raise `record_time`"
+        return f"{why}, or leave it out with `ignore`"
+
+
 class Sampler:
     """The pool's owner. Its clock starts once the files are listed."""
 
     def __init__(
         self,
         novelty: Novelty,
-        time_limit: float,
+        limits: Limits,
         workers: int,
         kernel_modules: list[str],
         show_progress: Callable[..., None],
     ) -> None:
-        self._novelty, self._time_limit, self._workers = novelty, time_limit, workers
+        self._novelty, self._limits, self._workers = novelty, limits, workers
         self._kernel_modules, self._show_progress = kernel_modules, show_progress
         self._parts: dict[tuple[str, int], _Part] | None = None
         self._shares = 1
         self._deadline = 0.0
         self._outcomes: Counter[str] = Counter()
         self._errors: Counter[str] = Counter()
-        self._uncollected: dict[str, str] = {}
+        self._files: dict[str, _File] = {}
         self._trouble = ""
-        self._was_import_too_slow = False
 
     def run(self, session: Session) -> Outcome:
         Pool(lambda channel: suite_worker.work(channel, session), self, self._workers, None, _IMPORT_SECONDS).run()
@@ -72,36 +116,56 @@ class Sampler:
         if self._parts is None:
             return Listing() if worker.is_fresh else None
         waiting = [part for part in self._parts.values() if not part.is_running and not part.is_finished]
-        all_were_tried = all(part.wait for part in waiting)
-        if not waiting or time.monotonic() > self._deadline or (all_were_tried and self._novelty.has_dried_up()):
+        is_late = time.monotonic() > self._deadline
+        owed = [part for part in waiting if self._is_owed_a_turn(self._files[part.file])]
+        if is_late:
+            waiting = owed if self._limits.stretches else []
+        elif not owed and all(part.wait for part in waiting) and self._has_dried_up():
             return None
-        part = min(waiting, key=lambda part: part.wait)
+        if not waiting:
+            return None
+        part = min(waiting, key=lambda part: (not self._is_owed_a_turn(self._files[part.file]), part.wait))
         part.is_running, part.has_shown_more = True, False
-        seconds = self._time_limit * _FIRST_ROUND_SHARE * self._workers / len(self._parts)
-        seconds = min(max(seconds, _SHORTEST_TURN), _LONGEST_TURN, max(0.1, self._deadline - time.monotonic()))
-        return Turn(part.file, part.share, self._shares, frozenset(part.done), seconds)
+        seconds = self._limits.record_time * _FIRST_ROUND_SHARE * self._workers / len(self._parts)
+        seconds = min(seconds, _LONGEST_TURN, self._deadline - time.monotonic())
+        return Turn(part.file, part.share, self._shares, frozenset(part.done), max(seconds, _SHORTEST_TURN))
+
+    def _is_owed_a_turn(self, file: _File) -> bool:
+        return not (file.has_had_turn or file.uncollected) and len(file.losses) < _FIRST_TRIES
+
+    def _has_dried_up(self) -> bool:
+        return self._novelty.has_repeated_for(self._limits.quiet_time)
 
     def on_message(self, worker: Worker[Any], message: tuple[Any, ...]) -> None:
         if message[0] == "listed":
             self._plan(*message[1:])
-            return
-        part = self._part(worker.task)
+        if not isinstance(worker.task, Turn):
+            return  # a conftest may call a kernel
+        part, file = self._part(worker.task), self._files[worker.task.file]
         match message:
             case ("collected", count):
                 part.tests = count
             case ("uncollected", error):
-                self._uncollected[part.file] = error
+                file.uncollected = error
             case ("started", name):
                 part.done.add(name)
             case ("finished", outcome, error, showed_more):
                 self._outcomes[outcome] += 1
+                file.skipped += outcome == "skipped"
+                file.has_run_a_test |= outcome != "skipped"
                 part.has_shown_more |= showed_more
                 if error:
                     self._errors[text.one_line(error, 200)] += 1
                 self._show_progress(tests=self._outcomes.total())
         assert worker.child
-        time_left = self._deadline - time.monotonic()
-        worker.child.patience = max(1.0, min(time_left, self._time_limit * _ONE_TEST_SHARE))
+        worker.child.patience = self._patience(is_a_first=message[0] == "reached" or not file.has_had_turn)
+
+    def _patience(self, *, is_a_first: bool) -> float:
+        """A first test may have to compile its kernels, and the scan is incomplete without it."""
+        time_left, one_test = self._deadline - time.monotonic(), self._limits.record_time * _ONE_TEST_SHARE
+        if is_a_first and self._limits.stretches:
+            return max(_FIRST_TEST_SECONDS, one_test)
+        return max(1.0, time_left if is_a_first else min(time_left, one_test))
 
     def on_done(self, worker: Worker[Any], task: Listing | Turn) -> None:
         if isinstance(task, Turn):
@@ -117,11 +181,8 @@ class Sampler:
             self.on_done(worker, worker.task)
             part = self._part(worker.task)
             part.wait += _LOST_WAIT
-            if part.is_broken and ending.how != "stalled":
-                self._uncollected[part.file] = ending.reason
-            elif part.is_broken:
-                self._was_import_too_slow = True
-            else:
+            self._files[part.file].losses.append(ending)
+            if not part.is_broken:
                 self._outcomes["too slow" if ending.how == "stalled" else "crashed"] += 1
 
     def _part(self, turn: Any) -> _Part:
@@ -134,27 +195,35 @@ class Sampler:
             self._shares = max(1, self._workers // max(1, len(files)))
             ordered = ordering.files(files, self._kernel_modules)
             self._parts = {(file, share): _Part(file, share) for share in range(self._shares) for file in ordered}
-            self._deadline = time.monotonic() + self._time_limit
+            self._files = {file: _File([self._parts[file, share] for share in range(self._shares)]) for file in ordered}
+            self._deadline = time.monotonic() + self._limits.record_time
 
     def _outcome(self) -> Outcome:
         parts = list((self._parts or {}).values())
         if not parts:
             why = _with_remedy(self._trouble) or "pytest finds no test file"
-            return Outcome(False, f"the tests cannot be run: {why}", is_whole=False)
-        files = {part.file for part in parts}
+            return Outcome(False, f"the tests cannot be run: {why}", is_importable=False)
         opened = {part.file for part in parts if part.tests is not None}
         counts = ", ".join(f"{count:,} {outcome}" for outcome, count in self._outcomes.most_common())
         detail = (
             f"{self._outcomes.total():,} of {text.count(sum(part.tests or 0 for part in parts), 'test')} "
-            f"in {len(opened)} of {text.count(len(files), 'file')} were run{f' ({counts})' if counts else ''}"
+            f"in {len(opened)} of {text.count(len(self._files), 'file')} were run{f' ({counts})' if counts else ''}"
         )
-        notes = [f"a part of the suite cannot be collected: {self._trouble}"] if self._trouble else []
-        for error, count in Counter(self._uncollected.values()).most_common(3):
-            notes.append(f"{text.count(count, 'test file')} cannot be imported: {_with_remedy(error)}")
         errors = [f"{text.count(count, 'test')} failed with {error}" for error, count in self._errors.most_common(1)]
-        if self._was_import_too_slow:
-            errors.append("a test file was still being imported when its time ran out; raise `record_time`")
-        return Outcome(True, detail, hint="; ".join(errors + notes), is_whole=not notes, notes=notes)
+        trouble = f"a part of the suite cannot be collected: {_with_remedy(self._trouble)}" if self._trouble else ""
+        uncollected = Counter(file.uncollected for file in self._files.values() if file.uncollected)
+        notes = [trouble] if trouble else []
+        for error, count in uncollected.most_common(3):
+            notes.append(f"{text.count(count, 'test file')} cannot be imported: {_with_remedy(error)}")
+        return Outcome(
+            True,
+            detail,
+            hint="; ".join(errors),
+            gap=trouble and f"{trouble}, or leave it out with `ignore`",
+            files={name: file.gap for name, file in self._files.items()},
+            is_importable=not notes,
+            notes=notes,
+        )
 
 
 def _with_remedy(error: str) -> str:

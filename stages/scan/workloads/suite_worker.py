@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import threading
 import time
 from collections.abc import Generator
 from contextlib import redirect_stderr, redirect_stdout
@@ -19,7 +20,7 @@ from ...shared.checkout import Checkout
 from ...shared.pool import Channel
 from .. import compiling
 from ..recording import imports
-from ..recording.journal import Journal
+from ..recording.journal import Call, Journal, Target
 from . import ordering, shared_bytecode
 
 # A turn ends early after this many tests that showed nothing new, once it has had a part of its time.
@@ -58,6 +59,19 @@ class Session:
 
     def run_pytest(self, arguments: list[str], plugin: object) -> int:
         return pytest.main(arguments, plugins=[plugin, *filter(None, [self.checkout]), _OneProcess()])
+
+
+class _TellingJournal(Journal):
+    """Tells the sampler when a test enters a function that no call has returned from, so that it is given time."""
+
+    def __init__(self, folder: Path, channel: Channel[Any]) -> None:
+        super().__init__(folder)
+        self._channel, self._owner = channel, (os.getpid(), threading.get_ident())
+
+    def write(self, event: str, about: Target | Call | None = None, **fields: Any) -> None:
+        super().write(event, about, **fields)
+        if event == "reached" and (os.getpid(), threading.get_ident()) == self._owner:
+            self._channel.send(("reached",))
 
 
 class _OneProcess:
@@ -116,6 +130,8 @@ class _Runner:
         began, barren = time.monotonic(), 0
         for item, following in zip(waiting, [*waiting[1:], None], strict=False):
             showed_more = self._run(item, following)
+            if self.outcome == "skipped":
+                continue  # a turn is not over before a test has run
             barren = 0 if showed_more else barren + 1
             share_used = (time.monotonic() - began) / self.turn.seconds
             if share_used > 1 or (barren >= _BARREN_TESTS and share_used > _BARREN_SHARE):
@@ -182,7 +198,7 @@ def work(channel: Channel[Listing | Turn], session: Session) -> None:
         sys.path[:0] = session.import_path
     if sys.pycache_prefix and not sys.dont_write_bytecode:
         shared_bytecode.share(session.recording.parent / "bytecode.lock")
-    journal = Journal(session.recording)
+    journal = _TellingJournal(session.recording, channel)
     imports.watch(journal, session.packages)
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     arguments = [*session.arguments, f"--basetemp={session.recording.parent / f'pytest-{os.getpid()}'}"]

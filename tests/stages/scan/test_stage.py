@@ -3,11 +3,13 @@
 import json
 import runpy
 import sys
+from unittest import mock
 
 import pytest
 import torch
 
 from jobrunner.job import loader
+from jobrunner.stages.scan import Params, stage
 from support.workspace import Workspace
 
 LIBRARY = """
@@ -100,16 +102,21 @@ def test_a_surrogate_gradient_is_no_fault(scanned):
     assert not faults_of(scanned, "Reverse")
 
 
-def test_a_reference_for_a_function_that_was_never_called_fails(scanned):
-    check = scanned.record("scan")["checks"]["checked/Shrunk"]
-    assert not check["ok"]
-    assert "did you mean 'Shrink'" in check["detail"]
+def test_a_reference_for_a_function_that_was_never_called_does_not_pass(scanned):
+    assert "did you mean 'Shrink'" in scanned.record("scan")["scope"]["unjudged"]["Shrunk"]
+
+
+def test_a_function_that_was_asked_for_fails_if_a_whole_workload_never_called_it():
+    ctx = mock.Mock()
+    stage._check_requests([], Params(only=["Shrunk"]), ctx, is_workload_whole=True)
+    assert ctx.check.call_args.args[:2] == ("checked/Shrunk", False)
 
 
 def test_a_test_that_dies_or_cannot_be_imported_costs_only_itself(scanned):
     record = scanned.record("scan")
     assert "3 passed, 1 crashed" in record["checks"]["workload"]["detail"]
-    assert any("absent_helper" in note for note in record["notes"])
+    assert list(record["scope"]["unjudged"]) == ["test_other.py", "Shrunk"]
+    assert "absent_helper" in record["scope"]["unjudged"]["test_other.py"]
 
 
 def test_the_results_say_what_was_covered(scanned):
@@ -134,6 +141,7 @@ def test_a_scan_whose_time_went_on_importing_says_so(ws):
     ws.write("tests/test_kit.py", "import kit, time\ntime.sleep(600)\n")
     settings = ["--set=scan.with.record_time=1s", "--set=scan.with.workers=1"]
     assert ws.cli("scan", "--package", "kit", "--tests", "tests", "--out=out", *settings) == 1
+    assert ws.record("scan")["status"] == "incomplete"
     assert "still being imported when its time ran out; raise `record_time`" in ws.record("scan")["reason"]
 
 
@@ -152,3 +160,46 @@ def test_a_narrowed_scan_says_which_functions_it_left_out(scanned):
         "Scale": "",
         **dict.fromkeys(["Shrink", "Reverse"], "not checked: none of its checks was selected"),
     }
+
+
+UNSAVED = """
+import torch, kit
+x = torch.randn(40, requires_grad=True)
+kit.Shrink.apply(x)
+
+class Factor:
+    def __rmul__(self, other):
+        return other * 2
+kit.Scale.apply(x, Factor())
+"""
+
+
+def test_a_function_that_was_not_checked_makes_a_scan_incomplete_until_it_is_left_out_by_name(ws):
+    ws.write("kit.py", LIBRARY)
+    ws.write("train.py", UNSAVED)
+    words = ["scan", "--package=kit", "--out=out", "--effort=quick", "--set=scan.with.workers=1"]
+    assert ws.cli(*words, "--", "python", "train.py") == 1
+    record = ws.record("scan")
+    assert (record["status"], record.get("faults", [])) == ("incomplete", [])
+    assert "Scale: not checked: `factor` is a Factor (`skip`" in record["reason"]
+    assert ws.cli(*words, "--set=scan.with.skip=Scale", "--", "python", "train.py") == 0
+    assert ws.record("scan")["info"]["summary"] == "1 function checked; 1 left out"
+
+
+def test_a_script_that_is_stopped_is_checked_all_the_same_and_the_scan_is_incomplete(ws):
+    ws.write("kit.py", LIBRARY)
+    script = """
+        import kit, pathlib, torch
+        try:
+            while True:
+                kit.Shrink.apply(torch.randn(40, requires_grad=True))
+        finally:
+            pathlib.Path("saved").touch()
+    """
+    ws.write("train.py", script)
+    words = ["scan", "--package=kit", "--out=out", "--effort=quick", "--set=scan.with.workers=1", "--quiet-time=0.1s"]
+    assert ws.cli(*words, "--", "python", "train.py") == 1
+    record = ws.record("scan")
+    assert (record["status"], ws.metric("scan", "functions_checked")) == ("incomplete", 1)
+    assert "stopped inside a recorded call after the `quiet_time`" in ws.output
+    assert (ws.folder / "saved").exists()

@@ -12,7 +12,7 @@ import torch
 
 from jobrunner.stages.scan import choice, inventory
 from jobrunner.stages.scan.recording import imports, snapshots
-from jobrunner.stages.scan.recording.journal import MOST_VALUES, Journal
+from jobrunner.stages.scan.recording.journal import COMPILED, MOST_VALUES, Journal
 
 pytest.importorskip("triton")
 
@@ -238,6 +238,12 @@ def test_a_function_that_is_only_reached_through_a_wrapper_is_checked_through_it
 def test_a_function_whose_every_call_raised_is_listed_with_the_error(journal):
     rows = {row.name: row for row in choice.choose(journal.targets, device="cpu", most_calls=4)}
     assert rows["gives_up"].why_not == "no call of it returned; one raised MemoryError: no room for the result"
+
+
+def test_a_call_that_torch_compile_traces_is_known_to_be_unsaved(journal):
+    assert {target.name: seen.unsaved for target, seen in journal.targets.items() if COMPILED in seen.unsaved} == {
+        "kit.Hidden": [COMPILED]
+    }
 
 
 def test_what_was_never_reached_is_known(journal):

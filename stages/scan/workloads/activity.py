@@ -1,0 +1,65 @@
+"""What the processes below this one are doing, as Linux shows it under /proc."""
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from jobrunner.base import tree
+
+# A file that has been open for this long without growing by this much is taken for a log.
+_SECONDS_OF_A_SAVE, _GROWTH_OF_A_SAVE = 30, 16 << 20
+
+
+class Activity:
+    """Files under `ignored` are the scan's own."""
+
+    def __init__(self, ignored: Path) -> None:
+        self.pids: list[int] = []
+        self._ignored = (os.path.join(os.path.realpath(ignored), ""), "/dev/", "/proc/", "/sys/")
+        self._work: dict[int, tuple[str, ...]] = {}
+        self._last_busy = time.monotonic()
+        #: For each open file, when it was opened or last grew much, and its size then.
+        self._files: dict[str, tuple[float, int]] = {}
+
+    def look(self) -> None:
+        now, work, files = time.monotonic(), {}, {}
+        for pid in tree.descendants(os.getpid()):
+            with suppress(OSError):  # it has just ended
+                work[pid] = _cpu_ticks(pid)
+                for path, size in _open_for_writing(pid, self._ignored):
+                    since, size_then = self._files.get(path, (now, size))
+                    files[path] = (since, size_then) if 0 <= size - size_then < _GROWTH_OF_A_SAVE else (now, size)
+                work[pid] += (Path(f"/proc/{pid}/io").read_text(),)
+        self.pids, self._files = list(work), files
+        if work != self._work or self.is_saving:
+            self._work, self._last_busy = work, now
+
+    @property
+    def is_saving(self) -> bool:
+        return any(time.monotonic() - since < _SECONDS_OF_A_SAVE for since, _ in self._files.values())
+
+    @property
+    def idle_seconds(self) -> float:
+        """For how long none of them has computed, read or written."""
+        return time.monotonic() - self._last_busy if self.pids else 0
+
+
+def _cpu_ticks(pid: int) -> tuple[str, ...]:
+    return tuple(Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()[11:13])
+
+
+def _open_for_writing(pid: int, ignored: tuple[str, ...]) -> Iterator[tuple[str, int]]:
+    """With their sizes. A file that is only appended to loses nothing when its writer stops."""
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(OSError):  # it has just been closed
+            path = os.readlink(link)
+            if not path.startswith("/") or path.startswith(ignored):
+                continue
+            flags = int(Path(f"/proc/{pid}/fdinfo/{link.name}").read_text().partition("flags:")[2].split()[0], 8)
+            if flags & (os.O_WRONLY | os.O_RDWR) and not flags & os.O_APPEND:
+                status = link.stat()
+                if stat.S_ISREG(status.st_mode) and status.st_nlink:
+                    yield path, status.st_size
