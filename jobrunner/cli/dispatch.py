@@ -22,6 +22,7 @@ COMMANDS = {
     "show": "print a run's summary, or one stage in full",
     "compare": "say what changed between runs, and whether it matters",
     "report": "write a run as HTML, Markdown, JUnit, JSON or an issue",
+    "accept": "write a run's faults as known, so that only new or worse ones fail",
     "bisect": "find the first bad commit or release",
     "scan": "audit a kernel library from its tests or a command, with no job file",
     "submit": "run a job on Hugging Face Jobs, Docker, Slurm or SkyPilot",

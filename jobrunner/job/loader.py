@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from ..base.errors import UserError, suggest
 from ..sdk.params import Mentions
 from ..sources import upstream
 from ..sources.upstream import Upstream
-from . import overrides, yamlfile
+from . import known_file, overrides, yamlfile
 from .problems import Problems
 from .spec import BUILTINS, Job, Stage
 
@@ -41,6 +42,8 @@ class Audit:
     path: Path
     upstream: Upstream | None
     steps: tuple[Step, ...]
+    #: Its entries are among those of the stages.
+    known_file: Path | None = None
 
     @property
     def folder(self) -> Path:
@@ -96,8 +99,11 @@ def load(
     if installs and not (upstream_spec or document.get("upstream")):
         problems.add(["stages", installs[0]], "an install stage needs the job's `upstream`, or --upstream")
     pinned = _upstream(document, path.parent, upstream_spec, rev, problems)
+    known = _known_file(document, path.parent, problems)
     problems.raise_any()
-    return Audit(job, path, pinned, _steps(job, bodies.values()))
+    if known:
+        job = _with_known(job, known_file.read(known))
+    return Audit(job, path, pinned, _steps(job, bodies.values()), known)
 
 
 def _steps(job: Job, bodies: Iterable[_Body]) -> tuple[Step, ...]:
@@ -112,21 +118,32 @@ def _steps(job: Job, bodies: Iterable[_Body]) -> tuple[Step, ...]:
 
 
 def _read(path: Path, shown: str) -> tuple[yamlfile.Mapping, list[yamlfile.YamlError]]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(limits.JOB_FILE_BYTES + 1)
-        if len(content) > limits.JOB_FILE_BYTES:
-            raise UserError(f"{shown}: larger than {limits.JOB_FILE_BYTES >> 20} MiB, the limit for a job file")
-        document, problems = yamlfile.parse(content)
-    except OSError as error:
-        raise UserError(f"{shown}: {error.strerror}") from None
-    except yamlfile.YamlError as error:
-        where = f"{shown}:{error.line}" if error.line else shown
-        raise UserError(f"{where}: {error}") from None
+    document, problems = yamlfile.read(path, shown)
     if not isinstance(document, yamlfile.Mapping):
         found = "the file is empty" if document is None else "this is not a job"
         raise UserError(f"{shown}:1: {found}; a job has `name:` and `stages:` (`jobrunner init` writes one)")
     return document, problems
+
+
+def _known_file(document: dict[str, Any], folder: Path, problems: Problems) -> Path | None:
+    given = document.get("known")
+    if not isinstance(given, str) or not given:
+        return None
+    path = Path(given).absolute() if getattr(given, "from_command_line", False) else folder / given
+    if not os.path.isfile(path):
+        problems.add(["known"], f"there is no file {path}; `jobrunner accept` writes one, and it may be empty")
+    return path
+
+
+def _with_known(job: Job, by_stage: known_file.ByStage) -> Job:
+    """The file may serve other jobs too, so it can name stages that this one lacks."""
+    stages = []
+    for stage in job.stages:
+        known = dict(stage.known)
+        for pattern, entries in by_stage.get(stage.name, {}).items():
+            known[pattern] = [*known.get(pattern, []), *entries]
+        stages.append(stage.model_copy(update={"known": known}))
+    return job.model_copy(update={"stages": stages})
 
 
 def _without_empty_keys(document: dict[str, Any]) -> dict[str, Any]:

@@ -93,11 +93,23 @@ KnownOutcome = Annotated[
 ]
 
 
+def _share(value: Any) -> float:
+    try:
+        amount = tolerance(value)
+    except ValueError:
+        raise ValueError(f"'{value}' is not a relative error; write one such as 0.001 or 0.1%") from None
+    return float(amount.removesuffix("%")) / 100 if isinstance(amount, str) else amount
+
+
 class Known(_Model):
     """An expected failure. It excuses only the failing cases that agree with every key given."""
 
     reason: str = Field(min_length=1)
     outcome: KnownOutcome | None = None
+    tensor: Annotated[list[str], OneOrMore] = Field([], description="The outputs or gradients that may be wrong.")
+    error: Annotated[float, BeforeValidator(_share, json_schema_input_type=float | str)] | None = Field(
+        None, description="The most that each may be off, as a relative error."
+    )
     where: Annotated[dict[str, Any], AfterValidator(guessed)] = Field(
         {}, description="Sizes and options of the case. A list allows any of its values."
     )
@@ -107,7 +119,7 @@ class Known(_Model):
 def _known_entries(value: Any) -> Any:
     entries = value if isinstance(value, list) else [value]
     if not entries or not all(entry and isinstance(entry, str | dict) for entry in entries):
-        raise ValueError("give the reason why it is expected, or {reason, outcome, where, message}")
+        raise ValueError("give the reason why it is expected, or {reason, outcome, tensor, error, where, message}")
     return [{"reason": entry} if isinstance(entry, str) else entry for entry in entries]
 
 
@@ -150,4 +162,5 @@ class Job(_Model):
     env: Variables = {}
     secrets: Annotated[list[Variable], OneOrMore] = []
     claims: list[Claim] = []
+    known: str | None = Field(None, min_length=1, description="A file of known faults, as `jobrunner accept` writes.")
     stages: list[Stage] = Field(min_length=1, max_length=limits.STAGES)

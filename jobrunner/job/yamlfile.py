@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, events
@@ -9,6 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from ..base import limits
+from ..base.errors import UserError
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
@@ -166,6 +168,21 @@ def parse(source: bytes | str, *, from_command_line: bool = False) -> tuple[Any,
             raise YamlError(source.count(b"\n", 0, found.end()) + 1, _RETYPE) from None
         raise YamlError(error.problem_mark.line + 1 if error.problem_mark else None, _explain(error)) from None
     return document, builder.problems
+
+
+def read(path: Path, shown: str) -> tuple[Any, list[YamlError]]:
+    """As `parse`, but raises UserError. `shown` is the file's name in messages."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.JOB_FILE_BYTES + 1)
+        if len(content) > limits.JOB_FILE_BYTES:
+            raise UserError(f"{shown}: larger than {limits.JOB_FILE_BYTES >> 20} MiB, the limit for a job file")
+        return parse(content)
+    except OSError as error:
+        raise UserError(f"{shown}: {error.strerror}") from None
+    except YamlError as error:
+        where = f"{shown}:{error.line}" if error.line else shown
+        raise UserError(f"{where}: {error}") from None
 
 
 def _explain(error: MarkedYAMLError) -> str:

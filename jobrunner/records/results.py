@@ -2,11 +2,13 @@
 
 import base64
 import json
+import math
 import zlib
 from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import Field, ValidationError
+from pydantic.json_schema import SkipJsonSchema
 
 from ..base.text import count, some
 from .inputs import Inputs
@@ -24,6 +26,10 @@ Severity = Literal["wrong", "crash", "contract"]
 #: Worst first.
 SEVERITIES: tuple[Severity, ...] = ("wrong", "crash", "contract")
 FAILING_TESTS = ("failed", "error")
+UNNAMED_TENSOR = "result"
+CHECKER_STAGES = ("equivalence", "scan")
+CAN_NARROW = (*CHECKER_STAGES, "pytest")
+_NARROWING_KEYS = {"select": "only {} was selected", "only": "only {} was checked", "skip": "{} was left out"}
 _UNPACKED_BYTES = 256 << 20
 
 
@@ -62,7 +68,17 @@ class Check(Model):
             with suppress(ValidationError):
                 return [FailingCase(**{"message": self.detail, **case}) for case in listed]
         outcome = self.kind or self.data.get("outcome")
-        return [FailingCase(outcome=outcome if outcome in ("crashed", "hung") else "wrong", message=self.detail)]
+        if outcome in ("crashed", "hung"):
+            return [FailingCase(outcome=outcome, message=self.detail)]
+        return [FailingCase(message=self.detail, errors=self._own_error())]
+
+    def _own_error(self) -> dict[str, float]:
+        """As in `ctx.check(name, False, error=0.02)`. NaN and infinity may have been stored as text."""
+        error = self.data.get("error")
+        if type(error) not in (int, float) and error not in ("NaN", "Infinity", "-Infinity"):
+            return {}
+        size = abs(float(str(error)))
+        return {str(self.data.get("tensor", UNNAMED_TENSOR)): math.inf if math.isnan(size) else size}
 
 
 class Fault(Model):
@@ -79,7 +95,15 @@ class Fault(Model):
     smallest: str = omitted("")
     detail: str = omitted("")
     traceback: str = omitted("")
-    accept: dict[str, dict[str, Any]] = omitted({})
+    #: By pattern, a `known` entry or a list of them.
+    accept: dict[str, dict[str, Any] | list[dict[str, Any]]] = omitted({})
+    #: Set if an earlier attempt found it. `stale` says that something has changed since.
+    attempt: int | None = omitted(None)
+    stale: bool = omitted(False)
+    #: From the stage, for making `accept`: see `known.entries.Hints`.
+    axes: SkipJsonSchema[list[str]] = Field(default=[], exclude=True)
+    patterns: SkipJsonSchema[list[str]] = Field(default=[], exclude=True)
+    words: SkipJsonSchema[str] = Field(default="", exclude=True)
 
 
 class Tests(Model):
@@ -160,6 +184,8 @@ class Record(Model):
     metrics: dict[str, Metric] = {}
     artifacts: list[str] = []
     faults: list[Fault] = Field(default=[], description="The causes of the failing checks and tests, worst first.")
+    #: Faults of earlier attempts that this one did not get far enough to find again or to rule out.
+    earlier_faults: list[Fault] = omitted([])
     scope: Scope | None = omitted(None)
     uses: str | None = omitted(None)
     tests: Tests | None = omitted(None)
@@ -213,6 +239,34 @@ class Record(Model):
         return self.status in ("interrupted", "timeout", "crashed")
 
     @property
+    def narrowing(self) -> list[str]:
+        """What the user left out of a built-in stage, in phrases."""
+        params = self.settings.get("with") if self.uses in CAN_NARROW else None
+        if not isinstance(params, dict):
+            return []
+        phrases = [words.format(some(params[key])) for key, words in _NARROWING_KEYS.items() if params.get(key)]
+        if params.get("stop_at_first_fault") and self.status == "failed":
+            phrases.append("stopped at its first fault")
+        return phrases
+
+    @property
+    def cases_cut(self) -> int:
+        """How many cases the checker planned and did not run."""
+        depth = self.info.get("depth") if self.uses in CHECKER_STAGES else None
+        return depth["planned"] - depth["run"] if depth else 0
+
+    @property
+    def ran_to_its_end(self) -> bool:
+        """An `incomplete` stage did not: it stopped short of what it was asked."""
+        return self.status in ("ok", "failed") and not self.ended_early
+
+    @property
+    def is_whole(self) -> bool:
+        """Nothing was left out, unjudged or cut short, so a fault that it does not have was looked for."""
+        is_short = self.narrowing or self.cases_cut or (self.scope and self.scope.unjudged)
+        return self.ran_to_its_end and not is_short
+
+    @property
     def failures(self) -> dict[str, Check]:
         """The failing checks and the listed failing tests, known ones included."""
         failing = {name: check for name, check in self.checks.items() if not check.ok}
@@ -246,6 +300,17 @@ class Results(Model):
     started: float | None = None
     finished: float | None = None
     jobrunner: str | None = Field(default=None, description="The version that last wrote the file.")
+    narrowed: list[str] = Field(default=[], description="What the user left out of the run.")
     claims: list[ClaimRecord] = []
     stages: dict[str, Record] = {}
     removed_stages: dict[str, Record] = Field(default={}, description="Records of stages that the job no longer has.")
+
+    @property
+    def narrowing(self) -> list[str]:
+        """As `narrowed`, also for results that were stored without it."""
+        phrases = [f"{name}: {phrase}" for name, record in self.stages.items() for phrase in record.narrowing]
+        left_out: dict[str, list[str]] = {}
+        for name, record in self.stages.items():
+            if record.status == "skipped" and not record.attempt:
+                left_out.setdefault(record.reason or "left out", []).append(name)
+        return phrases + [f"{some(names)}: {reason}" for reason, names in left_out.items()]

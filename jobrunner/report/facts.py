@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..base.text import count, duration, number, one_line, size, some
 from ..records import grouping
 from ..records.results import Record, Results
+from . import faults
 
 MACHINE_WORDS = {"gpu": "GPU", "driver": "Driver", "cpu": "CPU", "cores": "Cores", "python": "Python"}
 _STATUS_WORDS = {
@@ -18,6 +19,12 @@ _STATUS_WORDS = {
     "blocked": "blocked",
     "running": "still running",
     "pending": "not reached",
+}
+_TEST_FILTERS = {
+    "paths": "tests outside {}",
+    "ignore": "the tests in {}",
+    "k": "tests that do not match -k {!r}",
+    "markers": "tests that do not match -m {!r}",
 }
 _GIST_METRICS = 4
 
@@ -32,7 +39,7 @@ class Reason(NamedTuple):
 def reasons(results: Results) -> list[Reason]:
     """Empty for a run that is ok."""
     found = []
-    new_faults = {name: sum(not fault.known for fault in grouping.faults(r)) for name, r in results.stages.items()}
+    new_faults = {name: sum(not fault.known for fault in faults.of_record(r)) for name, r in results.stages.items()}
     if faulty := [name for name, amount in new_faults.items() if amount]:
         found.append(Reason(f"{count(sum(new_faults.values()), 'fault')} in {some(faulty)}"))
     troubled: dict[str, list[str]] = {}
@@ -62,7 +69,51 @@ def decision(results: Results) -> str:
 
 def all_clear(results: Results) -> str:
     has_known = any(record.failures or record.faults for record in results.stages.values())
-    return "no new fault" if has_known else "no fault"
+    words = "no new fault" if has_known else "no fault"
+    if results.narrowing:
+        words += " in a narrowed run"
+    elif any(record.cases_cut for record in results.stages.values()):
+        words += " in the cases that ran"
+    return f"{words}, with tests on workers" if _workers(results) else words
+
+
+def _workers(results: Results) -> dict[str, int]:
+    suites = {name: record for name, record in results.stages.items() if record.uses == "pytest"}
+    return {name: record.info["workers"] for name, record in suites.items() if type(record.info.get("workers")) is int}
+
+
+def caveats(results: Results) -> dict[str, str]:
+    """By heading, where the verdict says less than that of a whole, plain run. Every format shows these."""
+    stages = results.stages.items()
+    found = {
+        "Narrowed": results.narrowing,
+        "Left out by the job": [f"{name}: {left}" for name, record in stages if (left := _tests_left_out(record))],
+        "Not judged": [f"{name}: {r.scope.shortfall}" for name, r in stages if r.scope and r.scope.unjudged],
+        "Cut short": [
+            f"{name}: {record.cases_cut:,} of {record.info['depth']['planned']:,} cases did not run"
+            for name, record in stages
+            if record.cases_cut
+        ],
+        "Workers": [
+            f"{name} ran its tests on {count(amount, 'worker')}, which can hide a failure that depends on their order"
+            for name, amount in _workers(results).items()
+        ],
+    }
+    return {heading: one_line("; ".join(phrases), 600) for heading, phrases in found.items() if phrases}
+
+
+def _tests_left_out(record: Record) -> str:
+    params = record.settings.get("with") if record.uses in ("pytest", "scan") else None
+    if not isinstance(params, dict):
+        return ""
+    given = {key: params[key] for key in _TEST_FILTERS if params.get(key)}
+    return ", ".join(
+        _TEST_FILTERS[key].format(value if isinstance(value, str) else some(value)) for key, value in given.items()
+    )
+
+
+def is_whole(results: Results) -> bool:
+    return all(record.is_whole and not record.stale for record in results.stages.values())
 
 
 def tally(results: Results) -> str:
@@ -71,7 +122,7 @@ def tally(results: Results) -> str:
     parts = [f"{amount} {status}" for status, amount in Counter(record.status for record in records).items()]
     if stale := sum(record.stale for record in records):
         parts.append(f"{stale} stale")
-    if known := sum(bool(fault.known) for record in records for fault in grouping.faults(record)):
+    if known := sum(bool(fault.known) for record in records for fault in faults.of_record(record)):
         parts.append(count(known, "known fault"))
     return ", ".join(parts)
 
@@ -96,12 +147,13 @@ def is_qualified(results: Results) -> bool:
     """Whether an `ok` leaves something out."""
     if any(claim.verdict != "holds" for claim in results.claims):
         return True
-    return any(record.stale or record.status != "ok" or record.failures for record in results.stages.values())
+    return not is_whole(results) or any(record.failures for record in results.stages.values())
 
 
 def gist(record: Record) -> str:
     """One line: why the stage is not ok, or else what it showed."""
     parts = [record.reason] if record.reason else _shown(record)
+    parts += record.narrowing
     if record.attempt > 1:
         parts.append(f"attempt {record.attempt}")
     return one_line(("(stale) " if record.stale else "") + "; ".join(parts))

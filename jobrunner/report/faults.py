@@ -1,17 +1,17 @@
 """A run's faults in order and in words, the same for every format."""
 
-import json
+import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from ..base.errors import UserError
 from ..base.text import count, one_line, some
 from ..records import grouping
 from ..records.results import SEVERITIES, Fault, Record, Results
 
 SEVERITY_WORDS = {"wrong": "wrong result", "crash": "crash", "contract": "broken contract"}
 _REPRODUCER_BYTES = 64 << 10
-_YAML_WORDS = ("true", "false", "null", "none", "yes", "no", "on", "off", "nan", "inf", "infinity")
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,35 @@ class Ranked:
 
     @property
     def place(self) -> str:
-        return f"{self.stage} (stale)" if self.record.stale else self.stage
+        remarks = [f"found by attempt {self.fault.attempt}"] if self.fault.attempt else []
+        remarks += ["stale"] if self.is_stale else []
+        return f"{self.stage} ({', '.join(remarks)})" if remarks else self.stage
+
+    @property
+    def is_stale(self) -> bool:
+        return self.record.stale or self.fault.stale
+
+
+def of_record(record: Record) -> list[Fault]:
+    return [*grouping.faults(record), *record.earlier_faults]
 
 
 def ranked(results: Results) -> list[Ranked]:
     """New ones before known ones, and the worst first in each."""
-    every = [(name, record, fault) for name, record in results.stages.items() for fault in grouping.faults(record)]
+    every = [(name, record, fault) for name, record in results.stages.items() for fault in of_record(record)]
     every.sort(key=lambda each: (bool(each[2].known), SEVERITIES.index(each[2].severity)))
     return [Ranked(number, *each) for number, each in enumerate(every, 1)]
+
+
+def numbered(results: Results, numbers: Sequence[int]) -> list[Ranked]:
+    """The faults that `--fault` names."""
+    every = ranked(results)
+    for number in numbers:
+        if not 1 <= number <= len(every):
+            raise UserError(
+                f"--fault {number}: the run has {count(len(every), 'fault')}; `jobrunner show` numbers them"
+            )
+    return [each for each in every if each.number in numbers]
 
 
 def split(every: list[Ranked]) -> tuple[list[Ranked], list[Ranked]]:
@@ -65,32 +86,11 @@ def failing(fault: Fault) -> str:
     return f"{count(len(fault.checks), noun(fault))}: {some(fault.checks, 2)}"
 
 
-def known_entries(each: Ranked) -> str:
-    """The `known:` block that would accept the fault and nothing else, to paste into its stage. May be empty."""
-    if each.fault.known or not each.fault.accept:
+def how_to_accept(results: Results, folder: str = "RESULTS") -> str:
+    """One line, or nothing if no new fault has entries."""
+    if not any(each.fault.accept and not each.fault.known for each in ranked(results)):
         return ""
-    taken = {pattern for other in each.record.faults if other is not each.fault for pattern in other.accept}
-    if isinstance(given := each.record.settings.get("known"), dict):
-        taken.update(given)
-    lines = ["known:"]
-    for pattern, entry in each.fault.accept.items():
-        key = json.dumps(pattern, ensure_ascii=False)
-        if pattern in taken:
-            lines += [f"  {key}:  # entries that share a pattern go in one list", f"    - {_flow(entry)}"]
-        else:
-            lines.append(f"  {key}: {_flow(entry)}")
-    return "\n".join(lines)
-
-
-def _flow(value: Any) -> str:
-    """One line of YAML. It is JSON, which YAML includes, without the quotes that a plain word does not need."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    if isinstance(value, str) and value.isascii() and value.isidentifier() and value.lower() not in _YAML_WORDS:
-        return value
-    return json.dumps(value, ensure_ascii=False)
+    return f"To accept these faults as known: jobrunner accept {shlex.quote(folder)}, then run with --known known.yaml"
 
 
 def reproducer_data(each: Ranked) -> list[str]:

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..base.errors import UserError
+from ..base.paths import without_paths
 from ..base.text import count
 from ..records.results import Results
 from . import facts, faults
 from .blocks import bullets, document, escaped, fenced, last_lines, table
 from .faults import Ranked
-from .paths import without_paths
 
 _OUR_OWN_STAGES = ("env",)  # its faults are those of the auditor's machine
 _TRACEBACK_LINES = 40
@@ -27,15 +26,9 @@ def of_run(results: Results, folder: Path | None, numbers: Sequence[int] = ()) -
 
 
 def _chosen(results: Results, numbers: Sequence[int]) -> list[Ranked]:
-    every = faults.ranked(results)
-    for number in numbers:
-        if not 1 <= number <= len(every):
-            raise UserError(
-                f"--fault {number}: the run has {count(len(every), 'fault')}; `jobrunner show` numbers them"
-            )
     if numbers:
-        return [each for each in every if each.number in numbers]
-    new, known = faults.split([each for each in every if each.record.uses not in _OUR_OWN_STAGES])
+        return faults.numbered(results, numbers)
+    new, known = faults.split([each for each in faults.ranked(results) if each.record.uses not in _OUR_OWN_STAGES])
     return new or known
 
 
@@ -54,7 +47,7 @@ class _Writer:
     def blocks(self, chosen: list[Ranked]) -> Iterator[str]:
         release = f" in {escaped(self.release)}" if self.release else ""
         if not chosen:
-            yield f"# No fault to report{release}"
+            yield f"# No fault to report{release}{'' if facts.is_whole(self.results) else ', in what was checked'}"
             yield f"The audit's status is {self.results.status}. {facts.headline(self.results)}"
         elif len(chosen) == 1:
             yield f"# {escaped(self.public(chosen[0].fault.title))}"
@@ -67,6 +60,7 @@ class _Writer:
                 yield from self._fault(each, "###")
         if len(chosen) == 1:
             yield from self._environment(chosen)
+        yield bullets({heading: self.public(text) for heading, text in facts.caveats(self.results).items()})
 
     def _fault(self, each: Ranked, heading: str) -> Iterator[str]:
         fault = each.fault
@@ -76,7 +70,7 @@ class _Writer:
         particulars |= faults.particulars(fault)
         if fault.checks:
             particulars["Fails"] = faults.failing(fault)
-        if each.record.stale:
+        if each.is_stale:
             particulars["Stale"] = "the audit has changed since this was found"
         yield bullets({name: self.public(text) for name, text in particulars.items()})
         if fault.traceback.strip():

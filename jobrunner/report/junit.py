@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..base.junit import Case, Result, Suite, document
 from ..compare import Comparison, Series, outcomes
 from ..records.results import Record, Results
-from . import changes, faults, verdicts
+from . import changes, facts, faults, verdicts
 from .faults import Ranked
 
 # Any other state, such as `crashed`, `timeout` or `blocked`, is an error.
@@ -18,11 +18,16 @@ _RESULTS: dict[str, Result] = {
 
 
 def of_run(results: Results) -> str:
-    """A suite of the faults, if there are any, and then one for each stage."""
+    """A suite of the faults and one of the verdict's limits, if there are any, and then one for each stage."""
     suites = []
     if ranked := faults.ranked(results):
         cases = [_fault_case(f"{results.job}.faults", each) for each in ranked]
         suites.append(Suite("faults", cases, package=results.job, started=results.started))
+    if caveats := facts.caveats(results):
+        cases = [
+            Case(f"{results.job}.limits", f"{heading}: {text}", "skipped", text) for heading, text in caveats.items()
+        ]
+        suites.append(Suite("limits", cases, package=results.job, started=results.started))
     for name, record in results.stages.items():
         cases = list(_stage_cases(f"{results.job}.{name}", name, record))
         if record.stale:
@@ -38,7 +43,7 @@ def _fault_case(classname: str, each: Ranked) -> Case:
     lines.append(f"Fails in {each.place}, {faults.failing(fault)}")
     if fault.reproducer:
         lines.append(f"Reproducer: {fault.reproducer}")
-    body = "\n\n".join(filter(None, ("\n".join(lines), fault.traceback.rstrip(), faults.known_entries(each))))
+    body = "\n\n".join(filter(None, ("\n".join(lines), fault.traceback.rstrip())))
     name = f"{each.stage}: {fault.title}"
     if fault.known:
         return Case(classname, name, "skipped", f"known: {fault.known}", body)

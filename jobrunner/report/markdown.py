@@ -24,11 +24,13 @@ def _run_blocks(results: Results) -> Iterator[str]:
     version = f" on {results.upstream.version}" if results.upstream and results.upstream.version else ""
     yield f"## {escaped(results.job + version)}: {results.status}, {escaped(facts.decision(results))}"
     yield facts.headline(results)
+    yield bullets(facts.caveats(results))
 
     new, known = faults.split(faults.ranked(results))
     for each in new[:_DETAILED_FAULTS]:
         yield from _fault(each)
     yield from _fault_table("More faults", new[_DETAILED_FAULTS:])
+    yield faults.how_to_accept(results)
     troubled = [(name, record) for name, record in stages if facts.has_trouble_besides_faults(record)]
     for name, record in troubled[:_DETAILED_STAGES]:
         yield from _trouble(name, record)
@@ -59,8 +61,6 @@ def _fault(each: Ranked) -> Iterator[str]:
     yield bullets(particulars)
     if fault.traceback.strip():
         yield folded("Traceback", fenced(last_lines(fault.traceback, _OUTPUT_LINES)))
-    if entries := faults.known_entries(each):
-        yield folded("To accept it, add this to the stage", fenced(entries, "yaml"))
 
 
 def _fault_table(title: str, listed: list[Ranked]) -> Iterator[str]:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..base.text import count, figures, one_line, quantity, some
-from ..records import grouping
-from ..records.results import Check, ClaimRecord, Record, Results
+from ..records import grouping, reading
+from ..records.results import CHECKER_STAGES, Check, ClaimRecord, Record, Results
 from . import coverage, facts, faults, terminal
 from .faults import Ranked
 
@@ -29,7 +29,12 @@ def print_job(results: Results, path: Path) -> None:
     for name, record in results.stages.items():
         _print_coverage(name, record, in_full=False)
     _section("Notes", [[name, note] for name, record in results.stages.items() for note in record.notes])
-    terminal.write(f"\n{terminal.paint(results.status)}")
+    terminal.say()
+    for heading, text in facts.caveats(results).items():
+        terminal.say(f"{heading}: {text}")
+    if hint := faults.how_to_accept(results, str(path.parent if path.name == reading.FILE_NAME else path)):
+        terminal.say(hint)
+    terminal.write(terminal.paint(results.status))
     terminal.say(f": {facts.decision(results)}. {facts.headline(results)}\nResults: {path}")
 
 
@@ -40,10 +45,12 @@ def print_stage(results: Results, name: str, folder: Path) -> None:
         own_faults = [each for each in faults.ranked(results) if each.stage == name]
     else:
         record = results.removed_stages[name]
-        own_faults = [Ranked(number, name, record, fault) for number, fault in enumerate(grouping.faults(record), 1)]
+        own_faults = [Ranked(number, name, record, fault) for number, fault in enumerate(faults.of_record(record), 1)]
     terminal.table([_stage_row(name, record)], indent="")
     _print_faults(own_faults, folder, in_full=True)
 
+    _section("Left out", [[phrase] for phrase in record.narrowing])
+    _section("Not judged", list(record.scope.unjudged.items()) if record.scope else [])
     test_failures = record.tests.failures if record.tests else {}
     _section("Failing checks", _check_rows(record.checks, "failed"))
     _section("Failing tests", _check_rows(test_failures, "failed"))
@@ -143,9 +150,6 @@ def _print_fault(each: Ranked, folder: Path, *, in_full: bool) -> None:
     terminal.table(rows, indent=_MARGIN)
     if in_full:
         _print_quoted(fault.traceback.rstrip().splitlines(), _MARGIN)
-    if entries := faults.known_entries(each):
-        terminal.say(f"{_MARGIN}to accept it, add this to the stage:")
-        terminal.say("\n".join(f"{_MARGIN}  {line}" for line in entries.split("\n")))
 
 
 def _print_quoted(lines: Sequence[str], margin: str) -> None:
@@ -163,7 +167,7 @@ def _print_trouble(name: str, record: Record, folder: Path) -> None:
         terminal.say(f"  logs:  {(folder / record.logs.get('stderr', '')).parent}")
     if record.rerun:
         terminal.say(f"  rerun: {record.rerun}")
-    if record.rerun and record.faults and record.uses in ("equivalence", "scan") and "selected" not in record.checks:
+    if record.rerun and record.faults and record.uses in CHECKER_STAGES and not record.narrowing:
         terminal.say("  for one fault alone, add --fault and its number")
 
 

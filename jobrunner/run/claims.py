@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..base import patterns
-from ..job.spec import BUILTINS, Claim
+from ..base.text import count, some
+from ..job.spec import Claim
 from ..records.bounds import out_of_bounds
-from ..records.results import Check, ClaimRecord, Record
+from ..records.results import FAILING_TESTS, Check, ClaimRecord, Record
 
 # The candidate was tried on such a case, and either declined it or could not have been wrong.
 _TRIED = ("refused", "vacuous")
 _DTYPE = re.compile(r"(fp|bf)\d+\w*")
+_SHOW_NOTHING = ("skipped", "xfailed")
 
 
 @dataclass(frozen=True)
@@ -25,24 +27,20 @@ class _Measurement:
 def judge(claim: Claim, records: Mapping[str, Record]) -> ClaimRecord:
     """A `known` failure still counts against a claim. Part of the evidence can refute one, but not confirm it."""
     record = records[claim.stage]
-    measurements = [] if record.stale else [_of_metric(claim, record), _of_checks(claim, record.checks)]
-    ran_to_its_end = record.status in ("ok", "failed") and not record.ended_early and not record.stale
-    if claim.checks and _left_checks_out(record):
+    measurements = [] if record.stale else [_of_metric(claim, record), _of_checks(claim, record)]
+    if record.scope and (missing := _parts_it_covers(claim, record, list(record.scope.unjudged))):
+        measurements.append(_Measurement(f"no evidence from {some(missing, 1)}", is_whole=False))
+    if claim.checks and (record.narrowing or record.cases_cut):
         measurements.append(_Measurement(is_whole=False))
     verdict: Literal["holds", "fails", "untested"] = "untested"
     if any(measurement.refutes for measurement in measurements):
         verdict = "fails"
-    elif ran_to_its_end and all(measurement.is_whole for measurement in measurements):
+    elif record.ran_to_its_end and not record.stale and all(measurement.is_whole for measurement in measurements):
         verdict = "holds"
     measured = "; ".join(measurement.text for measurement in measurements if measurement.text)
     return ClaimRecord(
         claim=claim.claim, claimed=claim.claimed, measured=measured or None, verdict=verdict, stage=claim.stage
     )
-
-
-def _left_checks_out(record: Record) -> bool:
-    params = record.settings.get("with", {}) if record.uses in BUILTINS else {}
-    return bool(params.get("select") or (params.get("stop_at_first_fault") and record.status == "failed"))
 
 
 def _of_metric(claim: Claim, record: Record) -> _Measurement:
@@ -55,21 +53,36 @@ def _of_metric(claim: Claim, record: Record) -> _Measurement:
     return _Measurement(text, refutes=out_of_bounds(metric.value, claim.min, claim.max) is not None)
 
 
-def _of_checks(claim: Claim, checks: Mapping[str, Check]) -> _Measurement:
+def _tests_as_checks(record: Record) -> dict[str, Check]:
+    if record.tests is None:
+        return {}
+    shows_nothing = Check(ok=True, data={"unjudged": "vacuous"})
+    by_outcome = dict.fromkeys(FAILING_TESTS, Check(ok=False)) | dict.fromkeys(_SHOW_NOTHING, shows_nothing)
+    passed = Check(ok=True)
+    return {name: by_outcome.get(outcome, passed) for name, outcome in record.tests.outcomes().items()}
+
+
+def _of_checks(claim: Claim, record: Record) -> _Measurement:
+    if not claim.checks:
+        return _Measurement()
+    tests = _tests_as_checks(record)
+    checks = record.checks | tests
     by_pattern = [patterns.select(checks, pattern) for pattern in claim.checks]
     matched = {name: checks[name] for names in by_pattern for name in names}
     judged = [check for check in matched.values() if check.state != "unjudged"]
     missing = [name for name, check in matched.items() if _did_not_run(check)]
-    missing += _missing_subjects(claim, matched, checks)
     passed = sum(check.ok for check in judged)
 
     parts = []
     if len(judged) == 1 and judged[0].detail:
         parts.append(judged[0].detail)
+    elif judged_tests := [tests[name].ok for name in matched if name in tests and tests[name].state != "unjudged"]:
+        parts.append(f"{sum(judged_tests):,} of {count(len(judged_tests), 'test')} passed")
+        parts += [f"{name} failed" for name, check in matched.items() if name not in tests and not check.ok]
     elif judged:
         parts.append(f"{passed} of {len(judged)} checks hold")
     if missing:
-        parts.append(f"no evidence from {missing[0]}" + (f" and {len(missing) - 1} more" if missing[1:] else ""))
+        parts.append(f"no evidence from {some(missing, 1)}")
     each_shows_something = all(any(checks[name].state != "unjudged" for name in names) for names in by_pattern)
     return _Measurement("; ".join(parts), refutes=passed < len(judged), is_whole=each_shows_something and not missing)
 
@@ -81,26 +94,20 @@ def _did_not_run(check: Check) -> bool:
     return bool(check.data.get("not_run"))
 
 
-def _missing_subjects(claim: Claim, matched: Mapping[str, Check], checks: Mapping[str, Check]) -> list[str]:
-    """Kernels and optimizers that did not finish, and whose remaining checks the claim would have covered."""
-    missing = set()
-    for name, check in checks.items():
-        parts = name.split("/")
-        if check.ok or parts[0] != "finished" or len(parts) < 2 or parts[2:] == ["timing"]:
-            continue
-        alike = (other for other in matched if "/" in other and _is_of_kernel(other) == _is_of_kernel(name))
-        lost = (_with_subject(other, parts[1]) for other in alike)
-        if any(patterns.matches(each, pattern) for each in lost for pattern in claim.checks):
-            missing.add(parts[1])
-    return sorted(missing)
-
-
-def _is_of_kernel(name: str) -> bool:
-    return _DTYPE.fullmatch(name.rpartition("/")[2]) is not None
+def _parts_it_covers(claim: Claim, record: Record, parts: list[str]) -> list[str]:
+    """The checker's parts are its subjects, and a claim may be about some of them only."""
+    if record.uses != "equivalence":
+        return parts
+    matched = [name for pattern in claim.checks for name in patterns.select(record.checks, pattern) if "/" in name]
+    return [
+        part
+        for part in parts
+        if any(patterns.matches(_with_subject(name, part), pattern) for name in matched for pattern in claim.checks)
+    ]
 
 
 def _with_subject(name: str, subject: str) -> str:
     """A kernel's check is `aspect/subject/…/dtype`, and an optimizer's is `aspect/…/subject`."""
-    parts = name.split("/")
-    parts[1 if _is_of_kernel(name) else -1] = subject
-    return "/".join(parts)
+    words = name.split("/")
+    words[1 if _DTYPE.fullmatch(words[-1]) else -1] = subject
+    return "/".join(words)

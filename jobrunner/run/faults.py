@@ -1,22 +1,20 @@
 """A stage's faults: those that it reported, and one for each family of the failures that they leave out. Pure."""
 
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from ..base import limits
 from ..base.causes import first_line
 from ..base.names import family
+from ..known import entries, matching
+from ..known.entries import Names
+from ..known.matching import Failure
 from ..records.results import SEVERITIES, Fault
-from . import known
-from .known import Failure
 
 _VERBS = {"wrong": "failed", "crashed": "crashed", "hung": "hung"}
-_MOST_ENTRIES = 8
 
 
-def gather(reported: Mapping[str, Fault], failures: Sequence[Failure], passed: set[str]) -> list[Fault]:
+def gather(reported: Mapping[str, Fault], failures: Sequence[Failure], passed: set[str], names: Names) -> list[Fault]:
     """Worst first. `reported` is by key; `passed` names the checks and tests that ended without a failure."""
     keys_by_name = defaultdict(list)
     for key, fault in reported.items():
@@ -33,12 +31,19 @@ def gather(reported: Mapping[str, Fault], failures: Sequence[Failure], passed: s
             unexplained.append(failure)
 
     faults = [
-        fault.model_copy(update={"known": known.reason(explained[key])})
+        _with_entries(fault, explained[key], names)
         for key, fault in reported.items()
         if explained[key] or not (fault.checks and passed.issuperset(fault.checks))
     ]
-    faults += _by_family(unexplained)
+    faults += [_with_entries(fault, members, names) for fault, members in _by_family(unexplained)]
     return sorted(faults, key=lambda fault: SEVERITIES.index(fault.severity))
+
+
+def _with_entries(fault: Fault, failures: Sequence[Failure], names: Names) -> Fault:
+    reason = matching.reason(failures)
+    accept = entries.accepting(failures, reason or fault.title, names, fault)
+    shortest = {pattern: listed[0] if len(listed) == 1 else listed for pattern, listed in accept.items()}
+    return fault.model_copy(update={"known": reason, "accept": shortest})
 
 
 def headline(faults: Sequence[Fault]) -> str | None:
@@ -51,16 +56,16 @@ def headline(faults: Sequence[Fault]) -> str | None:
     return f"{len(new):,} faults, the worst: {new[0].title}"
 
 
-def _by_family(failures: Sequence[Failure]) -> list[Fault]:
+def _by_family(failures: Sequence[Failure]) -> list[tuple[Fault, list[Failure]]]:
     """Known failures are kept apart from new ones, so that a fault is wholly one or the other."""
     groups: dict[tuple[str, str, bool], list[Failure]] = {}
-    for failure in sorted(failures, key=lambda failure: failure.excuse is not None):
-        outcome, is_known = failure.case.outcome, failure.excuse is not None
+    for failure in sorted(failures, key=lambda failure: bool(failure.excuses)):
+        outcome, is_known = failure.case.outcome, bool(failure.excuses)
         group = (family(failure.name), outcome, is_known)
         if group not in groups and len(groups) >= limits.FAULTS:
             group = ("other families", outcome, is_known)
         groups.setdefault(group, []).append(failure)
-    return [_family_fault(name, members) for (name, _, _), members in groups.items()]
+    return [(_family_fault(name, members), members) for (name, _, _), members in groups.items()]
 
 
 def _family_fault(name: str, failures: Sequence[Failure]) -> Fault:
@@ -77,17 +82,6 @@ def _family_fault(name: str, failures: Sequence[Failure]) -> Fault:
         title=title,
         severity="wrong" if first.case.outcome == "wrong" else "crash",
         checks=names[: limits.LISTED_FAULT_CHECKS],
-        known=known.reason(failures),
-        key=f"{name}:{first.case.outcome}{':known' if first.excuse else ''}",
+        key=f"{name}:{first.case.outcome}{':known' if first.excuses else ''}",
         detail=first.case.message,
-        accept={} if first.excuse else _accepting(names, first),
     )
-
-
-def _accepting(names: list[str], first: Failure) -> dict[str, dict[str, Any]]:
-    """The narrowest `known` entries that are still few enough to paste."""
-    entry = {"reason": first_line(first.case.message, 80) or "expected", "outcome": first.case.outcome}
-    if len(names) <= _MOST_ENTRIES:
-        return dict.fromkeys(names, entry)
-    shared = os.path.commonprefix(names)  # noqa: RUF071 (names, not paths)
-    return {f"{shared}*": entry} if shared else {}

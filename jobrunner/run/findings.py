@@ -2,19 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..base import limits, patterns
 from ..base.causes import first_line
 from ..job.spec import Stage
+from ..known import matching, remarks
+from ..known.entries import Names
+from ..known.matching import Failure
 from ..records.bounds import out_of_bounds
 from ..records.metrics import Metric
 from ..records.results import FAILING_TESTS, Check, Fault, Record, Tests
-from . import faults, known
+from . import faults
 from .evidence import Evidence
-from .known import Failure
 
 _LISTED_NOTES = 5
 
@@ -70,12 +71,12 @@ def _apply_known(stage: Stage, evidence: Evidence, findings: Findings) -> None:
     def judged(name: str, check: Check, *, is_test: bool) -> Check:
         # A pattern for tests must not excuse a file that could not be collected, or a gate at the session's end.
         in_full = is_suite and not (is_test and "::" in name)
-        entries = known.entries_for(name, stage.known, in_full=in_full)
+        entries = matching.entries_for(name, stage.known, in_full=in_full)
         if is_suite and not is_test:
             entries = stage.known.get(name, [])
-        own = [Failure(name, is_test, case, known.excuse(case, entries)) for case in check.failing_cases()]
+        own = [Failure(name, is_test, case, entries) for case in check.failing_cases()]
         failures.extend(own)
-        return check.model_copy(update={"known": known.reason(own)})
+        return check.model_copy(update={"known": matching.reason(own)})
 
     for name, check in evidence.checks.items():
         if not check.ok:
@@ -86,10 +87,13 @@ def _apply_known(stage: Stage, evidence: Evidence, findings: Findings) -> None:
 
     cleared = {name for name, check in evidence.checks.items() if check.ok}
     cleared |= {name for name, outcome in evidence.tests.items() if outcome not in FAILING_TESTS}
-    findings.faults = faults.gather(evidence.faults, failures, cleared)
-    if any(failure.excuse is None for failure in failures):
+    names = Names((name for name in evidence.tests if "::" in name) if is_suite else evidence.checks)
+    findings.faults = faults.gather(evidence.faults, failures, cleared, names)
+    if not all(failure.excuses for failure in failures):
         findings.problems.append(faults.headline(findings.faults) or "a check failed")
-    findings.notes += _unannounced_crashes(failures)
+    findings.notes += _first_few(remarks.grown(failures), "known faults have grown")
+    findings.notes += _first_few(remarks.unannounced_crashes(failures), "known failures crashed or hung")
+    findings.notes += _first_few(remarks.unbounded(failures), "known entries accept an error of any size")
     findings.notes += _now_passing(stage, evidence, {failure.name for failure in failures})
 
 
@@ -106,20 +110,6 @@ def _tests(outcomes: dict[str, str], failing: dict[str, Check]) -> Tests:
         kinds={name: check.kind for name, check in failing.items() if check.kind and check.kind != "wrong"},
         packed=Tests.pack(outcomes),
     )
-
-
-def _unannounced_crashes(failures: Sequence[Failure]) -> list[str]:
-    """An entry that names no outcome excuses a crash too, which its author may never have seen."""
-    notes: dict[tuple[str, str, str], str] = {}
-    for failure in failures:
-        if failure.excuse and failure.excuse.outcome is None and failure.case.outcome != "wrong":
-            outcome, message = failure.case.outcome, first_line(failure.case.message)
-            notes.setdefault(
-                (failure.excuse.reason, outcome, message),
-                f"{failure.name} is known ({failure.excuse.reason}), and it {outcome}: {message or 'no message'}; "
-                f"if that is expected, give its entry `outcome: {outcome}`",
-            )
-    return _first_few(list(notes.values()), "known failures crashed or hung")
 
 
 def changes_of_kind(before: Record, after: Record) -> list[str]:

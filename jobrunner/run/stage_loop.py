@@ -10,7 +10,7 @@ from ..base import machine
 from ..job import fingerprint
 from ..job.loader import Step
 from ..records.results import ClaimRecord, Record, Status
-from . import claims, findings, launch, plan, staleness
+from . import claims, earlier_faults, findings, launch, plan, staleness
 from .attempt import Attempt
 from .context import RunContext
 from .environments import Environments
@@ -46,7 +46,9 @@ class StageLoop:
         was_cut_short = self.results.started is not None and self.results.status in ("running", "interrupted")
         for name, record in self._records.items():
             if name in names and record.started is None:
-                self._records[name] = Record(attempt=record.attempt, history=record.history)
+                self._records[name] = Record(
+                    attempt=record.attempt, history=record.history, earlier_faults=record.earlier_faults
+                )
             elif name not in names and record.status == "pending" and not was_cut_short:
                 option = "--skip" if name in self._selection.skip else "--only"
                 self._records[name] = Record(status="skipped", reason=f"left out by {option}")
@@ -149,6 +151,7 @@ class StageLoop:
             status=status,
             uses=step.uses,
             rerun=rerun and self._context.redactor.text(rerun),
+            earlier_faults=earlier_faults.handed_on(last),
             history=self._context.store.archive(step.name, last, self._why_stale.pop(step.name, None)),
         )
 
@@ -197,10 +200,11 @@ class StageLoop:
                 observer.stage_progressed(step.name, figures)
 
         def on_failures(so_far: Record) -> None:
-            self._records[step.name] = so_far
+            self._records[step.name] = earlier_faults.settled(so_far)
             self._save()
 
         record = self._environments.stage_ended(step, environment, attempt.run(record, on_progress, on_failures))
+        record = earlier_faults.settled(record)
         record.notes += findings.changes_of_kind(last, record)
         if step.uses == "install":
             self._describe_upstream(record)
@@ -229,4 +233,5 @@ class StageLoop:
     def _save(self) -> None:
         judged = (claims.judge(claim, self._records) for claim in self._context.audit.job.claims)
         self.results.claims = [ClaimRecord(**self._context.redactor.value(claim.model_dump())) for claim in judged]
+        self.results.narrowed = self.results.narrowing
         self._context.store.save(self.results)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..job.loader import Audit
 from . import runner
+from .kept import SayWhatIsKept
 from .live import Live
 from .plan import Selection
 from .write_report import LeaveReport
@@ -44,5 +45,5 @@ def run_target(
         selection,
         fail_on=fail_on,
         command=target.command,
-        observers=[Live(), LeaveReport(), *observers],
+        observers=[SayWhatIsKept(), Live(), LeaveReport(), *observers],
     )

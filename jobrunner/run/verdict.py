@@ -62,7 +62,13 @@ def decide(
         return "incomplete", scope.shortfall
     if is_python and not (evidence.checks or evidence.metrics or evidence.tests):
         return "failed", "no evidence: the stage reported no check and no metric"
+    if is_python and not (evidence.metrics or evidence.tests or _has_judged_check(evidence)):
+        return "incomplete", "none of its checks could be judged"
     return "ok", None
+
+
+def _has_judged_check(evidence: Evidence) -> bool:
+    return any(check.state != "unjudged" for check in evidence.checks.values())
 
 
 def _joined(problems: list[str]) -> str:

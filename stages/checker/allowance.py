@@ -8,6 +8,8 @@ OUT_OF_TIME = "the time budget ran out"
 STOPPED = "it stopped at the first fault"
 #: The tier of a task that finds the cause of a failure. Tier 0 is what must come first, such as a kernel's first calls.
 EXPLAINING = -1
+#: The tier of the basic cases, and the last one that every subject gets before any gets more.
+BASIC, FOR_EVERY_SUBJECT = 1, 2
 # The last ordinary task may only just have shown a failure, which still needs explaining.
 _GRACE_SHARE = 0.1
 _SECONDS_TO_FINISH = 2

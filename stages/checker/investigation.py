@@ -47,6 +47,10 @@ class Reply:
     death: Death | None = None
     cut: str = ""
 
+    @property
+    def why_unfinished(self) -> str:
+        return self.cut or (self.death.reason if self.death else "")
+
     def results(self) -> list[Result]:
         """The results among the messages. A death becomes the failure of the last one that was `running`."""
         sent = [message for message in self.messages if isinstance(message, Result)]
@@ -68,7 +72,8 @@ class Investigation(ABC):
     def __init__(self, name: str, label: str = "") -> None:
         #: `label` tells apart investigations that share a name.
         self.name, self.label = name, label
-        #: Under a time budget, its tasks wait as if their tiers were this much higher.
+        #: Under a time budget, its tasks wait as if their tiers were this much higher. A delayed investigation only
+        #: adds depth to a namesake, so it has no basic cases.
         self.delay = 0
         self.findings = Findings()
 
@@ -83,6 +88,17 @@ class Investigation(ABC):
     @abstractmethod
     def perform(self, request: Any) -> Iterator[Any]:
         """Yields plain data, never a tensor. Each message resets the clock that tells a hang."""
+
+    def fall_short(self, why: str) -> None:
+        """Its basic cases were not all judged."""
+        if not self.delay:
+            self.findings.leave_unjudged(why)
+
+    def give_up(self, check: str, reply: Reply) -> None:
+        """Its first task gave nothing. That is a crash if the user's code could not even be loaded."""
+        why = f"could not start: {reply.death.reason}" if reply.death else reply.cut
+        self.findings.add_unfinished(check, "crashed" if reply.death else "not run", why)
+        self.findings.leave_unjudged(why)
 
     def set_aside(self) -> None:  # noqa: B027 - most have nothing to free
         """The worker turns to another subject for now. Free the tensors that were kept only to save time."""

@@ -1,14 +1,14 @@
 """What checking a subject yields: a result for each case, and the faults that explain the failures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from jobrunner.base import patterns
 from jobrunner.base.sketches import Sketch
 from jobrunner.base.text import count
 
-from .allowance import STOPPED
 from .selection import Selection
 
 Outcome = Literal["running", "passed", "wrong", "crashed", "hung", "refused", "vacuous", "not run"]
@@ -22,7 +22,8 @@ class Result:
     """What one case showed for one check. The outcome `running` only says whom to blame if the process now dies.
 
     `where` holds the case's axes, for narrow `known` entries. `data` is shown with a check's smallest failure, and
-    `size` says which that is. `fault` is the key of the fault that explains a failure.
+    `size` says which that is. `fault` is the key of the fault that explains a failure. `errors` has the relative
+    error of each tensor that is wrong, which is infinite where no number describes it.
     """
 
     check: str
@@ -34,6 +35,7 @@ class Result:
     size: int = 0
     traceback: str = ""
     fault: str | None = None
+    errors: dict[str, float] = field(default_factory=dict)
 
     @property
     def failed(self) -> bool:
@@ -50,7 +52,11 @@ class Reproducer:
 
 @dataclass
 class Fault:
-    """One cause of failing checks. `key` is the same for the same fault in another release."""
+    """One cause of failing checks. `key` is the same for the same fault in another release.
+
+    Its `known` entries name the `axes` of its cases, its checks by `patterns` where these match, and any `words`
+    that tell its messages from those of other faults.
+    """
 
     key: str
     title: str
@@ -61,7 +67,10 @@ class Fault:
     smallest: str = ""
     detail: str = ""
     traceback: str = ""
-    accept: dict[str, dict[str, Any]] = field(default_factory=dict)
+    axes: list[str] = field(default_factory=list)
+    patterns: list[str] = field(default_factory=list)
+    words: str = ""
+    known: str | None = None
     reproducer: Reproducer | None = field(default=None, repr=False)
 
 
@@ -81,14 +90,25 @@ class Findings:
     has_failed: dict[str, bool] = field(default_factory=dict)
     #: How many cases of each family were not run, by the reason.
     cut: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    cases_run: int = 0
+    #: Why the subject cannot be called ok, even if nothing failed.
+    unjudged: list[str] = field(default_factory=list)
 
     def add(self, result: Result) -> None:
         if self.selection.has(result.check):
             self._keep(result)
 
     def add_unfinished(self, check: str, outcome: Outcome, detail: str, traceback: str = "") -> None:
-        """Work that was left undone fails, whatever is selected, unless a failure is why it was left."""
-        self._keep(Result(check, "not run" if STOPPED in detail else outcome, detail, traceback=traceback))
+        """It is kept whatever is selected, as a selected check may be among those that were never reached."""
+        self._keep(Result(check, outcome, detail, traceback=traceback))
+
+    def leave_unjudged(self, why: str) -> None:
+        if why not in self.unjudged:
+            self.unjudged.append(why)
+
+    @property
+    def cases_cut(self) -> int:
+        return sum(families.total() for families in self.cut.values())
 
     def add_fault(self, fault: Fault) -> None:
         """It takes the place of an earlier description with the same key."""
@@ -111,8 +131,10 @@ class Findings:
         checks = list(filter(self._is_shown, fault.checks))
         return replace(fault, checks=checks) if checks else None
 
-    def has_any_failed(self) -> bool:
-        return any(self.has_failed.values())
+    def has_failed_besides(self, known: Sequence[str]) -> bool:
+        """Whether a check has failed that none of these patterns matches."""
+        failing = (check for check, has_failed in self.has_failed.items() if has_failed)
+        return any(not any(patterns.matches(check, pattern) for pattern in known) for check in failing)
 
     def note(self, text: str) -> None:
         if text not in self.notes:

@@ -1,5 +1,6 @@
 """From the results of many cases to a few checks with stable names."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -58,4 +59,8 @@ def _failed(failures: list[Result], totals: str) -> Check:
 
 def _as_failure(result: Result) -> dict[str, Any]:
     message = result.detail[:_MESSAGE_CHARS]
-    return {"outcome": result.outcome, "where": result.where, "message": message, "fault": result.fault}
+    failure = {"outcome": result.outcome, "where": result.where, "message": message, "fault": result.fault}
+    errors = {
+        tensor: float(f"{error:.3g}") if math.isfinite(error) else math.inf for tensor, error in result.errors.items()
+    }
+    return failure | ({"errors": errors} if errors and result.outcome == "wrong" else {})

@@ -78,7 +78,9 @@ class Custom(Investigation):
     def rounds(self) -> Rounds:
         (reply,) = yield [Task(None, alone=self.check.alone)]
         if not reply.messages:
-            self.findings.add_unfinished(self.name, "crashed", reply.cut or (reply.death.reason if reply.death else ""))
+            self.give_up(self.name, reply)
+        elif reply.cut:
+            self.fall_short(reply.cut)
         verdicts = next((message for message in reply.messages if isinstance(message, dict)), {})
         failed = {name: detail for name, (ok, detail) in verdicts.items() if not ok}
         for name in verdicts:  # the worker has reported these itself

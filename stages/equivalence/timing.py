@@ -59,8 +59,9 @@ class Timing(Investigation):
             return
         (reply,) = yield [Task(None, alone=True)]
         if not reply.messages:
-            reason = reply.cut or (reply.death.reason if reply.death else "")
-            self.findings.add_unfinished(f"finished/{self.name}/timing", "crashed", reason)
+            self.give_up(f"finished/{self.name}/timing", reply)
+        elif reply.cut:
+            self.fall_short(reply.cut)
 
     def prepare(self) -> None:
         self.space = Space(self.load(), self.device, self.seed)

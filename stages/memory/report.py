@@ -102,6 +102,8 @@ def variant(params: Params, ctx: Context, name: str, ranks: Sequence[Measured], 
     _check_bytes(params, ctx, name, ranks)
     if fault:
         return _report_stopped(params, ctx, name, ranks, fault)
+    if params.variants[name].bytes_per_param is not None and bytes_per_param(ranks) is None:
+        ctx.unjudged(name, "its bytes per parameter could not be measured")
     ctx.check(f"{name}.finished", True)
     ctx.check(f"{name}.fits", True)
     _check_learning(ctx, name, ranks)

@@ -18,10 +18,12 @@ def measure_all(params: Params, ctx: Context) -> None:
     if any(variant.parallel for variant in params.variants.values()):
         preload(f"{__package__}.ranks")
 
+    ctx.plan(*params.variants)
     complete, summary = {}, []
     for handle in variants.run_all(params, ctx, device):
         name, ranks, fault = handle.name, handle.ranks, handle.fault()
         outcome = report.variant(params, ctx, name, ranks, fault)
+        ctx.judged(name)
         ctx.info(f"{name}.outcome", outcome)
         if fault:
             summary.append(f"{name} {outcome}")

@@ -8,7 +8,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from ..checker import errors, scripts
-from ..checker.allowance import EXPLAINING
+from ..checker.allowance import BASIC, EXPLAINING
 from ..checker.investigation import Investigation, Reply, Rounds, Task
 from ..checker.kernels.subject import Subject
 from ..checker.results import Fault, Reproducer, Result, Severity
@@ -45,14 +45,18 @@ class OperatorInvestigation(Investigation):
         self._load, self._device, self._env = load, device, env
 
     def rounds(self) -> Rounds:
-        replies = yield [Task(name, lane="opcheck", tier=1) for name in _PROPERTIES]
+        replies = yield [Task(name, lane="opcheck", tier=BASIC) for name in _PROPERTIES]
         results = {name: self._result(name, reply) for name, reply in zip(_PROPERTIES, replies, strict=True)}
+        for name, reply in zip(_PROPERTIES, replies, strict=True):
+            if not reply.results() or results[name].detail == errors.NO_MEMORY:
+                self.fall_short(f"its registration was not checked, as {results[name].detail}")
         failing = [name for name, result in results.items() if result.failed]
         repeats = yield [Task(name, tier=EXPLAINING, fresh=True, essential=True) for name in failing]
         faults: list[Fault] = []
         for name, reply in zip(failing, repeats, strict=True):
             if self._result(name, reply).outcome != results[name].outcome:
                 results[name] = replace(results[name], outcome="not run", detail="it did not fail in a new process")
+                self.findings.leave_unjudged(f"a failure did not recur in a new process ({results[name].check})")
                 continue
             if not faults or name != "compiled":  # tracing fails for any of the earlier reasons too
                 faults.append(self._fault(name, results[name], reply))
@@ -127,8 +131,7 @@ class OperatorInvestigation(Investigation):
     def _result(self, name: str, reply: Reply) -> Result:
         if results := reply.results():
             return results[-1]
-        why = reply.cut or (reply.death.reason if reply.death else "")
-        return Result(self._check(name), "not run", why, case=self.label)
+        return Result(self._check(name), "not run", reply.why_unfinished, case=self.label)
 
     def _fault(self, name: str, result: Result, reply: Reply) -> Fault:
         broken = _PROPERTIES[name]
@@ -139,7 +142,6 @@ class OperatorInvestigation(Investigation):
             smallest=self.label,
             detail=result.detail,
             traceback=result.traceback,
-            accept={result.check: {"reason": broken.title, "outcome": result.outcome}},
             reproducer=next((message for message in reply.messages if isinstance(message, Reproducer)), None),
         )
 

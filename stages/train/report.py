@@ -98,11 +98,14 @@ def conclude(params: Params, ctx: Context, runs: Sequence[History], steps: int, 
     for verdict in verdicts.judge(params, by_arm):
         data = {"unjudged": True} if verdict.unjudged else {}
         ctx.check(verdict.name, verdict.ok, verdict.detail, **data)
+        if verdict.unjudged:
+            ctx.unjudged(verdict.name.rpartition(".")[0], verdict.detail.removeprefix("not judged: "))
     for name, own in by_arm.items():
         _arm_metrics(params, ctx, name, own, device)
+        if steps < params.steps:
+            ctx.unjudged(name, f"the `budget` ended training after {steps:,} of {params.steps:,} steps")
+        ctx.judged(name)
     ctx.metric("steps", steps)
-    if steps < params.steps:
-        ctx.note(f"the budget stopped every arm after {steps:,} of {params.steps:,} steps, before the schedule's end")
     ctx.info("parameters", max(run.parameters for run in runs))
     ctx.info("cuda_graph", [name for name, own in by_arm.items() if own[0].cuda_graph])
     losses = ", ".join(f"{name} {_final_loss_text(own)}" for name, own in by_arm.items())

@@ -30,8 +30,10 @@ def train(params: Params, ctx: Context) -> None:
     from . import arms
     from .worker import ArmWorker
 
+    ctx.plan(*(["the replay"] if params.replay else params.arms))
     if params.replay:
         _replay(params, ctx, corpus.vocab, device)
+        ctx.judged("the replay")
         return
     if device != "cuda" and any(each.cuda_graph for each in params.arms.values()):
         raise Failed("`cuda_graph: true` needs a CUDA GPU")

@@ -98,7 +98,7 @@ def test_the_banner_says_what_decided_and_leads_to_the_faults(visit):
     assert "one parameter of 33 elements" in page.inner_text("#fault-1")
     page.click("#fault-1 summary:has-text('Reproducer')")
     assert page.inner_text("#fault-1 .reproducer") == "import torch  # resumes once"
-    assert '"resume/*": {reason:' in page.text_content("#fault-1 .accept")
+    assert "jobrunner accept" in page.inner_text("#faults > p")
     assert page.inner_text("#faults > .command") == "jobrunner run demo --only equivalence"
     assert "gadget.ops.GeGLU" in page.inner_text(".covered") and "could not be replayed" in page.inner_text(".coverage")
 

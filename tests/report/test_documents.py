@@ -39,7 +39,7 @@ def test_every_format_leads_with_the_faults_worst_first(capfd):
     for document in (capfd.readouterr().out, markdown.of_run(audit()), junit.of_run(audit())):
         places = [document.index(text) for text in ("after a resume", "loading a state", "huge gradients", "mem_smoke")]
         assert places == sorted(places)
-        for text in ("bf16 weights", "one parameter of 33", "resume.py", "where: {dtype: bf16}"):
+        for text in ("bf16 weights", "one parameter of 33", "resume.py"):
             assert text in document
 
 
@@ -153,9 +153,9 @@ def test_junit_has_a_case_for_each_stage_check_and_test():
         **dict.fromkeys(["ok", "t1"]),
         **dict.fromkeys(["stage a", "failed"], "failure"),
         **dict.fromkeys(["stage b", "t2", "stage c", "stage d"], "error"),
-        **dict.fromkeys(["known", "unjudged", "t3", "stage e", "stage f"], "skipped"),
+        **dict.fromkeys(["known", "unjudged", "t3", "stage e", "stage f", "Narrowed: e: left out"], "skipped"),
     }
-    assert [suite.get("name") for suite in fromstring(document)] == ["faults", *"abcdef"]
+    assert [suite.get("name") for suite in fromstring(document)] == ["faults", "limits", *"abcdef"]
 
 
 def test_junit_keeps_users_text_and_stays_well_formed():

@@ -1,20 +1,15 @@
-"""What is sent upstream, and the `known` entry that is pasted into a job."""
+"""What is sent upstream."""
 
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
 from fixtures.records import REPRODUCER, audit, record, results, save
-from hypothesis import given
-from hypothesis import strategies as st
-from ruamel.yaml import YAML
 
+from jobrunner.base.paths import without_paths
 from jobrunner.cli.dispatch import main
 from jobrunner.records.results import Fault
-from jobrunner.report import faults
-from jobrunner.report.paths import without_paths
 
 
 @pytest.fixture
@@ -101,39 +96,3 @@ def test_paths_are_taken_out(text, public):
 )
 def test_what_is_no_local_path_stays(text):
     assert without_paths(text) == text
-
-
-values = st.recursive(
-    st.none()
-    | st.booleans()
-    | st.integers()
-    | st.floats(allow_nan=False, allow_infinity=False)
-    | st.text("a1: #*'\"\né"),
-    lambda inner: st.lists(inner, max_size=3),
-    max_leaves=4,
-)
-
-
-@given(st.text("a/*[]: #&'\"", min_size=1), st.dictionaries(st.sampled_from(["width", "no", "x.layout"]), values))
-def test_a_printed_entry_reads_back_as_it_was(pattern, where):
-    accept = {pattern: {"reason": "null", "where": where}}
-    (each,) = faults.ranked(results(a=record(faults=[Fault(title="t", severity="wrong", checks=[], accept=accept)])))
-    assert YAML(typ="safe", pure=True).load(faults.known_entries(each)) == {"known": accept}
-
-
-def test_pasting_the_printed_entry_accepts_that_failure_and_no_other(ws):
-    stage = """
-        def run(params, ctx):
-            failures = [{"outcome": "wrong", "where": {"width": w, "eps": 1e-6}} for w in params["widths"]]
-            ctx.check("forward[x]", False, failures=failures)
-            entry = {"reason": "width: 1", "outcome": "wrong", "where": {"width": 1, "eps": 1e-6}}
-            emit("fault", title="t", severity="wrong", key="k", checks=["forward[x]"], accept={"forward[x]": entry})
-    """
-    ws.write("s.py", "from jobrunner.sdk.events import emit\n" + textwrap.dedent(stage))
-    job = "name: j\nstages:\n  - name: s\n    uses: s.py\n    with: {widths: [1]}\n"
-    ws.write("job.yaml", job)
-    assert ws.run() == 1
-    printed = ws.output.partition("add this to the stage:\n")[2].partition("\n\n")[0]
-    ws.write("job.yaml", job + textwrap.indent(textwrap.dedent(printed), "    "))
-    assert ws.run() == 0
-    assert ws.run("--set", "s.with.widths=[1, 8192]") == 1

@@ -4,7 +4,7 @@ import pytest
 
 from jobrunner.job.spec import Claim
 from jobrunner.records.metrics import Metric
-from jobrunner.records.results import Check, Record
+from jobrunner.records.results import Check, Record, Scope
 from jobrunner.run import claims
 
 PASSED, FAILED = Check(ok=True), Check(ok=False)
@@ -33,18 +33,30 @@ def judged(record, **claim):
         ({"forward/norm/fp16": unjudged(True)}, "forward/*", "untested"),
         ({"forward/norm/fp16": Check(ok=True, data={"not_run": 3})}, "forward/*", "untested"),
         ({"forward/norm/fp16": unjudged("not run"), "forward/norm/fp8": FAILED}, "forward/*", "fails"),
-        ({"finished/rope/fp32": FAILED}, "forward/*", "untested"),
-        ({"finished/rope/fp32": FAILED}, "forward/norm/*", "holds"),
-        ({"finished/norm/fp16": FAILED}, "forward/norm/*", "untested"),
-        ({"finished/norm/timing": FAILED}, "forward/*", "holds"),
-        ({"finished/sgd": FAILED}, "forward/*", "holds"),
-        ({"finished/sgd": FAILED, "scale/1e-03/adamw": PASSED}, "scale/1e-03/*", "untested"),
-        ({"finished/sgd": FAILED, "scale/1e-03/adamw": PASSED}, "scale/*/adamw", "holds"),
         ({"scale/1e+06/adamw": FAILED, "companding/momentum": PASSED}, "companding/*", "holds"),
     ],
 )
 def test_a_claim_on_checks(more, patterns, verdict):
     assert judged(Record(status="failed", checks=SOUND | more), checks=patterns).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("fields", "patterns", "verdict"),
+    [
+        ({}, "forward/*", "untested"),
+        ({}, "forward/norm/*", "holds"),
+        ({}, "scale/1e-03/*", "untested"),
+        ({}, "scale/*/adamw", "holds"),
+        ({"status": "incomplete"}, "forward/norm/*", "untested"),
+        ({"uses": "train"}, "forward/norm/*", "untested"),
+        ({"info": {"depth": {"run": 9, "planned": 10}}}, "forward/norm/*", "untested"),
+    ],
+)
+def test_a_claim_that_covers_what_was_not_judged_is_untested(fields, patterns, verdict):
+    scope = Scope(planned=3, judged=2, unjudged={"rope": "could not start"})
+    checks = SOUND | {"scale/1e-03/adamw": PASSED}
+    record = Record(**{"status": "failed", "uses": "equivalence", "checks": checks, "scope": scope, **fields})
+    assert judged(record, checks=patterns).verdict == verdict
 
 
 @pytest.mark.parametrize(

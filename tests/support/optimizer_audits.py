@@ -7,7 +7,7 @@ import torch
 
 from jobrunner.job.loader import shipped_jobs
 from jobrunner.sdk.refs import load_file
-from jobrunner.stages.checker.optimizers.direct import check_optimizer
+from jobrunner.testing import check_optimizer
 from support import planted_optimizers
 
 FLASHSIM = load_file(shipped_jobs()["flashoptim"].with_name("flashsim.py"))

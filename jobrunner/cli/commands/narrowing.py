@@ -13,13 +13,12 @@ from ...base.errors import UserError
 from ...base.text import some
 from ...job.loader import Step
 from ...records import reading
-from ...records.results import Results
+from ...records.results import CAN_NARROW, Results
 from ...report import faults
 from ...run.target import Target
 
 #: Inside the results folder. The whole audit's results stay as they are.
 FOLDER = "narrowed"
-_CAN_NARROW = ("equivalence", "scan", "pytest")
 # Checks that sum up many others, and so need their whole stage.
 _ABOUT_THE_WHOLE = ("finished", "judged", "checked", "workload", "session", "teardown", "tests_ran")
 
@@ -45,7 +44,7 @@ def is_asked_for(args: argparse.Namespace) -> bool:
 def apply(args: argparse.Namespace, targets: list[Target]) -> None:
     steps = targets[0].audit.steps
     if args.stop_at_first_fault:
-        args.set += [f"{step.name}.with.stop_at_first_fault=true" for step in steps if step.uses in _CAN_NARROW]
+        args.set += [f"{step.name}.with.stop_at_first_fault=true" for step in steps if step.uses in CAN_NARROW]
     if not (args.check or args.fault):
         return
     if len(targets) > 1:
@@ -60,7 +59,7 @@ def apply(args: argparse.Namespace, targets: list[Target]) -> None:
     for pattern in args.check:
         for stage in _stages_with(pattern, allowed, earlier):
             chosen[stage].append(pattern)
-    selecting = [step.name for step in steps if step.uses in _CAN_NARROW and _can_select(chosen.get(step.name, []))]
+    selecting = [step.name for step in steps if step.uses in CAN_NARROW and _can_select(chosen.get(step.name, []))]
     args.set += [f"{stage}.with.select={json.dumps(chosen[stage], ensure_ascii=False)}" for stage in selecting]
     args.only, args.out = list(chosen), str(folder / FOLDER)
 
@@ -92,7 +91,7 @@ def _stages_with(pattern: str, steps: list[Step], earlier: Results | None) -> li
         if record := records.get(step.name):
             names = [*record.checks, *(record.tests.outcomes() if record.tests else ())]
             found += [step.name] if patterns.select(names, pattern) else []
-    able = [step.name for step in steps if step.uses in _CAN_NARROW]
+    able = [step.name for step in steps if step.uses in CAN_NARROW]
     if found or len(able) == 1:
         return found or able
     hint = f"name its stage with --only: {', '.join(able)}" if able else "no stage here can select checks"

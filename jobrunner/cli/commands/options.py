@@ -21,6 +21,14 @@ def add_job_options(parser: argparse.ArgumentParser, *, job: bool = True) -> Non
         default=[],
         help="change one value: STAGE.with.steps=400, timeout=1h",
     )
+    parser.add_argument(
+        "--known",
+        metavar="FILE",
+        dest="set",
+        action="append",
+        type=lambda path: f"known={os.path.abspath(path)}",
+        help="do not fail for the faults in this file, which `jobrunner accept` writes",
+    )
 
 
 def add_run_options(parser: argparse.ArgumentParser, *, job: bool = True) -> None:

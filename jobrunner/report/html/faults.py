@@ -56,9 +56,6 @@ def _body(each: Ranked, folder: Path | None) -> Iterator[Node]:
         yield fold(title, tag("pre.reproducer.command", script.rstrip()))
     elif fault.reproducer:
         yield tag("p", tag("span.name", "Reproducer"), " ", tag("code", fault.reproducer), ", beside results.json")
-    if entries := faults.known_entries(each):
-        hint = tag("span.muted", f"add this to the stage {each.stage}")
-        yield fold([tag("span.name", "To accept it"), hint], tag("pre.accept.command", entries))
     if fault.checks:
         yield fold(tag("span.name", count(len(fault.checks), f"failing {faults.noun(fault)}")), _failing(each))
 

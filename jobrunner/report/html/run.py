@@ -10,7 +10,7 @@ from ...base.markup import Node, tag
 from ...base.text import one_line
 from ...records.results import Results
 from .. import facts
-from ..faults import Ranked, ranked, split
+from ..faults import Ranked, how_to_accept, ranked, split
 from . import arms, evidence, faults, figures, memory
 from .parts import badge, banner, link, page, pairs, section, table, tone
 
@@ -28,6 +28,7 @@ def render(results: Results, folder: Path | None = None) -> str:
     faulty = {each.stage: each.record for each in new}
     reruns = [evidence.rerun(record) for record in faulty.values() if not facts.has_trouble_besides_faults(record)]
     troubles = [evidence.trouble(name, record) for name, record in stages if facts.has_trouble_besides_faults(record)]
+    hint = how_to_accept(results)
     notes = [tag("li", tag("span.name", name), note) for name, record in stages for note in record.notes]
     return page(
         f"{results.job}: {results.status}",
@@ -39,7 +40,11 @@ def render(results: Results, folder: Path | None = None) -> str:
             _banner(results, new),
             pairs(facts.provenance(results), "facts"),
         ),
-        section("Faults, the worst first" if len(new) > 1 else "Fault", [*cards, *reruns], "faults"),
+        section(
+            "Faults, the worst first" if len(new) > 1 else "Fault",
+            [*cards, *reruns, tag("p.muted", hint) if hint else None],
+            "faults",
+        ),
         section("Stages that went wrong", troubles),
         section("Known faults", [faults.folded(each, folder) for each in known], "known"),
         section("Claims against measurements", [_claims(results)], "claims"),
@@ -76,6 +81,7 @@ def _banner(results: Results, new: list[Ranked]) -> Element:
         tag("p.decided", decided or facts.all_clear(results)),
         tag("ol", worst) if worst else None,
         tag("p", rest),
+        [tag("p.caveat", tag("b", f"{heading}: "), text) for heading, text in facts.caveats(results).items()],
         is_qualified=facts.is_qualified(results),
     )
 

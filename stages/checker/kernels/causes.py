@@ -72,6 +72,11 @@ class Cause:
         alike = (each for each in (self.example, *self.failures) if each.looks == self.example.looks)
         return {tensor for each in alike for tensor in each.failure.tensors}
 
+    @property
+    def is_erratic(self) -> bool:
+        """Whether the size of its errors is a matter of chance."""
+        return self.is_unsteady or _POISONED in self.changes
+
     def absorbs(self, result: CaseResult) -> bool:
         """Whether this failure belongs here even without the same axes."""
         flaw = self.example.failure.flaw

@@ -3,14 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from ..results import FAILURES, Result
+from ..results import FAILURES
 from .judge import ABOUT_ZERO, EMPTY
 from .outline import Outline
 from .quotient import UNSETTLED
 from .record import Entry
 
 _JUDGED = ("passed", *FAILURES)
-_REMEDY = "give the inputs a `range`, or list the `sizes` and `dtypes` that apply"
+REMEDY = "give the inputs a `range`, or list the `sizes` and `dtypes` that apply"
 _SHOWN = 4
 
 
@@ -19,12 +19,9 @@ def _some(items: Sequence[str]) -> str:
     return "; ".join(items[:_SHOWN]) + more
 
 
-def judged(name: str, outline: Outline, entries: Sequence[Entry]) -> Result:
+def too_little_shown(outline: Outline, entries: Sequence[Entry]) -> str:
     """Refused and vacuous cases do not fail, so something must have been judged for the subject to pass."""
-    problem = next(_shortfalls(outline, entries), None)
-    if problem:
-        return Result(f"judged/{name}", "wrong", f"{problem}; {_REMEDY}")
-    return Result(f"judged/{name}", "passed", "most ordinary cases would fail a wrong kernel")
+    return next(_shortfalls(outline, entries), "")
 
 
 def _is_degenerate(outline: Outline, entry: Entry) -> bool:

@@ -1,5 +1,6 @@
 """What a worker sends back about one case. Plain data, and no torch."""
 
+import math
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -13,8 +14,8 @@ Aspect = Literal["forward", "backward", "output_type", "inputs_unchanged", "grad
 Flaw = Literal[
     "numbers", "quotient", "idle output", "shape", "no gradient", "dtype", "changed", "stray write", "raised", "died"
 ]
-#: Words that only the messages of the flaws `quotient` and `idle output` have.
-FROM_THE_SLOPE, LEAVES_OUT = "from the slope of the forward pass", "leaves out"
+#: Words that only the messages of the flaw `quotient` have.
+FROM_THE_SLOPE = "from the slope of the forward pass"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Defect:
     effect: str
     detail: str
     measure: Measure = Measure()
+    error: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,10 @@ class CaseResult(Result):
     flowing: dict[str, tuple[int, ...]] = field(default_factory=dict)
     is_reference: bool = False
     is_tuned: bool = False
+
+    def __post_init__(self) -> None:
+        if self.symptom and not self.errors:
+            self.errors = {defect.tensor: defect.error for defect in self.symptom.defects}
 
     @property
     def point(self) -> Point:

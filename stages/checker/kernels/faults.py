@@ -1,14 +1,12 @@
-"""A cause in words: its title, what it needs, and the `known` entry that would accept it."""
+"""A cause in words: its title, and what it needs."""
 
-import re
 import textwrap
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from ..results import Fault, Severity
 from .causes import Cause, need_of
-from .evidence import FROM_THE_SLOPE, LEAVES_OUT, CaseResult
+from .evidence import FROM_THE_SLOPE, CaseResult
 from .inputs import GRAD_OUTPUT
 from .layouts import LAYOUTS
 from .outline import Outline
@@ -141,34 +139,9 @@ def _spares_a_dtype(cause: Cause, outline: Outline, entries: Mapping[Point, Entr
     return any(entry and entry.outcome(example.aspect) == "passed" for entry in others)
 
 
-def _telling_words(example: CaseResult) -> str:
-    """Of a failure's message, and without its figures, which differ from case to case."""
-    if words := {"quotient": FROM_THE_SLOPE, "idle output": LEAVES_OUT}.get(example.failure.flaw):
-        return words
-    if example.failure.defects:
-        return example.failure.defects[0].tensor
-    return re.split(r"[\d*?]", example.detail)[0].strip()
-
-
-def _accept(
-    name: str, cause: Cause, title: str, outline: Outline, entries: Mapping[Point, Entry]
-) -> dict[str, dict[str, Any]]:
-    failures = cause.failures
+def _needed_axes(cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> list[str]:
     needed = [*cause.sizes, *(axis for change in _needed_changes(cause) for axis in change.axes())]
-    needed += ["dtype"] if _spares_a_dtype(cause, outline, entries) else []
-    where: dict[str, Any] = {}
-    for axis in needed:
-        values = list(dict.fromkeys(failure.where.get(axis) for failure in failures))
-        if all(axis in failure.where for failure in failures):
-            where[axis] = values[0] if len(values) == 1 and not isinstance(values[0], tuple) else values
-    entry: dict[str, Any] = {"reason": title, "outcome": cause.example.outcome}
-    if where:
-        entry["where"] = where
-    words = _telling_words(cause.example)
-    if all(words in failure.detail for failure in failures):
-        entry["message"] = words
-    aspects = {failure.aspect for failure in failures}
-    return {f"{aspects.pop() if len(aspects) == 1 else '*'}/{name}/*": entry}
+    return [*needed, "dtype"] if _spares_a_dtype(cause, outline, entries) else needed
 
 
 def describe(name: str, cause: Cause, outline: Outline, entries: Mapping[Point, Entry]) -> Fault:
@@ -192,5 +165,7 @@ def describe(name: str, cause: Cause, outline: Outline, entries: Mapping[Point, 
         smallest=f"{smallest.where['dtype']} {smallest.case}".strip(),
         detail=smallest.detail + (f". It also shows when {'; when '.join(others[:6])}" if others else ""),
         traceback=smallest.traceback,
-        accept=_accept(name, cause, title, outline, entries),
+        axes=_needed_axes(cause, outline, entries),
+        patterns=sorted({f"{failure.aspect}/{name}/*" for failure in cause.failures}),
+        words=FROM_THE_SLOPE if cause.example.failure.flaw == "quotient" else "",
     )

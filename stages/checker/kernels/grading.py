@@ -1,5 +1,6 @@
 """From the tensors that one pass gave to its result."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -108,7 +109,10 @@ class Grader:
         wrong = {name: verdict for name, verdict in verdicts.items() if verdict.outcome == "wrong"}
         if wrong:
             first = next(iter(wrong.values()))
-            defects = tuple(Defect(name, each.effect, each.detail, each.measure) for name, each in wrong.items())
+            defects = tuple(
+                Defect(name, each.effect, each.detail, each.measure, each.data.get("error", math.inf))
+                for name, each in wrong.items()
+            )
             symptom = Symptom(first.flaw, defects, is_slight=all(each.is_slight for each in wrong.values()))
             return replace(running, outcome="wrong", detail=first.detail, data=first.data, symptom=symptom)
         if gave_up := self.prober.compiler.gave_up:

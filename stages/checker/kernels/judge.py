@@ -176,7 +176,8 @@ class _Comparison:
         if steady_wrong.any():
             worst = int(steady_wrong.flatten().long().argmax())
             effect = f"is wrong in {int(steady_wrong.sum())} of {wrong.numel()} elements"
-            return self._wrong(effect, effect, Excess("", Measure(worst, worst + 1, 0.5), worst), {})
+            share = {"error": int(steady_wrong.sum()) / wrong.numel()}
+            return self._wrong(effect, effect, Excess("", Measure(worst, worst + 1, 0.5), worst), share)
         if self.expectation.is_random or unsteady.all():
             return _vacuous(self.name, RANDOM if self.expectation.is_random else UNSTABLE)
         return Verdict("passed", "equal but for ties and thresholds", excused=int(wrong.sum()))

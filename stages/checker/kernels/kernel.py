@@ -5,9 +5,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..allowance import BASIC, FOR_EVERY_SUBJECT
+from ..basics import Basics
 from ..investigation import Investigation, Reply, Rounds, Task
-from ..results import FAILURES, Reproducer, describe_cut
-from . import combining, coverage, huge, narrowing, plan, proving, reproducer
+from ..results import FAILURES, Reproducer, Result, describe_cut
+from . import combining, coverage, goals, huge, narrowing, plan, proving, reproducer
 from .evidence import Launch
 from .inputs import Effort
 from .outline import Outline
@@ -23,7 +25,8 @@ from .suspects import Standard, Suspects
 _TRIES = {"cuda": 10, "cpu": 30}
 _EARLY_WORKERS = 16
 # Under a deadline, lower tiers run first.
-_FIRST_CALLS, _ONE_AXIS, _SIZES, _COMBINED = range(4)
+_FIRST_CALLS, _ONE_AXIS = 0, FOR_EVERY_SUBJECT
+_SIZES, _COMBINED = _ONE_AXIS + 1, _ONE_AXIS + 2
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class KernelInvestigation(Investigation):
     """`load` runs in each worker, and `env` goes into reproducers. `expected_dtypes` name the checks that fail if the
     subject cannot even be loaded.
 
-    Unless `strict`, a subject of which too little was judged is only said to be so.
+    Unless `strict`, the subject is a recorded call, and it is no fault if that cannot be loaded.
     With `keeps_given`, an example call's tensors are used as they are, and no size is varied.
     """
 
@@ -66,6 +69,8 @@ class KernelInvestigation(Investigation):
         self._planned: dict[Task, Case] = {}
         self._short_of_memory: list[Task] = []
         self._cut: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)  # by dtype and reason
+        self._goals: goals.Goals = {}
+        self._basics = Basics()
         self._probers: dict[bool, Prober] = {}
 
     def prepare(self) -> None:
@@ -102,17 +107,23 @@ class KernelInvestigation(Investigation):
             return
         outline = self.outline
         usable = {entry.case.point.dtype: entry for entry in colds if entry.was_accepted}
-        singles = [task for cold in usable.values() for task in self._plan_single_axes(outline, cold)]
+        singles = [
+            task
+            for position, cold in enumerate(usable.values())
+            for task in self._plan_single_axes(outline, cold, is_first=position == 0)
+        ]
         if self.standard.confirm:
             # Most faults show here. Proving them now spares a time budget the proofs of all its subjects at its end.
-            yield from self._run([task for task in singles if task.tier == _ONE_AXIS])
+            yield from self._run([task for task in singles if task.tier <= _ONE_AXIS])
             yield from self._suspects.follow_up(self.entries)
-            singles = [task for task in singles if task.tier != _ONE_AXIS]
+            singles = [task for task in singles if task.tier > _ONE_AXIS]
         yield from self._run(singles)
         yield from self._run([task for dtype in usable for task in self._plan_combinations(outline, dtype)])
         if outline.huge and usable:
             dtype = "bf16" if "bf16" in usable else next(iter(usable))
-            yield self._plan(plan.huge_cases(outline, dtype, self._launches(dtype)), _COMBINED)
+            huge_cases = list(plan.huge_cases(outline, dtype, self._launches(dtype)))
+            self._goals |= goals.of_huge(huge_cases)
+            yield self._plan(huge_cases, _COMBINED)
         yield from self._suspects.follow_up(self.entries)
         self._suspects.report()
         self._conclude(outline)
@@ -123,17 +134,20 @@ class KernelInvestigation(Investigation):
         yield list(self._short_of_memory)
         self._short_of_memory.clear()
 
-    def _plan_single_axes(self, outline: Outline, cold: Entry) -> list[Task]:
+    def _plan_single_axes(self, outline: Outline, cold: Entry, *, is_first: bool) -> list[Task]:
+        """The basic cases are those of the first dtype that works."""
         dtype = cold.case.point.dtype
         self._with_backward[dtype] = cold.seen.has_backward and cold.outcome("backward") != "refused"
         seen = cold.seen if self._with_backward[dtype] else replace(cold.seen, differentiable=())
         plain, *resized = plan.size_cases(outline, dtype, self.effort)
-        tier = _ONE_AXIS if dtype == outline.base().dtype else _SIZES
-        return [
-            *self._plan([plain], _ONE_AXIS),
-            *self._plan(plan.one_axis_cases(outline, dtype, seen, self.effort), tier),
-            *self._plan([*resized, *plan.vocabulary_cases(outline, dtype, self.effort)], _SIZES),
-        ]
+        one_axis = plan.one_axis_cases(outline, dtype, seen, self.effort)
+        tiers = {plain: _ONE_AXIS} | dict.fromkeys(one_axis, _ONE_AXIS if is_first else _SIZES)
+        tiers |= dict.fromkeys([*resized, *plan.vocabulary_cases(outline, dtype, self.effort)], _SIZES)
+        if is_first:
+            own_goals = goals.of_sizes(outline, [plain, *resized]) | goals.of_relations(outline, one_axis)
+            self._goals |= own_goals
+            tiers |= dict.fromkeys(goals.first_of_each(own_goals), BASIC)
+        return [task for case, tier in tiers.items() for task in self._plan([case], tier)]
 
     def _plan_combinations(self, outline: Outline, dtype: str) -> list[Task]:
         entries = self._of_dtype(dtype)
@@ -155,7 +169,7 @@ class KernelInvestigation(Investigation):
             describe = Task(_Describe(self._keeps_given), self.expected_dtypes[0], _FIRST_CALLS)
             reply, *_ = yield [describe, *self._spare([describe] * _EARLY_WORKERS)]
             if not reply.messages:
-                self._give_up(reply.cut or f"could not start: {reply.death.reason if reply.death else ''}")
+                self._give_up(reply)
                 return []
             outline: Outline = reply.messages[0]
             cases = [case for dtype in outline.dtypes if self._is_needed(case := Case("cold", outline.base(dtype)))]
@@ -181,6 +195,7 @@ class KernelInvestigation(Investigation):
             keeps_given=self._keeps_given,
         )
         for entry, reply in zip(entries, replies, strict=True):
+            self._goals[entry.case] = goals.of_first_call(entry.case)
             self._record(entry, reply)
         return entries
 
@@ -191,12 +206,18 @@ class KernelInvestigation(Investigation):
         """On a GPU the first rounds take seconds and few cores. The others import the library and compile meanwhile."""
         return [replace(task, spare=True) for task in tasks] if self.device == "cuda" else []
 
-    def _give_up(self, reason: str) -> None:
-        if not self.strict:
-            self.findings.not_covered.append(reason)
+    def _give_up(self, reply: Reply) -> None:
+        if self.strict:
+            for dtype in self.expected_dtypes:
+                self.give_up(f"finished/{self.name}/{dtype}", reply)
             return
-        for dtype in self.expected_dtypes:
-            self.findings.add_unfinished(f"finished/{self.name}/{dtype}", "crashed", reason)
+        why = f"could not start: {reply.death.reason}" if reply.death else reply.cut
+        self.findings.not_covered.append(why)
+        if reply.death:
+            self.findings.leave_unjudged(why)
+        else:
+            self.findings.cut[why]["cold"] += 1
+            self.fall_short(why)
 
     def _task(self, case: Case, tier: int, **traits: bool) -> Task:
         request = Run(case, self._with_backward.get(case.point.dtype, True), self._keeps_given)
@@ -220,11 +241,15 @@ class KernelInvestigation(Investigation):
             self._record(entry, reply)
 
     def _record(self, entry: Entry, reply: Reply) -> None:
-        if reply.cut or (reply.death and not entry.results):
-            reason = reply.cut or (reply.death.reason if reply.death else "")
-            self._cut[entry.case.point.dtype, reason][entry.case.family] += 1
-            if not entry.failures:  # a case that was given up may have failed before that
-                return
+        self._basics.hear(self._goals.get(entry.case, ()), entry.why_not_run)
+        if entry.is_lost:
+            self.findings.leave_unjudged(f"a case was lost: {entry.why_not_run}")
+        if entry.why_not_run and (reply.cut or reply.death or entry.only_lacked_memory):
+            self._cut[entry.case.point.dtype, entry.why_not_run][entry.case.family] += 1
+        else:
+            self.findings.cases_run += 1
+        if (reply.cut or (reply.death and not entry.results)) and not entry.failures:
+            return  # but a case that was given up may have failed before that
         self.entries.append(entry)
         for result in entry.results:
             if not (result.failed and self._suspects.holds_failures_back):
@@ -253,9 +278,17 @@ class KernelInvestigation(Investigation):
         for (dtype, reason), families in self._cut.items():
             findings.cut[reason] += families
             if self.strict:
-                findings.add_unfinished(f"finished/{self.name}/{dtype}", "hung", describe_cut(reason, families))
-        judged = coverage.judged(self.name, outline, self.entries)
-        if self.strict and not (self._cut and judged.failed):
-            findings.add(judged)
-        elif judged.failed and not self._cut:
-            findings.not_covered.append(judged.detail.rpartition("; give")[0])
+                findings.add_unfinished(f"finished/{self.name}/{dtype}", "not run", describe_cut(reason, families))
+        self._require_enough(outline)
+
+    def _require_enough(self, outline: Outline) -> None:
+        shortfalls = self._basics.shortfalls()
+        if not shortfalls and (problem := coverage.too_little_shown(outline, self.entries)):
+            self.findings.not_covered += [] if self.strict else [problem]
+            shortfalls = [f"{problem}; {coverage.REMEDY}" if self.strict else problem]
+        for why in shortfalls:
+            self.fall_short(why)
+        if self.strict and shortfalls:
+            self.findings.add(Result(f"judged/{self.name}", "vacuous", shortfalls[0]))
+        elif self.strict:
+            self.findings.add(Result(f"judged/{self.name}", "passed", "most ordinary cases would fail a wrong kernel"))

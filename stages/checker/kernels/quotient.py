@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .. import errors
 from . import draws
-from .evidence import FROM_THE_SLOPE, LEAVES_OUT, Measure
+from .evidence import FROM_THE_SLOPE, Measure
 from .judge import Verdict, amount_off
 from .recipes import seed_of
 from .rounding import TF32_ROUNDOFF, roundoff
@@ -58,7 +58,7 @@ def judge_gradients(
     verdicts = _judge_each(space, script, gradients, upstream, unit)
     wrong = [name for name, verdict in verdicts.items() if verdict.outcome == "wrong"]
     if wrong and (idle := _idle_output(space, script, upstream, unit)):
-        effect = f"{LEAVES_OUT} {idle}, although that requires a gradient"
+        effect = f"leaves out {idle}, although that requires a gradient"
         for name in wrong:
             verdicts[name] = replace(verdicts[name], flaw="idle output", effect=effect, detail=f"{name} {effect}")
     return verdicts

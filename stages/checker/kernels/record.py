@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from ..allowance import OUT_OF_TIME, STOPPED
 from ..errors import NO_MEMORY
 from ..investigation import Reply
 from . import refusals
@@ -29,11 +30,17 @@ class Entry:
     case: Case
     results: list[CaseResult]
     seen: Seen
+    #: Why the case did not run to its end, unless that was the candidate's doing or the case was no case.
+    why_not_run: str = ""
+    #: Neither time nor memory ran short: its process ended, or it was given up.
+    is_lost: bool = False
 
     @staticmethod
     def of(case: Case, reply: Reply, outline: Outline) -> "Entry":
         seen = next((message for message in reply.messages if isinstance(message, Seen)), Seen())
         results = [result for result in reply.results() if isinstance(result, CaseResult)]
+        why_not_run = reply.cut or ("" if results else reply.why_unfinished)
+        is_lost = bool(why_not_run) and why_not_run not in (OUT_OF_TIME, STOPPED)
         if reply.death and results and results[-1].symptom is None and results[-1].failed:
             # A reference's death is not the candidate's. An error of the checker's own must not pass as either's.
             if reply.death.how == "stalled" and _COMPILING.search(reply.death.trace):
@@ -42,15 +49,18 @@ class Entry:
             elif results[-1].is_reference and reply.death.how != "raised":
                 side = "reference" if outline.has_reference else "plain call"
                 results[-1] = replace(results[-1], outcome="not run", detail=f"the {side} ended: {reply.death.reason}")
+                is_lost = not refusals.is_unvetted(case, outline)
             elif results[-1].is_reference:
                 detail = f"it could not be judged: {reply.death.reason}"
                 results[-1] = replace(results[-1], detail=detail, symptom=Symptom("raised"))
             else:
                 stack = {"stack": reply.death.trace[:4000]} if reply.death.trace else {}
                 results[-1] = replace(results[-1], symptom=Symptom("died"), data=stack)
+        if not (why_not_run or seen.ruled_out):
+            why_not_run = next((result.detail for result in results if result.outcome == "not run"), "")
         if refusals.is_unvetted(case, outline):
             results = [_doubted(result) if result.outcome in ("crashed", "hung") else result for result in results]
-        return Entry(case, results, seen)
+        return Entry(case, results, seen, why_not_run, is_lost)
 
     @property
     def failures(self) -> list[CaseResult]:

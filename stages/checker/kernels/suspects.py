@@ -1,5 +1,6 @@
 """Following a subject's failures to their causes, and those to faults that are proven, as the failures come in."""
 
+import math
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -126,6 +127,7 @@ class Suspects:
         for suspect in unproven():
             if standard.confirm and not suspect.was_seen_again:
                 suspect.doubt = "a failure did not recur in a new process"
+                self._findings.leave_unjudged(f"{suspect.doubt} ({suspect.fault.title})")
             else:
                 standard.confirmed.add(suspect.fault.key)
 
@@ -136,6 +138,8 @@ class Suspects:
                 self._findings.add(replace(failure, outcome="not run", detail=f"{suspect.doubt}: {failure.detail}"))
                 continue
             failure.fault = suspect.fault.key
+            if suspect.cause.is_erratic:
+                failure.errors = dict.fromkeys(failure.errors, math.inf)
             if self.holds_failures_back:
                 self._findings.add(failure)
         suspect.failures_released = len(suspect.cause.failures)

@@ -133,30 +133,6 @@ def _title(failure: Failure) -> str:
     return f"updates are {_amount(failure.error)} off {_when(failure)}"
 
 
-def _accept(failures: Sequence[Failure], reason: str) -> dict[str, dict[str, Any]]:
-    """For each check, an entry that matches these failures and as little else as it can."""
-    by_check = defaultdict(list)
-    for failure in failures:
-        by_check[failure.case.check].append(failure)
-    entries = {}
-    for check, found in sorted(by_check.items()):
-        labels = {failure.audit.label for failure in found}
-        first = found[0].result
-        entry: dict[str, Any] = {"reason": reason, "outcome": first.outcome}
-        where = {}
-        for axis in first.where:
-            values = [failure.result.where.get(axis) for failure in found]
-            distinct = [value for index, value in enumerate(values) if value not in values[:index]]
-            if None not in distinct:
-                where[axis] = distinct[0] if len(distinct) == 1 else distinct
-        if where:
-            entry["where"] = where
-        if first.outcome == "crashed" and first.traceback:
-            entry["message"] = first.detail.partition(":")[0]
-        entries[f"{check}/{labels.pop() if len(labels) == 1 else '*'}"] = entry
-    return entries
-
-
 def _smallest(audit: Audit, case: Case) -> str:
     scenario = case.scenario
     shapes = " and ".join(str(list(shape)) for shape in scenario.shapes)
@@ -212,6 +188,6 @@ class Book:
             smallest=_smallest(telling.audit, case),
             detail=detail,
             traceback=result.traceback,
-            accept=_accept(failures, title),
+            axes=list(dict.fromkeys(axis for failure in failures for axis in failure.result.where)),
             reproducer=reproducer.write(title, telling.audit, telling.habits, case, result),
         )

@@ -7,9 +7,11 @@ from typing import Any
 
 from jobrunner.base.sketches import Sketch
 
-from ..allowance import EXPLAINING
+from ..allowance import EXPLAINING, OUT_OF_TIME, STOPPED
+from ..basics import Basics
+from ..errors import NO_MEMORY
 from ..investigation import Investigation, Reply, Rounds, Task
-from ..results import Result
+from ..results import Result, describe_cut
 from . import accuracy, faults, judging, planning
 from .audit import Audit
 from .cases import ACCURACY_QUESTIONS, ORDINARY, Case, Habits, Plan
@@ -33,6 +35,15 @@ def _rounded_up(value: float) -> float:
     return float(f"{math.ceil(value / unit) * unit:.1g}")
 
 
+def _why_not_run(case: Case, reply: Reply) -> str:
+    """A case that the reference rejects was no case, and is not missed."""
+    results = reply.results()
+    if not results:
+        return reply.why_unfinished
+    lacked_room = results[0].outcome == "not run" and (results[0].detail == NO_MEMORY or case.question == "huge")
+    return results[0].detail if lacked_room else ""
+
+
 class OptimizerInvestigation(Investigation):
     """`load` returns the callables by their keys in `audit.refs`. The variants of a stage share one `book`."""
 
@@ -42,7 +53,7 @@ class OptimizerInvestigation(Investigation):
         self._habits = Habits()
         self._failures: list[Failure] = []
         self._sketches: dict[str, Sketch] = {}
-        self._cut: list[str] = []
+        self._basics = Basics()
         #: If ordinary updates are off and nothing says by how much they may be: that failure, and the like errors.
         self._lossy: Failure | None = None
         self._like_errors: list[float] = []
@@ -64,8 +75,7 @@ class OptimizerInvestigation(Investigation):
     def rounds(self) -> Rounds:
         (reply,) = yield [Task(_PLAN, self.name)]
         if not reply.messages:
-            reason = reply.cut or f"could not start: {reply.death and reply.death.reason}"
-            self.findings.add_unfinished(f"finished/{self.name}", "crashed", reason)
+            self.give_up(f"finished/{self.name}", reply)
             return
         plan: Plan = reply.messages[0]
         self._habits = plan.habits
@@ -94,8 +104,14 @@ class OptimizerInvestigation(Investigation):
         case = task.request
         if not isinstance(case, Case):
             return
-        if reply.cut or not reply.messages:
-            self._cut.append(reply.cut or "its process died before they began")
+        why_not_run = _why_not_run(case, reply)
+        self._basics.hear([case.check], why_not_run)
+        if why_not_run:
+            self.findings.cut[why_not_run][case.check] += 1
+        else:
+            self.findings.cases_run += 1
+        if why_not_run not in ("", OUT_OF_TIME, STOPPED) and not reply.results():
+            self.findings.leave_unjudged(f"a case was lost: {why_not_run}")
         for message in reply.messages:
             if isinstance(message, Sketch):
                 self._sketches[case.title] = message
@@ -130,10 +146,10 @@ class OptimizerInvestigation(Investigation):
                 failure.shrunk = (reply.messages[0].case, reply.messages[0].result)
 
     def _conclude(self) -> None:
-        if self._cut:
-            detail = f"{len(self._cut)} cases were not run: {self._cut[0]}"
-            self.findings.not_covered.append(detail)
-            self.findings.add_unfinished(f"finished/{self.name}", "hung", detail)
+        for reason, checks in self.findings.cut.items():
+            self.findings.add_unfinished(f"finished/{self.name}", "not run", describe_cut(reason, checks))
+        for why in self._basics.shortfalls():
+            self.fall_short(why)
         self._require_a_judged_update()
         if self._lossy:
             self.findings.note(f"its updates are off by {self._lossy.error:.2g}; {self._advice()}")
@@ -153,6 +169,6 @@ class OptimizerInvestigation(Investigation):
         is_judged = any(result.outcome == "passed" or result.failed for result in plain)
         if self.audit.has("reference") and plain and not is_judged and not self._lossy:
             remedy = "; name a `simulator` or a `tolerance`" if plain[0].outcome == "vacuous" else ""
-            self.findings.add(
-                Result(f"judged/{self.name}", "wrong", f"no update was judged: {plain[0].detail}{remedy}")
-            )
+            why = f"no update was judged: {plain[0].detail}{remedy}"
+            self.findings.add(Result(f"judged/{self.name}", "vacuous", why))
+            self.fall_short(why)

@@ -51,7 +51,10 @@ def judge(subject: Subject, case: Case) -> tuple[Result, Verdict | None]:
     figures = {"error": verdict.error, "allowed": verdict.allowed}
     data = {key: float(f"{value:.4g}") for key, value in figures.items() if value is not None}
     where = {**case.where, **verdict.where}
-    return replace(result, outcome=verdict.outcome, detail=verdict.detail, data=data, where=where), verdict
+    result = replace(result, outcome=verdict.outcome, detail=verdict.detail, data=data, where=where)
+    if verdict.outcome == "wrong" and verdict.error is not None:
+        result.errors = {"update": verdict.error}
+    return result, verdict
 
 
 def _is_repeatable(subject: Subject, scenario: Scenario) -> bool:

@@ -114,7 +114,10 @@ def test_a_refusal_is_shown_and_does_not_fail(audit):
 
 @pytest.mark.parametrize(("name", "words"), [("useless", "refused"), ("zeros", "all zeros"), ("undefined", "`range`")])
 def test_a_kernel_of_which_nothing_was_shown_does_not_pass(audit, name, words):
-    assert (check(audit, f"judged/{name}")["ok"], words in check(audit, f"judged/{name}")["detail"]) == (False, True)
+    record = audit.record("equivalence")
+    assert words in record["scope"]["unjudged"][name] and "good" not in record["scope"]["unjudged"]
+    assert check(audit, f"judged/{name}")["data"] == {"unjudged": "vacuous"}
+    assert not [each for each in record["faults"] if name in each["title"]]
 
 
 def test_a_misspelt_callable_is_named(audit):

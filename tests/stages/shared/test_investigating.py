@@ -99,8 +99,8 @@ def test_no_worker_waits_for_what_a_spare_task_is_doing_while_there_is_other_wor
 def test_under_a_budget_a_slow_subject_waits_for_the_cheap_cases_of_others(tmp_path, monkeypatch):
     monkeypatch.setattr(_Seat, "lap", lambda seat: 300 if seat.task.request == "slow" else 0)
     monkeypatch.setattr(investigating, "_SECONDS_OF_A_CHOICE", 0)
-    slow = Scripted(tmp_path, [Task("slow", tier=1), Task("after-cheap", tier=2)])
-    cheap = Scripted(tmp_path, [Task("cheap", tier=3)])
+    slow = Scripted(tmp_path, [Task("slow", tier=1), Task("after-cheap", tier=3)])
+    cheap = Scripted(tmp_path, [Task("cheap", tier=4)])
     investigate([slow, cheap], workers=1, patience=20, allowance=Allowance(3600), mix_subjects=True)
     assert [reply.messages for reply in slow.replies[0]] == [["slow"], ["after-cheap"]]
 

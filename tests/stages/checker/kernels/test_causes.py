@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from jobrunner.job.spec import Known
-from jobrunner.records.results import FailingCase
-from jobrunner.run import known
+from jobrunner.known import entries, matching
+from jobrunner.testing.known import Excused
 from support import planted_kernels as planted
 from support.kernel_audits import NORM, failing, quick, titles
 
@@ -31,13 +31,16 @@ def test_shrinking_does_not_slide_into_another_fault():
     assert smallest == {"width is 1": "fp32 rows=3,width=1", "x is transposed": "fp32 rows=3,width=7 x: transposed"}
 
 
+def entries_of(fault, report):
+    failures = Excused(report.checks, {}).failures_of(fault)
+    return entries.accepting(failures, "why", entries.Names(report.checks), fault)
+
+
 def assert_each_entry_accepts_only_its_own_fault(report):
-    failures = [failure for check in report.checks.values() for failure in check.data.get("failures", ())]
     for fault in report.faults:
-        (entry,) = (Known.model_validate(entry) for entry in fault.accept.values())
-        for failure in failures:
-            is_excused = known.excuse(FailingCase.model_validate(failure), [entry]) is not None
-            assert is_excused == (failure["fault"] == fault.key)
+        known = {pattern: [Known(**each) for each in listed] for pattern, listed in entries_of(fault, report).items()}
+        for failure in Excused(report.checks, known).failures:
+            assert bool(matching.reason([failure])) == (failure.case.fault == fault.key)
 
 
 def test_the_suggested_known_entry_accepts_its_own_fault_and_no_other():
@@ -63,7 +66,7 @@ def test_a_slight_error_is_not_put_down_to_a_layout_that_it_lacks():
         backward=False,
     )
     assert sorted(fault.needs for fault in report.faults) == [["bias is True"], ["x is transposed"]]
-    assert all("where" in entry for fault in report.faults for entry in fault.accept.values())
+    assert all(fault.axes for fault in report.faults)
 
 
 def softmax_in_wide_blocks(x):
@@ -119,7 +122,7 @@ def test_a_known_entry_names_a_dtype_only_if_another_was_seen_to_pass(candidate,
     report = quick(
         candidate, inputs={"x": [5, 24], "w": [24]}, dtypes=["fp32", "bf16"], select="forward/*/transposed/*"
     )
-    (entry,) = report.faults[0].accept.values()
+    ((entry,),) = entries_of(report.faults[0], report).values()
     assert entry["where"].get("dtype") == dtype
 
 

@@ -3,10 +3,11 @@
 import itertools
 
 import pytest
+import torch
 
 from jobrunner.stages.checker import allowance
 from support import planted_kernels as planted
-from support.kernel_audits import FEW_SIZES, LABELLED, NORM, failing, quick, titles
+from support.kernel_audits import FEW_SIZES, LABELLED, NORM, ROWS, failing, quick, titles
 
 
 def cases_by_check(report):
@@ -45,12 +46,42 @@ def test_it_stops_at_the_first_fault_and_still_explains_it():
     assert quick(planted.norm, planted.norm, **keys).ok
 
 
-def test_a_budget_keeps_the_telling_cases_and_is_not_ok(monkeypatch):
-    monkeypatch.setattr(allowance, "monotonic", itertools.count().__next__)  # a second for each case
-    report = quick(planted.norm, planted.norm, inputs=NORM, budget=20)
-    assert failing(report) == {"finished/fp32"} and "forward/norm/transposed/fp32" in report.checks
-    (gap,) = [gap for gap in report.not_covered if "the time budget ran out" in gap]
-    assert "sizes" in gap and "transposed" not in gap.split("sizes")[0]
+@pytest.fixture
+def a_second_for_each_case(monkeypatch):
+    monkeypatch.setattr(allowance, "monotonic", itertools.count().__next__)
+
+
+def test_time_that_ends_before_the_basic_cases_is_incomplete_and_no_fault(a_second_for_each_case):
+    report = quick(planted.norm, planted.norm, inputs=NORM, budget=6)
+    assert (report.status, report.ok, report.faults, failing(report)) == ("incomplete", False, [], set())
+    assert "basic cases did not run" in report.unjudged[0] and "the time budget ran out" in str(report)
+
+
+def test_depth_beyond_the_basic_cases_is_a_figure(a_second_for_each_case):
+    report = quick(planted.norm, planted.norm, inputs=NORM, budget=22)
+    assert report.ok and "cases did not run" in str(report).partition("\n")[0]
+    whole = quick(planted.norm, planted.norm, inputs=NORM)
+    judged = {name for name, check in report.checks.items() if "unjudged" not in check.data}
+    assert {name.split("/")[2] for name in whole.checks.keys() - judged if name.startswith("forward/")} <= {
+        "combined",
+        "sequence",
+    }
+
+
+def wrong_beyond_one_block(x):
+    return torch.cat([2 * x[:, :1024], x[:, 1024:]], dim=1)
+
+
+@pytest.mark.parametrize("budget", range(2, 20, 3))
+def test_no_budget_passes_a_kernel_that_is_right_for_one_block_only(a_second_for_each_case, budget):
+    report = quick(wrong_beyond_one_block, lambda x: 2 * x, inputs=ROWS, backward=False, budget=budget)
+    assert report.status == ("failed" if report.faults else "incomplete")
+
+
+def test_what_the_user_listed_is_basic(a_second_for_each_case):
+    widths = [24, *range(2, 40)]
+    report = quick(planted.norm, planted.norm, inputs=NORM, sizes={"rows": 5, "width": widths}, budget=30)
+    assert report.status == "incomplete" and "width=" in report.unjudged[0]
 
 
 def test_a_budget_is_a_positive_number():

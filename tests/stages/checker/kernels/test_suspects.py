@@ -4,6 +4,7 @@ from collections import Counter
 
 import torch
 
+from jobrunner.stages.checker.allowance import FOR_EVERY_SUBJECT
 from jobrunner.stages.checker.investigation import run_here
 from jobrunner.stages.checker.kernels.kernel import KernelInvestigation
 from jobrunner.stages.checker.kernels.record import Run
@@ -24,7 +25,7 @@ class Traced(KernelInvestigation):
         self.findings.on_fault = lambda _: self.steps.append("fault")
 
     def hear(self, task, reply):
-        is_resized = isinstance(task.request, Run) and task.tier > 1
+        is_resized = isinstance(task.request, Run) and task.tier > FOR_EVERY_SUBJECT
         self.steps.append("proof" if task.fresh else "later case" if is_resized else "other")
         super().hear(task, reply)
 

@@ -8,7 +8,7 @@ import torch
 
 from jobrunner.stages.checker import scripts
 from jobrunner.stages.checker.optimizers import behaviour_cases
-from jobrunner.stages.checker.optimizers.direct import check_optimizer
+from jobrunner.testing import check_optimizer
 from support import planted_optimizers as planted
 from support.optimizer_audits import FLASHSIM, NO_OPTIONS, audit, exit_code, failing
 

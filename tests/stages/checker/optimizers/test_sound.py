@@ -8,9 +8,9 @@ import torch
 from jobrunner.base import sketches
 from jobrunner.stages.checker.investigation import run_here
 from jobrunner.stages.checker.optimizers.audit import Audit
-from jobrunner.stages.checker.optimizers.direct import check_optimizer
 from jobrunner.stages.checker.optimizers.faults import Book
 from jobrunner.stages.checker.optimizers.investigation import OptimizerInvestigation
+from jobrunner.testing import check_optimizer
 from support import planted_optimizers as planted
 from support.optimizer_audits import FLASHSIM, NO_OPTIONS, audit, failing
 
@@ -94,7 +94,9 @@ def test_values_of_the_job_s_own_choice_are_tried():
 def test_a_reference_that_raises_is_not_run_and_nothing_passes_on_its_word():
     report = audit(reference=lambda params, **options: 1 / 0)
     assert report.checks["sizes/AdamW"].data == {"unjudged": "not run"}
-    assert failing(report) == {"judged"} and "ZeroDivisionError" in report.checks["judged/AdamW"].detail
+    assert (report.status, report.faults) == ("incomplete", []) and "ZeroDivisionError" in report.checks[
+        "judged/AdamW"
+    ].detail
 
 
 def test_a_candidate_that_cannot_be_built_is_one_fault():

@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from .. import scripts
-from ..investigation import run_here
-from ..report import Report
-from .audit import Audit
-from .faults import Book
-from .investigation import OptimizerInvestigation
+from ..stages.checker import scripts
+from ..stages.checker.investigation import run_here
+from ..stages.checker.optimizers.audit import Audit
+from ..stages.checker.optimizers.faults import Book
+from ..stages.checker.optimizers.investigation import OptimizerInvestigation
+from .report import KnownPath, Report, read_known
 
 _DTYPES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 
@@ -33,10 +33,13 @@ def check_optimizer(
     huge: bool = False,
     device: str = "auto",
     seed: int = 0,
+    known: KnownPath = None,
+    name: str | None = None,
 ) -> Report:
     """Holds `candidate(params, **options)` against `reference(params, **options)`, or without one against itself.
 
-    The keywords are the keys of an optimizer in a job file, and those of one variant.
+    The keywords are the keys of an optimizer in a job file, and those of one variant. `known` and `name` are as
+    for `check`.
     """
     given = {"candidate": candidate, "reference": reference, "simulator": simulator, "state": state, "release": release}
     callables = {role: function for role, function in given.items() if function is not None}
@@ -53,7 +56,8 @@ def check_optimizer(
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
 
-    name = getattr(candidate, "__name__", "optimizer").strip("<>")
+    entries = read_known(known)
+    name = name or getattr(candidate, "__name__", "optimizer").strip("<>")
     audit = Audit(
         name=name,
         label=name,
@@ -77,4 +81,4 @@ def check_optimizer(
             run_here(investigation)
         finally:
             random.setstate(python_state)
-    return Report(name, investigation.findings)
+    return Report(name, investigation.findings, entries)

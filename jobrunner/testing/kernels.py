@@ -1,23 +1,20 @@
-"""Checking a kernel, a module or an optimizer from plain Python, in a test or a notebook."""
+"""Checking a kernel or a module from plain Python."""
 
-import pickle as _pickle
+import pickle
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial as _partial
+from functools import partial
 from typing import Any, Literal
 
-import torch as _torch
+import torch
 
-from .stages.checker.allowance import Allowance as _Allowance
-from .stages.checker.investigation import run_here as _run_here
-from .stages.checker.kernels import direct as _direct
-from .stages.checker.kernels.kernel import KernelInvestigation as _KernelInvestigation
-from .stages.checker.kernels.suspects import Standard as _Standard
-from .stages.checker.optimizers.direct import check_optimizer
-from .stages.checker.report import Report
-from .stages.checker.selection import Selection as _Selection
-from .stages.shared import apart as _apart
-
-__all__ = ["Report", "check", "check_optimizer"]
+from ..stages.checker.allowance import Allowance
+from ..stages.checker.investigation import run_here
+from ..stages.checker.kernels import direct
+from ..stages.checker.kernels.kernel import KernelInvestigation
+from ..stages.checker.kernels.suspects import Standard
+from ..stages.checker.selection import Selection
+from ..stages.shared import apart
+from .report import KnownPath, Report, read_known
 
 
 def check(
@@ -43,17 +40,19 @@ def check(
     device: Literal["auto", "cpu", "cuda"] = "auto",
     seed: int = 0,
     isolate: Literal["fork", "spawn"] | None = None,
+    known: KnownPath = None,
+    name: str | None = None,
 ) -> Report:
     """Hold a function or module against its reference, or against itself if there is none.
 
     Describe the arguments with one example call (`args` and `kwargs`), with `inputs`, or with an `example` function.
     The other keywords mean what the `equivalence` stage's keys do. The device is by default that of the example call,
     or else the GPU if there is one. With `isolate`, cases run in other processes, so that a segfault or a hang is a
-    finding.
+    finding. `known` is a file of known faults, and `name` stands for the subject in the names of its checks.
 
     Raises ValueError if the description cannot be followed.
     """
-    subject = _direct.subject_of(
+    subject = direct.subject_of(
         candidate,
         reference,
         args=args,
@@ -69,22 +68,24 @@ def check(
         surrogate=surrogate,
         huge=huge,
     )
-    _direct.check_choices(effort=effort, device=device, isolate=isolate, budget=budget)
-    chosen = _direct.choose_device(device, args, kwargs)
-    name = getattr(candidate, "__name__", type(candidate).__name__)
+    direct.check_choices(effort=effort, device=device, isolate=isolate, budget=budget)
+    chosen = direct.choose_device(device, args, kwargs)
+    entries = read_known(known)
+    name = name or getattr(candidate, "__name__", type(candidate).__name__)
     # For another process the subject travels as bytes, so that only a worker unpacks its CUDA tensors.
-    load = _partial(_pickle.loads, _direct.pickled(subject)) if isolate == "spawn" else lambda: subject
-    standard = _Standard(is_isolated=bool(isolate))
+    load = partial(pickle.loads, direct.pickled(subject)) if isolate == "spawn" else lambda: subject
+    standard = Standard(is_isolated=bool(isolate))
     # Sketches serve only to compare stored runs, and a report is not stored.
-    investigation = _KernelInvestigation(
+    investigation = KernelInvestigation(
         name, load, device=chosen, seed=seed, effort=effort, standard=standard, takes_sketches=False
     )
-    investigation.findings.selection = _Selection((select,) if isinstance(select, str) else tuple(select))
-    allowance = _Allowance(budget, investigation.findings.has_any_failed if stop_at_first_fault else None)
-    if isolate == "fork" and _torch.cuda.is_initialized():
+    investigation.findings.selection = Selection((select,) if isinstance(select, str) else tuple(select))
+    has_new_failure = partial(investigation.findings.has_failed_besides, list(entries))
+    allowance = Allowance(budget, has_new_failure if stop_at_first_fault else None)
+    if isolate == "fork" and torch.cuda.is_initialized():
         raise ValueError('this process has used CUDA and cannot fork; pass isolate="spawn"')
     if isolate:
-        return Report(name, _apart.findings_of(investigation, allowance, chosen, isolate))
-    with _direct.callers_state_kept(chosen):
-        _run_here(investigation, allowance)
-    return Report(name, investigation.findings)
+        return Report(name, apart.findings_of(investigation, allowance, chosen, isolate), entries)
+    with direct.callers_state_kept(chosen):
+        run_here(investigation, allowance)
+    return Report(name, investigation.findings, entries)
