@@ -1,6 +1,7 @@
 """Building the wheel of the upstream, or of a local requirement, against the machine's own torch."""
 
 import os
+import shlex
 import shutil
 import tempfile
 import tomllib
@@ -11,10 +12,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from jobrunner.api import Failed
-from jobrunner.sources.history import ARCHIVAL, History
+from jobrunner.sources.history import History
 
-from . import host
+from . import host, pip_errors
 from .environment import Environment
+from .pip import PipFailed
 
 #: The start of the version that setuptools-scm is given where it could find none.
 UNKNOWN_VERSION = "0.0.0+g"
@@ -39,14 +41,18 @@ class Builder:
         subdirectory = source.resolve().relative_to(tree.resolve())
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             target = Path(scratch, "upstream")
-            variables = {"GIT_CEILING_DIRECTORIES": scratch}  # the cache may lie in some other repository
             if history and history.head():
-                copy = history.copy_with_history(tree, target)
+                project = history.copy_with_history(tree, target) / subdirectory
             else:
-                copy = shutil.copytree(tree, target, symlinks=True)
-                if not _carries_its_version(tree, source) and "SETUPTOOLS_SCM_PRETEND_VERSION" not in os.environ:
-                    variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = f"{UNKNOWN_VERSION}{(commit or 'local')[:12]}"
-            return self._build(copy / subdirectory, "the upstream", history, variables)
+                project = shutil.copytree(tree, target, symlinks=True) / subdirectory
+            variables = {"GIT_CEILING_DIRECTORIES": scratch}  # the cache may lie in some other repository
+            try:
+                return self._build(project, "the upstream", history, variables)
+            except PipFailed as failure:
+                if not pip_errors.found_no_version(failure.log):
+                    raise
+            variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = f"{UNKNOWN_VERSION}{(commit or 'local')[:12]}"
+            return self._build(project, "the upstream", history, variables)
 
     def requirement(self, project: Path) -> Path:
         """Built in place, since it may build from its siblings.
@@ -66,7 +72,7 @@ class Builder:
         needs = _build_requirements(project, title)
         before = {history.location: history.digest()} if history else {}
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
-            tools, git_trace = Environment(Path(scratch)), Path(scratch, "git-trace")
+            tools = Environment(Path(scratch))
             tools.create()
             if missing := [str(need) for need in needs if not host.satisfies(need)]:
                 try:
@@ -76,22 +82,27 @@ class Builder:
             # An isolated build would download a second torch.
             may_isolate = not any(canonicalize_name(need.name) in host.shared_names() for need in needs)
             folder = Path(tempfile.mkdtemp(prefix="wheel-", dir=self._folder))
-            wheel = tools.build_wheel(project, folder, {**variables, "GIT_TRACE": str(git_trace)}, may_isolate)
+            git_ran = _watch_git(tools)
+            wheel = tools.build_wheel(project, folder, variables, may_isolate)
             # Only then, or each commit would outdate the results of a project whose version is written out.
-            if git_trace.exists() or UNKNOWN_VERSION in wheel.name:
+            if git_ran.exists() or UNKNOWN_VERSION in wheel.name:
                 self.histories |= before
         self.reports += tools.reports
         return wheel
 
 
+def _watch_git(tools: Environment) -> Path:
+    """A file that appears once a build runs git. GIT_TRACE would not do: setuptools-scm clears git's variables."""
+    marker = tools.folder / "git-ran"
+    if real := shutil.which("git"):
+        shim = tools.python.with_name("git")
+        shim.write_text(f'#!/bin/sh\n: > {shlex.quote(str(marker))}\nexec {shlex.quote(real)} "$@"\n')
+        shim.chmod(0o755)
+    return marker
+
+
 def _is_project(folder: Path) -> bool:
     return (folder / "pyproject.toml").exists() or (folder / "setup.py").exists()
-
-
-def _carries_its_version(tree: Path, project: Path) -> bool:
-    """True of an sdist, and of an archive that git has filled in."""
-    archivals = [folder / ARCHIVAL for folder in (tree, project) if (folder / ARCHIVAL).is_file()]
-    return (project / "PKG-INFO").exists() or any(b"$Format" not in file.read_bytes() for file in archivals)
 
 
 def _build_requirements(project: Path, title: str) -> list[Requirement]:

@@ -75,7 +75,7 @@ class Environment:
         try:
             self._pip([*arguments, *_IN_THIS_ENVIRONMENT], variables)
         except PipFailed as failure:
-            if not may_isolate:
+            if not may_isolate or pip_errors.found_no_version(failure.log):
                 raise
             self._retry_in_isolation(failure, arguments, variables)
         return next(folder.glob("*.whl"))
@@ -109,6 +109,7 @@ class Environment:
             for name, module in replacements.items():
                 if name not in by_name or name in host.shared_names():
                     raise _never_replaced(module)
+                host.shared_names()[name] = module
                 self._share(name, module)
             self._pip(["uninstall", "--yes", *replacements], {})
             self.add(*arguments)  # so that what is asked of their versions is asked of the machine's

@@ -42,8 +42,9 @@ def shared_modules() -> dict[str, Provider]:
     return {module: provider for module in NEVER_REPLACED if (provider := providers.of_module(module))}
 
 
+@cache
 def shared_names() -> dict[str, str]:
-    """The module behind each name by which a package may ask for one of the shared modules."""
+    """The module behind each name by which a package may ask for a shared module. Installs add the names they meet."""
     return {
         canonicalize_name(name): module
         for module, provider in shared_modules().items()

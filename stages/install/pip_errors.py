@@ -1,7 +1,7 @@
 """Reading the log of a pip that failed. Its last lines say only that something did; the cause is further up."""
 
 import re
-from collections.abc import Callable
+from itertools import takewhile
 
 from packaging.utils import canonicalize_name
 
@@ -12,6 +12,7 @@ from . import host
 
 _LISTED_RELEASES = 5
 _LONGEST_CAUSE = 500
+_DRAWING = "×│╰─> "  # noqa: RUF001
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _BUILD_BEGINS = re.compile(r"^\s*(Preparing metadata|Building wheel for)", re.MULTILINE)
 _BUILD_OUTPUT = re.compile(r"\[\d+ lines? of output\]\n(.*?)\[end of output\]", re.DOTALL)
@@ -32,13 +33,18 @@ _UNREACHABLE = re.compile(r"Retrying \(|NewConnectionError|Could not fetch URL")
 
 def cause(log: str) -> str:
     log = _COLOUR.sub("", log)
-    readers: tuple[Callable[[str], str | None], ...] = (_full_disk, _conflict, _no_release, _failed_build, _exception)
+    readers = (_full_disk, _conflict, _no_release, _failed_build, _git, _exception)
     found = next(filter(None, (read(log) for read in readers)), None) or _error_line(log)
     return one_line(web.without_credentials(found), _LONGEST_CAUSE)
 
 
 def began_a_build(log: str) -> bool:
     return bool(_BUILD_BEGINS.search(log))
+
+
+def found_no_version(log: str) -> bool:
+    """Said by setuptools-scm, which hatch-vcs uses too."""
+    return "unable to detect version" in log or "parse version from tag" in log
 
 
 def lacking_build_requirements(log: str) -> list[str]:
@@ -65,9 +71,7 @@ def _conflict(log: str) -> str | None:
             others = "; ".join(other for other in demands if "(constraint)" not in other)
             version = host.shared_modules()[module].version
             return f"it needs another {module} than this machine's {version}, which is never replaced: {others}"
-    unmatched = re.search(r"no matching distributions available for your environment:\n((?:.*\S.*\n)+)", log)
-    hint = f"; pip finds no release of {', '.join(unmatched[1].split())}" if unmatched else ""
-    return f"the requirements conflict: {'; '.join(demands)}{hint}"
+    return f"the requirements conflict: {'; '.join(demands)}"
 
 
 def _no_release(log: str) -> str | None:
@@ -102,6 +106,11 @@ def _failed_build(log: str) -> str | None:
     return f"building {packages[-1].rpartition('/')[2]}: {why}" if packages else why
 
 
+def _git(log: str) -> str | None:
+    found = re.search(r"^\s*fatal: (.*)", log, re.MULTILINE)
+    return f"git: {found[1]}" if found else None
+
+
 def _exception(text: str) -> str | None:
     found = _EXCEPTION.findall(text)
     return found[-1] if found else None
@@ -115,7 +124,6 @@ def _error_line(text: str, last: bool = False) -> str:
     position = errors[-1 if last else 0]
     # pip's newer errors have only a code on that line, and their sentence below it.
     if re.fullmatch(r"error: [a-z-]+", lines[position]):
-        return " ".join(lines[position + 1 : position + 4]) or lines[position]
-    # What git said comes before pip's word that git failed.
-    fatal = [line for line in lines if line.startswith("fatal: ")]
-    return fatal[0] if fatal else lines[position].removeprefix("ERROR: ")
+        sentences = takewhile(lambda line: not line.startswith(("note:", "hint:")), lines[position + 1 :])
+        return " ".join(line.lstrip(_DRAWING) for line in sentences) or lines[position]
+    return lines[position].removeprefix("ERROR: ")

@@ -45,7 +45,7 @@ def install(params: Params, ctx: Context) -> None:
     if fetched.note:
         ctx.note(fetched.note)
     if facts["version"].startswith(UNKNOWN_VERSION):
-        ctx.note(f"the upstream takes its version from git history, and has none here, so it is {facts['version']}")
+        ctx.note(f"the upstream takes its version from git tags, and none was found, so it is {facts['version']}")
     ctx.progress(doing="importing")
     proof.check_imports(environment, params.imports or proof.main_modules(facts["name"], facts["modules"]), ctx)
     proof.check_files(environment, facts["name"], ctx)

@@ -30,6 +30,7 @@ def test_the_machine_is_recorded_and_what_it_lacks_is_named(ws):
         "nvcc",
         "compilers",
     }
+    assert record["scope"]["judged"] == record["scope"]["planned"] == 7
     assert record["checks"]["matmul"]["ok"] and "json/__init__.py" in record["checks"]["import/json"]["detail"]
     assert record["info"]["torch"] == torch.__version__ and "pydantic" in record["info"]["packages"]
     assert (record["info"]["variables"]["TORCH_COMPILE_DISABLE"], "TORCH_API_KEY" in record["info"]["variables"]) == (

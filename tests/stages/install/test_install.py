@@ -1,7 +1,6 @@
 import base64
 import hashlib
 import json
-import subprocess
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from jobrunner.sources import environments
-from jobrunner.stages.install import inputs
-from support.packages import tarred, wheel
+from jobrunner.stages.install import inputs, proof
+from jobrunner.stages.install.environment import Environment
+from support.packages import commit_all, tarred, wheel
 from support.server import Reply
 from support.workspace import shell
 
@@ -41,16 +41,10 @@ def test_a_local_folder_installs_offline_and_an_edit_makes_everything_stale(ws):
 
 
 def test_a_git_url_installs_the_pinned_commit_not_the_newest(ws):
-    def git(*arguments):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        return subprocess.check_output(["git", *identity, *arguments], cwd=ws.folder / "repo", text=True).strip()
-
     ws.library("repo/python")
-    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "one"]):
-        git(*step)
-    pinned = git("rev-parse", "HEAD")
+    pinned = commit_all(ws.folder / "repo")
     ws.write("repo/python/gadget/__init__.py", "VALUE = 2\n")
-    git("commit", "-qam", "two")
+    commit_all(ws.folder / "repo")
     upstream = f"git+{(ws.folder / 'repo').as_uri()}@{pinned}#subdirectory=python"
     ws.job(INSTALL, {"name": "pytest"}, upstream=upstream)
     assert ws.run() == 0
@@ -72,6 +66,26 @@ def test_a_release_takes_its_wheel_and_its_sdists_tree(ws, server, in_sdist, fai
         assert ws.log("read") == "hi"
         assert ws.run("--rev", "2.0", out="other") == 1
         assert "its newest releases are 1.0" in ws.record("install", "other")["reason"]
+
+
+@pytest.mark.parametrize(
+    ("name", "in_source", "is_ok"),
+    [
+        ("gadget/conversion.py", "A = 2", False),
+        ("gadget/_version.py", "A = 2", None),
+        ("gadget/core.py", "__version__ = '0'\nA = 1", True),
+        ("gadget/core.py", None, None),
+    ],
+)
+def test_only_a_version_may_differ_from_the_source_and_nothing_compared_is_no_pass(ws, ctx, name, in_source, is_ok):
+    environment = Environment(ws.folder)
+    ws.write(environment.packages / name, "__version__ = '1.2'\nA = 1")
+    ws.write(environment.packages / "gadget-1.dist-info/RECORD", f"{name},,\n")
+    ws.write(f"source/{name if in_source else 'README'}", in_source or "")
+    proof.check_files(environment, "gadget", ctx)
+    path = ws.folder / "events.jsonl"
+    events = map(json.loads, filter(None, path.read_text().splitlines() if path.exists() else []))
+    assert next((event["ok"] for event in events if "ok" in event), None) == is_ok
 
 
 def test_requirements_and_prebuilt_wheels_are_installed_but_torch_is_never_replaced(ws, server):
