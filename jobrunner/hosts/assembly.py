@@ -78,9 +78,11 @@ def assemble(targets: Sequence[Target], options: Options, scratch: Path) -> tupl
         if bundle:
             audit = bundle.add_job(audit, redactor)
         ordered = Order(
+            version=order.this_version(),
             name=name,
             job=audit.job.model_dump(by_alias=True, exclude_unset=True),
             path=str(audit.path),
+            known_file=str(audit.known_file) if audit.known_file else None,
             steps=[order.described(step) for step in audit.steps],
             revisions=[_revision(index, target, options, bundle) for index, target in enumerate(targets)],
             only=options.selection.only,

@@ -5,6 +5,8 @@ import importlib
 import importlib.metadata
 import os
 import stat
+import tarfile
+import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,6 +22,8 @@ from ..job.loader import Audit, Step
 from ..records import reading
 from ..records.results import Results
 from ..sdk.params import Mentions
+from ..sources import history
+from ..sources.history import History
 from ..sources.upstream import Upstream
 from . import order
 from .backends.base import call
@@ -78,7 +82,10 @@ class Bundle:
             self.packing.withheld |= {folder / audit.path.name, audit.path.resolve()}
         self._add(folder.parent if audit.path in loader.shipped_jobs().values() else folder)
         steps = tuple(self._add_step(step, audit.folder, folder) for step in audit.steps)
-        return replace(audit, path=folder / audit.path.name, steps=steps)
+        known_file = audit.known_file and _real(audit.known_file)
+        if known_file:
+            self._add(known_file)
+        return replace(audit, path=folder / audit.path.name, steps=steps, known_file=known_file)
 
     def _add_step(self, step: Step, given: Path, folder: Path) -> Step:
         named = scripts.of_step(step, given)
@@ -115,21 +122,35 @@ class Bundle:
             # A stock image has no git, and the repository's history is not the host's business.
             archive, repository = self.scratch / f"{upstream.pin}.tar", unquote(urlsplit(upstream.location).path)
             call(["git", "archive", "--prefix=source/", f"--output={archive}", upstream.pin], cwd=Path(repository))
+            if archival := self._archival(History(Path(repository), upstream.pin), upstream.subdirectory):
+                with tarfile.open(archive, "a") as tarred:
+                    tarred.add(archival, f"source/{history.ARCHIVAL}")
             self.packing.add(_entry(Path("/", archive.name)), archive)
             return replace(upstream, kind="local", location=f"/{archive.name}", pin="")
         if upstream.kind != "local":
             return upstream
         path = _real(Path(upstream.location))
         self._add(path)
+        if archival := self._archival(History(path), ""):
+            self.packing.add(_entry(path / history.ARCHIVAL), archival)
         return replace(upstream, location=str(path))
+
+    def _archival(self, source: History, subdirectory: str) -> Path | None:
+        """A file from which a project that takes its version from git can take it without its history."""
+        text = history.may_be_needed_by(source.folder / subdirectory) and source.archival()
+        if not text:
+            return None
+        path = Path(tempfile.mkdtemp(dir=self.scratch), history.ARCHIVAL)
+        path.write_text(text)
+        return path
 
     def add_earlier(self, index: int, folder: Path, results: Results, resume: bool) -> None:
         """results.json, and the files of attempts that the next run continues or has to recover."""
         self.packing.add(f"{EARLIER}/{index}/{reading.FILE_NAME}", folder / reading.FILE_NAME)
-        wanted = ("running", "interrupted", "timeout", "crashed") if resume else ("running",)
         for name, record in results.stages.items():
             attempt = f"stages/{name}/{record.attempt}"
-            if record.status in wanted and (folder / attempt).is_dir():
+            is_wanted = record.status == "running" or (resume and record.can_be_continued)
+            if is_wanted and (folder / attempt).is_dir():
                 self.packing.add_folder(f"{EARLIER}/{index}/{attempt}", folder / attempt, ignoring=False)
 
     def listing(self, most: int | None) -> Iterator[str]:

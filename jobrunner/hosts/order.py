@@ -1,13 +1,18 @@
 """The validated audit as JSON, so that the host runs exactly what was checked here."""
 
+import importlib
 import json
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from pydantic import BaseModel
 
+from .. import __version__
+from ..base import digests
+from ..base.errors import UserError
 from ..base.redact import Redactor
 from ..job.loader import Audit, Step
 from ..job.spec import Job
@@ -33,9 +38,11 @@ class Revision(BaseModel):
 
 
 class Order(BaseModel):
+    version: str
     name: str
     job: dict[str, Any]
     path: str
+    known_file: str | None
     steps: list[dict[str, Any]]
     revisions: list[Revision]
     only: tuple[str, ...]
@@ -67,24 +74,40 @@ class Order(BaseModel):
                     code=set(map(here, step["code"])),
                     files=set(map(here, step["files"])),
                     remote=set(step["remote"]),
-                    # Absent from an order that waited in Slurm's queue while jobrunner was upgraded.
-                    working_folders=set(map(here, step.get("working_folders", []))),
+                    working_folders=set(map(here, step["working_folders"])),
                 ),
             )
             for stage, step in zip(job.stages, self.steps, strict=True)
         )
+        audit = Audit(job, path, None, steps, here(self.known_file) if self.known_file else None)
         fields: Any = revision.upstream
         if not fields:
-            return Audit(job, path, None, steps)
+            return audit
         if fields["kind"] != "local":
-            return Audit(job, path, Upstream(**fields), steps)
+            return replace(audit, upstream=Upstream(**fields))
 
         class Moved(Upstream):
             """Keeps its name in the results, whichever folder a container unpacks it to."""
 
             spec: ClassVar[Any] = revision.spec
 
-        return Audit(job, path, Moved(**{**fields, "location": str(here(fields["location"]))}), steps)
+        return replace(audit, upstream=Moved(**{**fields, "location": str(here(fields["location"]))}))
+
+
+def this_version() -> str:
+    """With a digest of the code, since not every commit has a number of its own."""
+    folders = [Path(importlib.import_module(name).__path__[0]) for name in ("jobrunner", "jobrunner.stages")]
+    files = {path for folder in folders for path in folder.rglob("*.py")}
+    return f"{__version__}+{digests.of_value(sorted(map(digests.of_file, files)))}"
+
+
+def check_version(text: str) -> None:
+    """Another version may mean other things by the same fields, or have other defaults."""
+    if json.loads(text).get("version") != this_version():
+        raise UserError(
+            "this job was submitted by another version of jobrunner than is installed now, so it was not run; "
+            "submit it again, with --resume to keep what the folder has"
+        )
 
 
 def described(step: Step) -> dict[str, Any]:

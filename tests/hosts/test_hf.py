@@ -158,6 +158,32 @@ def test_cancel_then_resume_in_a_new_container(ws, hub, tmp_path_factory):
     assert (ws.folder / "out" / records["slow"]["history"][0]["record"]).exists()
 
 
+def test_an_incomplete_audit_exits_1_and_resume_runs_that_stage_again(ws, hub, tmp_path_factory):
+    known = tmp_path_factory.mktemp("elsewhere") / "known.yaml"
+    known.write_text("partly: {old: reported}\n")
+    ws.write(
+        "partly.py",
+        """
+        import os
+        def run(params, ctx):
+            ctx.plan("first", "second")
+            ctx.check("old", False)
+            ctx.judged(*os.environ["JUDGED"].split())
+        """,
+    )
+    ws.job(shell("whole", "true"), {"name": "partly", "uses": "partly.py"}, timeout=600)
+    hub.image_env = {"JUDGED": "first"}
+
+    assert ws.cli(*SUBMIT, "--set", f"known={known}") == 1
+
+    assert ws.statuses() == {"whole": "ok", "partly": "incomplete"}
+    assert ws.cli("status", "out") == 0 and "the audit's status is incomplete" in ws.output
+    assert ws.cli("fetch", "out") == 1
+    hub.image_env = {"JUDGED": "first second"}
+    assert ws.cli(*SUBMIT, "--set", f"known={known}", "--resume") == 0
+    assert [ws.record(stage)["attempt"] for stage in ("whole", "partly")] == [1, 2]
+
+
 def test_results_of_a_local_run_made_meanwhile_are_kept(ws, hub):
     ws.job(shell("only", "echo $WHERE"), timeout=60)
     ws.env["WHERE"], hub.image_env = "here", {"WHERE": "there"}

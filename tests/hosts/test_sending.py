@@ -16,6 +16,8 @@ from jobrunner.hosts.backends import slurm
 from jobrunner.hosts.backends.base import BUNDLE
 from jobrunner.hosts.remote import boot
 from jobrunner.job import fingerprint, loader
+from jobrunner.sources import archives
+from support.packages import commit_all
 from support.workspace import shell
 
 HOSTS = {
@@ -105,6 +107,32 @@ def test_only_paths_are_respelled(ws, arrive):
     (step,) = arrive("job [1]/job.yaml")[0].steps
     assert step.params == loader.load("job [1]/job.yaml").steps[0].params
     assert len(step.mentions.files) == 2
+
+
+@pytest.mark.parametrize("name", ["audit/known.yaml", "audit/.known.yaml", "elsewhere/known.yaml"])
+def test_the_file_of_known_faults_arrives_wherever_it_lies(ws, arrive, name):
+    known = ws.write(name, "a: {old: reported}\n")
+    ws.write("audit/job.yaml", "name: x\nstages: [{name: a, run: 'true'}]")
+    here = loader.load("audit/job.yaml", [f"known={name}"])
+
+    there, _ = arrive("audit/job.yaml", "--set", f"known={name}")
+
+    assert there.known_file != known and there.known_file.read_text() == known.read_text()
+    assert "old" in there.steps[0].stage.known and there.steps[0].stage.known == here.steps[0].stage.known
+
+
+def test_a_checkout_arrives_with_its_nearest_tag_and_no_history(ws, arrive):
+    ws.write("lib/pyproject.toml", "[tool.setuptools_scm]\n")
+    commit = commit_all(ws.folder / "lib", tag="v1.2")
+    ws.write("audit/job.yaml", "name: x\nupstream: ../lib\nstages: [{name: install}]")
+    expected = f"node: {commit}\ndescribe-name: v1.2-0-g{commit[:7]}"
+
+    archives.extract(Path(arrive("audit/job.yaml", "--rev", commit)[0].upstream.location), ws.folder / "unpacked")
+    assert (ws.folder / "unpacked/.git_archival.txt").read_text() == f"{expected}\n"
+
+    ws.write("lib/pyproject.toml", "[tool.setuptools_scm]\n# edited\n")
+    folder = Path(arrive("audit/job.yaml")[0].upstream.location)
+    assert (folder / ".git_archival.txt").read_text() == f"{expected}-dirty\n" and not (folder / ".git").exists()
 
 
 def test_a_working_folder_arrives_as_one(ws, arrive):

@@ -4,6 +4,7 @@ import argparse
 
 from ... import hosts
 from ...hosts import receipt
+from ...records import reading
 from ...report import terminal
 from . import submitted
 
@@ -17,6 +18,8 @@ def main(args: argparse.Namespace) -> int:
         host = hosts.named(each.host)
         if each.exit_code is not None:
             where = f"ended ({each.ending}) and fetched, with exit code {each.exit_code}"
+            if each.delivered and (each.folder / each.delivered / reading.FILE_NAME).is_file():
+                where += f"; the audit's status is {reading.read(each.folder / each.delivered).status}"
         else:
             state = host.state(each)
             hint = "" if state.is_active else f"; bring its results home with: {receipt.command('fetch', [each])}"
