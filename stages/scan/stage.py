@@ -21,6 +21,7 @@ from . import Params, checking, choice, compiling, coverage, entries, scope, sub
 from .checking import Plan
 from .recording.journal import Journal
 from .workload import Workload
+from .workloads.command import HOW_TO_BE_RECORDED
 from .workloads.outcome import Outcome
 
 
@@ -75,10 +76,7 @@ def _why_nothing(outcome: Outcome, journal: Journal, packages: list[str]) -> str
     if not outcome.ok:
         return outcome.detail
     if "started" not in journal.facts:
-        return (
-            "the command started no Python with the recorder; "
-            "it must use the Python that has jobrunner, and add to PYTHONPATH instead of replacing it"
-        )
+        return f"the command started no Python with the recorder; {HOW_TO_BE_RECORDED}"
     if not journal.imports:
         why = f"the workload never imported {names}"
     else:

@@ -33,6 +33,8 @@ class Brake:
     def _begin(self) -> None:
         self._has_called = self._was_stopped = False
         self._siblings: int | None = None
+        with suppress(OSError):
+            self._journal.write("watched")
 
     def stop_if_asked(self, *, is_between_calls: bool) -> None:
         import multiprocessing  # torch has; most Pythons that a command starts never get here

@@ -125,7 +125,9 @@ class Journal:
         #: For each package that was imported: its file or folder, and the `sys.path` that led there.
         self.imports: dict[str, tuple[str, list[str]]] = {}
         self.errors: set[str] = set()
-        #: The processes of a command that have made a call, and have not said that they ended.
+        #: The processes of a command that have the recorder.
+        self.watched: set[int] = set()
+        #: Those that have made a call, and have not said that they ended.
         self.unended: set[int] = set()
         self.stored_bytes = 0
         self.new_calls = 0
@@ -188,6 +190,8 @@ class Journal:
         match entry["event"]:
             case "fact":
                 self.facts.add(entry["name"])
+            case "watched":
+                self.watched.add(entry["pid"])
             case "began":
                 self.unended.add(entry["pid"])
             case "ended":

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch._C._dynamo import eval_frame
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 from . import launchers, tracing
 from .brake import Brake
@@ -37,7 +37,7 @@ class Patches:
         self.operators = Operators(packages)
         self._launchers: set[FunctionType] = set()
         _hide_from_dynamo(Recorder.run)
-        steps = (Recorder.enter, Recorder.leave, Recorder.note_error, Recorder.launched)
+        steps = (Recorder.enter, Recorder.leave, Recorder.note_error, Recorder.launched, Recorder.traced)
         for method in (*steps, Operators.overload_of, is_within):
             _hide_from_dynamo(method, with_callees=True)
         self._patch_apply()
@@ -72,10 +72,13 @@ class Patches:
 
         @functools.wraps(original)
         def call(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
-            owned = None if is_compiling() else operators.overload_of(operator, args, kwargs)
+            owned = None if is_dynamo_compiling() else operators.overload_of(operator, args, kwargs)
             if owned is None:
                 return original(operator, *args, **kwargs)
             overload, target = owned
+            if is_compiling():
+                recorder.traced(target)
+                return original(operator, *args, **kwargs)
             return recorder.run(overload, functools.partial(original, operator), args, kwargs, target)
 
         _hide_from_dynamo(call)

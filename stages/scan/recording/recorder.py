@@ -143,9 +143,10 @@ class Recorder:
                 self._note_unwrapped_launch(kernel, frame)
 
     def traced(self, target: Target) -> None:
+        """The compiled code still calls an operator, unless it has taken in the operator's kernels."""
         if not self._responsible():
             with self._unnoticed(target):
-                self._note_obstacle(target, Obstacle(COMPILED))
+                self._note_obstacle(target, Obstacle(COMPILED, {} if target.kind == "operator" else None))
 
     def _stop_if_asked(self, *, is_between_calls: bool) -> None:
         if self._brake and not _in_backward():

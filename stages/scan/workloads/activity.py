@@ -6,11 +6,20 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from jobrunner.base import tree
 
 # A file that has been open for this long without growing by this much is taken for a log.
 _SECONDS_OF_A_SAVE, _GROWTH_OF_A_SAVE = 30, 16 << 20
+
+
+class _OpenFile(NamedTuple):
+    """`since` is when it was opened, or last shrank or grew much."""
+
+    since: float
+    size_then: int
+    size: int
 
 
 class Activity:
@@ -21,8 +30,7 @@ class Activity:
         self._ignored = (os.path.join(os.path.realpath(ignored), ""), "/dev/", "/proc/", "/sys/")
         self._work: dict[int, tuple[str, ...]] = {}
         self._last_busy = time.monotonic()
-        #: For each open file, when it was opened or last grew much, and its size then.
-        self._files: dict[str, tuple[float, int]] = {}
+        self._files: dict[str, _OpenFile] = {}
 
     def look(self) -> None:
         now, work, files = time.monotonic(), {}, {}
@@ -30,8 +38,11 @@ class Activity:
             with suppress(OSError):  # it has just ended
                 work[pid] = _cpu_ticks(pid)
                 for path, size in _open_for_writing(pid, self._ignored):
-                    since, size_then = self._files.get(path, (now, size))
-                    files[path] = (since, size_then) if 0 <= size - size_then < _GROWTH_OF_A_SAVE else (now, size)
+                    file = self._files.get(path)
+                    if file and file.size <= size < file.size_then + _GROWTH_OF_A_SAVE:
+                        files[path] = file._replace(size=size)
+                    else:
+                        files[path] = _OpenFile(now, size, size)
                 work[pid] += (Path(f"/proc/{pid}/io").read_text(),)
         self.pids, self._files = list(work), files
         if work != self._work or self.is_saving:
@@ -39,12 +50,18 @@ class Activity:
 
     @property
     def is_saving(self) -> bool:
-        return any(time.monotonic() - since < _SECONDS_OF_A_SAVE for since, _ in self._files.values())
+        return any(time.monotonic() - file.since < _SECONDS_OF_A_SAVE for file in self._files.values())
 
     @property
     def idle_seconds(self) -> float:
         """For how long none of them has computed, read or written."""
         return time.monotonic() - self._last_busy if self.pids else 0
+
+
+def has_loaded_torch(pid: int) -> bool:
+    with suppress(OSError):  # it has just ended
+        return b"libtorch_python" in Path(f"/proc/{pid}/maps").read_bytes()
+    return False
 
 
 def _cpu_ticks(pid: int) -> tuple[str, ...]:

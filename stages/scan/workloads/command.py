@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,11 +16,12 @@ from jobrunner.base import causes, text, tree
 
 from ..recording.gate import Gate
 from ..recording.journal import Journal
-from .activity import Activity
+from .activity import Activity, has_loaded_torch
 from .novelty import Novelty
 from .outcome import Outcome
 from .stopping import Stopper
 
+HOW_TO_BE_RECORDED = "it must use the Python that has jobrunner, and add to PYTHONPATH instead of replacing it"
 _POLL_SECONDS = 0.2
 _SECONDS_BEFORE_A_NOTICE = 10
 # A stopped script never tells its helpers to end. They are ended once none has done anything for this long.
@@ -45,6 +47,8 @@ class Command:
         #: What asked for a stop, as in "at the `record_time` of 30s".
         self._asked = ""
         self._has_ended_leftovers = False
+        #: How often each process was seen to have torch, but no recorder.
+        self._unwatched: Counter[int] = Counter()
         self._began = self._phase_began = time.monotonic()
 
     def run(self, script: str, directory: Path, variables: dict[str, str]) -> Outcome:
@@ -55,13 +59,15 @@ class Command:
             env={**os.environ, **variables},
         )
         while self._is_running():
+            self._unwatched.update(filter(has_loaded_torch, set(self._activity.pids) - self._journal.watched))
             self._asked = self._asked or self._request()
             if self._asked:
                 self._stopper.step()
                 self._end_idle_leftovers()
             self._show_progress(notice=self._notice())
             time.sleep(_POLL_SECONDS)
-        self._show_progress()
+        self._show_progress()  # without a notice
+        self._journal.catch_up()
         self._limits.stop_file.unlink(missing_ok=True)
         return self._outcome()
 
@@ -101,10 +107,10 @@ class Command:
         touch = f"touch {shlex.quote(str(self._limits.stop_file))}"
         has_waited = time.monotonic() - self._phase_began > _SECONDS_BEFORE_A_NOTICE
         if self._asked and has_waited:
-            stop = "was stopped" if self._stopper.stopped else "is stopped at its next recorded call, unless it saves"
+            awaited = "to finish" if self._stopper.stopped else "to make a recorded call while it writes no file"
             return (
-                f"waiting for the command, which {stop}. If you end its processes yourself, the checks still "
-                f"follow; they are below process {os.getpid()}"
+                f"waiting for the command {awaited}. If you end it yourself, the checks still follow. "
+                f"Its processes are those below {os.getpid()}"
             )
         if self._asked:
             return f"stopping the command {self._asked}"
@@ -115,7 +121,7 @@ class Command:
             )
         if self._novelty.quiet_seconds() > _SECONDS_BEFORE_A_NOTICE and not self._limits.quiet_time:
             return (
-                f"the command has shown nothing new for {_SECONDS_BEFORE_A_NOTICE}s, and runs on to its end. "
+                f"the command has shown nothing new for {_SECONDS_BEFORE_A_NOTICE}s. "
                 f"To stop it inside its next recorded call, and go on to the checks:\n  {touch}\n"
                 "  Next time, --quiet-time 20s (`quiet_time` in a job) does that. The scan is then incomplete."
             )
@@ -137,6 +143,10 @@ class Command:
                 f"{len(killed)} of its processes made recorded calls and did not exit in order; let each run to its end"
             )
             return Outcome(True, "the command ended, but one of its processes was killed", gap=gap)
+        # Once is a fork that was about to become another program.
+        if any(times > 1 and pid not in self._journal.watched for pid, times in self._unwatched.items()):
+            gap = f"one of its processes used torch without the recorder; {HOW_TO_BE_RECORDED}"
+            return Outcome(True, "the command ran to its end", gap=gap)
         return Outcome(True, "the command ran to its end")
 
 

@@ -25,13 +25,14 @@ class Stopper:
         waiting = self._gate.waiting()
         self._activity.look()  # only now: a call that waits can open no file afterwards
         self._seconds_held = self._seconds_held + elapsed if waiting else 0
-        if self._activity.is_saving or self._seconds_held > _GATHERING_SECONDS + elapsed:
-            self._gate.hold()
+        is_saving = self._activity.is_saving
+        if waiting and (is_saving or self._seconds_held > _GATHERING_SECONDS + elapsed):
+            self._gate.hold()  # nothing until the next step, or a save with many calls would crawl
             for ticket in waiting:
                 self._gate.let_go_on(ticket)
             self._seconds_held = 0
             return
-        self._seconds_tried += elapsed
+        self._seconds_tried += 0 if is_saving else elapsed
         is_impatient = self._seconds_tried > _PATIENCE_SECONDS
         missing = (self._journal.unended & set(self._activity.pids)) - self.stopped - set(waiting.values())
         if waiting and (is_impatient or not missing):

@@ -108,7 +108,8 @@ SAVING = {
     "in_finally": "ask()\ntry: train()\nfinally: time.sleep(0.1); call(); save(meanwhile=call)",
     "at_exit": "atexit.register(save, meanwhile=call); ask(); train()",
     "with_calls": "save(meanwhile=lambda: (ask(), call())); train()",
-    "beside_a_calling_thread": "threading.Thread(target=train).start(); save(meanwhile=lambda: (ask(), time.sleep(0.005)))",
+    "beside_a_calling_thread": "threading.Thread(target=train).start(); threading.Timer(0.1, ask).start(); save()",
+    "nearly_all_the_time": "ask()\nwhile True: save(); brake.stop_if_asked(is_between_calls=True)",
     "on_a_daemon_thread": "threading.Thread(target=save, daemon=True).start(); time.sleep(0.1); ask(); train()",
     "beside_a_calling_child": "child = multiprocessing.get_context('fork').Process(target=train); child.start()\n"
     "ask(); save(); child.join()",
@@ -167,6 +168,10 @@ def test_a_helper_that_a_stopped_script_leaves_is_ended_once_it_is_idle(run, mon
 def test_a_recording_process_that_is_killed_leaves_a_gap_though_the_command_succeeds(run, ending, is_cut_off):
     outcome = run(f"if not os.fork(): call(); {ending}\nos.wait()")
     assert (outcome.ok, bool(outcome.gap)) == (True, is_cut_off)
+
+
+def test_a_python_that_uses_torch_without_the_recorder_leaves_a_gap(run):
+    assert "without the recorder" in run(shell="$PYTHON script.py; $PYTHON -c 'import torch'").gap
 
 
 def test_a_command_that_fails_is_not_ok(run):
