@@ -44,6 +44,6 @@ def unbounded(failures: Sequence[Failure]) -> list[str]:
         if entry.error is None and not entry.tensor and any(map(math.isfinite, failure.case.errors.values()))
     ]
     return [
-        f"the known entry '{reason}' accepts an error of any size; `jobrunner accept` writes bounded ones"
+        f"the known entry '{reason}' accepts an error of any size; delete it and use `jobrunner accept`"
         for reason in dict.fromkeys(reasons)
     ]

@@ -73,23 +73,30 @@ stages:
               candidate_options: {master_weight_bits: 32}
               simulator_options: {master_weight_bits: 32}
             fp32: {}
-    known:
-      gradient_scale/*:
-        - reason: the fp16 scale of a group underflows for small gradients
-          outcome: wrong
-          where: {gradient_scale: [1e-8, 1e-7, 1e-6, 1e-5]}
-        - reason: the fp16 scale of a group overflows for large gradients
-          outcome: wrong
-          where: {gradient_scale: 1e6}
-          message: NaN
+    known:                            # each `error` is twice what was measured
+      gradient_scale/1e-05/*: &underflow
+        reason: the fp16 scale of a group underflows for small gradients
+        outcome: wrong
+        tensor: update
+        error: 0.14
+      gradient_scale/1e-06/*: {<<: *underflow, error: 2.5}
+      gradient_scale/1e-07/*: {<<: *underflow, error: 14}
+      gradient_scale/1e-08/*: {<<: *underflow, error: 1.7}
+      gradient_scale/1e+06/*:
+        reason: the fp16 scale of a group overflows for large gradients
+        outcome: wrong
+        tensor: update
+        message: NaN
       late_gradient/*:
         reason: steps are counted by group, so a parameter that joins late gets the wrong bias correction
         outcome: wrong
-        message: update is off by 0.
+        tensor: update
+        error: 0.36
       split/*/extreme:
         reason: half a ULP is clamped to the smallest normal float32, and is infinite at the largest bf16
         outcome: wrong
-        message: the formula's
+        tensor: [codes, rebuilt]
+        error: 0.33
 
   - name: mem_smoke
     uses: memory

@@ -31,7 +31,13 @@ def splitting(ctx: "Context", device: str, codec: Any, stride: int = 1) -> None:
             for what, noun in (("codes", "codes are more than 1 from"), ("rebuilt", "rebuilt values differ from")):
                 wrong = counts[f"{what} {region}"]
                 detail = f"{wrong:,} of {counts[region]:,} {noun} the formula's"
-                ctx.check(f"split/{bits}/{what}/{region}", wrong == 0, detail)
+                ctx.check(
+                    f"split/{bits}/{what}/{region}",
+                    wrong == 0,
+                    detail,
+                    tensor=what,
+                    error=wrong / max(counts[region], 1),
+                )
         total = counts["ordinary"] + counts["extreme"]
         equal = counts["equal"] / total
         # Float32 arithmetic tips a few near-ties. Truncating instead of rounding would tip half.

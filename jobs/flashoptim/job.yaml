@@ -78,6 +78,7 @@ stages:
     timeout: 20m
     stall_timeout: 5m
     with:
+      workers: auto
       # These need several GPUs, or model libraries.
       ignore: [test/test_ddp.py, test/test_fsdp2.py, test/test_thirdparty.py]
       alone: ["*::test_fused_as_fast_as_unfused*"]  # it times the GPU
