@@ -71,7 +71,6 @@ def _judge_session(suite: SuiteRun, ctx: Context) -> None:
     unrun = suite.ledger.without_outcome(suite.collection.names)
     if suite.was_stopped_at_fault:
         shortfall = f"stopped at the first fault, with {len(unrun):,} of {len(suite.collection.names):,} tests not run"
-        ctx.note(shortfall)
     else:
         shortfall = suite.shortfall or describe_unrun(unrun)
     if shortfall:
