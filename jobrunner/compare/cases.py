@@ -2,6 +2,7 @@
 
 import math
 import re
+import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -17,7 +18,11 @@ from .model import Case, CaseFate, Standing
 _WILD_ERROR = 1e6
 # Stray memory in one element of a million gives about this error.
 _LEAST_STRAY_ERROR = 1e-3
+# With other inputs, the error of a case with few elements moves by up to this factor.
+_MOST_BY_DRAW = 100
 _NO_TENSOR = ""
+#: A subject, and one of its outputs or gradients.
+_Tensor = tuple[str, str]
 
 
 def of_check(name: str, check: Check) -> list[Case]:
@@ -53,20 +58,18 @@ def subject(check: str) -> str:
     return "/".join(check.split("/")[:2])
 
 
-def paired(earlier: Sequence[Case], later: Sequence[Case]) -> list[Case | None]:
-    """For each later case of a check, the earlier one that is the same case."""
-    if not earlier:
-        return [None] * len(later)
-    if not all(case.is_listed for case in (*earlier, *later)):  # one case stands for the whole check
-        return [next((old for old in earlier if old.outcome == case.outcome), earlier[0]) for case in later]
-    found: list[Case | None] = [None] * len(later)
+def paired(earlier: Sequence[Case], later: Sequence[Case]) -> list[tuple[Case | None, Case]]:
+    """Each later case of a check, after the earlier one that is the same case."""
+    if earlier and not all(case.is_listed for case in (*earlier, *later)):  # one case stands for the whole check
+        return [(next((old for old in earlier if old.outcome == case.outcome), earlier[0]), case) for case in later]
+    found: dict[int, Case] = {}
     unpaired = list(earlier)
     for is_same in _SAME_CASE:
         for position, case in enumerate(later):
-            if found[position] is None and (old := next((old for old in unpaired if is_same(old, case)), None)):
+            if position not in found and (old := next((old for old in unpaired if is_same(old, case)), None)):
                 found[position] = old
                 unpaired.remove(old)
-    return found
+    return [(found.get(position), case) for position, case in enumerate(later)]
 
 
 def _has_more_axes(old: Case, new: Case) -> bool:
@@ -86,10 +89,15 @@ def _includes(where: Mapping[str, Any], part: Mapping[str, Any]) -> bool:
 
 
 class Baseline:
-    """The failing cases of the base. With `has_other_inputs`, the new run drew its values from another seed."""
+    """The `failing` cases of the base, by check, and `pairs` of those that fail again with the same in the new run.
 
-    def __init__(self, failing: Mapping[str, Sequence[Case]], *, has_other_inputs: bool) -> None:
-        self._failing, self._has_other_inputs = failing, has_other_inputs
+    With `has_other_inputs`, the new run drew its values from another seed.
+    """
+
+    def __init__(
+        self, failing: Mapping[str, Sequence[Case]], pairs: Sequence[tuple[Case, Case]], *, has_other_inputs: bool
+    ) -> None:
+        self._failing, self._pairs, self._has_other_inputs = failing, pairs, has_other_inputs
 
     def fate(self, case: Case, old: Case | None, *, has_passed: bool) -> CaseFate:
         """`old` is the same case in the base, if it failed there. Else it either `has_passed`, or was not judged."""
@@ -98,8 +106,8 @@ class Baseline:
             standing, why = self._against(old, case)
         else:
             standing, why = ("new" if has_passed else "newly judged"), case.message
-        is_another_draw = self._has_other_inputs and standing in ("new", "grown")
-        if (standing == "newly judged" or is_another_draw) and self._is_like_an_old_one(case):
+        may_be_chance = standing in ("new", "grown") and (self._has_other_inputs or self._may_pass_by_luck(case))
+        if (standing == "newly judged" or may_be_chance) and self._is_like_an_old_one(case):
             standing = "like an old one"
         return CaseFate(standing, case, old, why)
 
@@ -111,15 +119,30 @@ class Baseline:
             name = tensor or "the result"
             if before is None:
                 return "grown", f"{name} was right, and is {_off(error)}"
-            if error > GROWTH * before > 0:
-                if before < _LEAST_STRAY_ERROR or (subject(case.check), tensor) not in self._stray:
-                    return "grown", f"{name} was {_off(before)}, and is {_off(error)}"
-                doubt = f"{name} holds stray memory, so its error differs from run to run"
+            if error > GROWTH * before:
+                growth = f"{name} was {_off(before)}, and is {_off(error)}"
+                chance = self._chance((subject(case.check), tensor), before, error)
+                if not chance:
+                    return "grown", growth
+                doubt = f"{growth}, but {chance}"
         if old.is_listed != case.is_listed:
             doubt = "one run does not say which cases fail"
         elif old.names_every_tensor != case.names_every_tensor:
             doubt = "one run does not say how far off each case is"
         return ("not compared" if doubt else "as before"), doubt
+
+    def _chance(self, tensor: _Tensor, before: float, error: float) -> str:
+        """Why the same code could make this error grow so, or nothing."""
+        if tensor in self._stray and before >= _LEAST_STRAY_ERROR:
+            return "it holds stray memory, which differs from run to run"
+        if self._has_other_inputs and error <= _MOST_BY_DRAW * before and self._typical_growth[tensor] <= GROWTH:
+            return "the inputs differ, and most of its cases have not grown"
+        return ""
+
+    def _may_pass_by_luck(self, case: Case) -> bool:
+        """Stray memory may happen to hold the right values, unless the case poisons it."""
+        is_stray = all((subject(case.check), tensor) in self._stray for tensor in case.errors)
+        return bool(case.errors) and is_stray and not _poisons_memory(case)
 
     def _is_like_an_old_one(self, case: Case) -> bool:
         """The base failed no less badly at other sizes or in another dtype, or on a simpler form of this case."""
@@ -143,15 +166,28 @@ class Baseline:
         return found
 
     @cached_property
-    def _stray(self) -> set[tuple[str, str]]:
-        """The tensors, by subject, that the base shows to hold memory that nothing wrote."""
+    def _typical_growth(self) -> dict[_Tensor, float]:
+        ratios = defaultdict(list)
+        for old, case in self._pairs:
+            for tensor, error, before in _errors_side_by_side(old, case):
+                if before:
+                    ratios[subject(case.check), tensor].append(error / before if math.isfinite(before) else 1)
+        return {tensor: statistics.median(each) for tensor, each in ratios.items()}
+
+    @cached_property
+    def _stray(self) -> set[_Tensor]:
+        """The tensors that the base shows to hold memory that nothing wrote."""
         return {
             (name, tensor)
             for name, cases in self._by_subject.items()
             for case in cases
             for tensor, error in case.errors.items()
-            if error > _WILD_ERROR and (math.isfinite(error) or case.where.get("call") == "poisoned")
+            if error > _WILD_ERROR and (math.isfinite(error) or _poisons_memory(case))
         }
+
+
+def _poisons_memory(case: Case) -> bool:
+    return case.where.get("call") == "poisoned"
 
 
 def _errors_side_by_side(old: Case, new: Case) -> Iterator[tuple[str, float, float | None]]:

@@ -10,6 +10,7 @@ from ..records import legacy
 from ..records.inputs import Inputs
 from ..records.results import Record, Results
 from .model import Difference
+from .reach import has_judged_all
 
 HARDWARE = ("gpu", "cpu", "cores", "device")
 UNFINISHED = ("running", "interrupted")
@@ -92,6 +93,7 @@ def _between(base: Record, new: Record, *, only_shared: bool) -> Iterator[tuple[
         if before.get(what) != after.get(what):
             yield what, before.get(what, "none"), after.get(what, "none")
     yield from _edited_files(base, new)
+    yield from _inherited_variables(base, new)
     if base.uses == new.uses in ("env", "install") and base.status == new.status == "ok":
         packages = _packages(base, new), _packages(new, base)
         if packages != ("none", "none"):
@@ -107,15 +109,24 @@ def _edited_files(base: Record, new: Record) -> Iterator[tuple[str, str, str]]:
         old, current = before.get(name, "none"), after.get(name, "none")
         # A file that only one run read is a difference if it is a module beside the job, such as a new conftest.py.
         is_own_module = name.endswith(".py") and not name.startswith(("/", "../"))
-        counts = (name in before and name in after) or (is_own_module and base.has_judged_all and new.has_judged_all)
+        counts = (name in before and name in after) or (is_own_module and has_judged_all(base) and has_judged_all(new))
         if old != current and counts:
             yield FILE + name, old, current
+
+
+def _inherited_variables(base: Record, new: Record) -> Iterator[tuple[str, str, str]]:
+    """Of a variable that only one run read, the other's value is not known."""
+    before, after = (record.inputs.variables if record.inputs else {} for record in (base, new))
+    for name in sorted(before.keys() & after.keys()):
+        if before[name] != after[name]:
+            yield VARIABLE + name, before[name], after[name]
 
 
 def _contents(inputs: Inputs) -> dict[str, str]:
     """The digest of each file that has one, and that no stage made. A signature is a digest and a stamp."""
     digests = {name: signature.partition(" ")[0] for name, signature in inputs.files.items()}
-    return {name: digest[:8] for name, digest in digests.items() if digest != "-" and name not in inputs.intermediate}
+    made = {*inputs.intermediate}
+    return {name: digest[:8] for name, digest in digests.items() if digest != "-" and name not in made}
 
 
 def _writer(results: Results) -> str:

@@ -21,7 +21,7 @@ def fates(stage: str, every: Sequence[Moves], renamed: Mapping[str, str]) -> Ite
             if _belongs(fate.case, fault, later_keys)
         ]
         if own:
-            yield _of_later(stage, fault, own)
+            yield _of_later(stage, fault, own, has_old_key=fault.key in earlier_keys)
         else:
             yield FaultFate("still there" if fault.key in earlier_keys else "newly judged", stage, fault)
 
@@ -34,7 +34,11 @@ def fates(stage: str, every: Sequence[Moves], renamed: Mapping[str, str]) -> Ite
             if _belongs(case, fault, earlier_keys)
         ]
         # One that goes on is shown as the fault of the new run that has its cases.
-        goes_on = any(_fails_again(case, moves.fates.get(name, [])) for moves, name, case in cases)
+        goes_on = any(
+            fate.old is case and (not fate.is_regression or (fate.standing == "grown" and fault.key in later_keys))
+            for moves, name, case in cases
+            for fate in moves.fates.get(name, [])
+        )
         if not goes_on and (cases or fault.key not in later_keys):
             is_fixed = bool(cases) and all(moves.is_mended(name, case) for moves, name, case in cases)
             yield FaultFate("fixed" if is_fixed else "not checked again", stage, fault)
@@ -44,12 +48,9 @@ def _belongs(case: Case, fault: Fault, keys: set[str]) -> bool:
     return case.fault == fault.key or case.fault not in keys
 
 
-def _fails_again(old: Case, fates: Sequence[CaseFate]) -> bool:
-    return any(fate.old is old and fate.case.outcome == old.outcome for fate in fates)
-
-
-def _of_later(stage: str, fault: Fault, own: Sequence[CaseFate]) -> FaultFate:
-    is_old = any(each.standing not in ("new", "newly judged") for each in own)
+def _of_later(stage: str, fault: Fault, own: Sequence[CaseFate], *, has_old_key: bool) -> FaultFate:
+    standings = {each.standing for each in own}
+    is_old = bool(standings - {"new", "grown", "newly judged"}) or ("grown" in standings and has_old_key)
     worse = [each for each in own if each.is_regression]
     if worse and is_old:
         more = f"{len(worse):,} cases are new or worse, such as " if worse[1:] else ""

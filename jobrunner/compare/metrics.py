@@ -1,6 +1,7 @@
 """Whether a metric's move matters."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from ..base.text import number, quantity
@@ -13,6 +14,7 @@ from .conditions import same_hardware
 from .model import ABSENT, Change, Effect
 
 _ROUNDING = 1e-9
+_FIRST_CALL_ERROR = re.compile(r"(?P<kernel>.+)\.(?P<aspect>forward|backward)\.(?P<dtype>\w+)\.error")
 
 #: The effect and its explanation, or None for a metric that is unchanged or within its tolerance.
 _Judgement = tuple[Effect, str] | None
@@ -62,6 +64,8 @@ class _Judge:
 
     def metric(self, name: str) -> _Judgement:
         before, after = self.base.metrics.get(name), self.new.metrics.get(name)
+        if _is_error_of_failing_call(name, self.base) and _is_error_of_failing_call(name, self.new):
+            return None  # it is judged as a failing case
         if after is None:
             return "regression", "no longer reported"
         broken = out_of_bounds(after.value, after.min, after.max) if (after.min, after.max) != (None, None) else None
@@ -100,6 +104,13 @@ class _Judge:
         if (after.value > before.value) == (faster_is == "higher"):
             return timings.trust(before, after, allowed, slower_run_was_busy=self.base_was_busy)
         return timings.trust(after, before, allowed, slower_run_was_busy=self.new_was_busy)
+
+
+def _is_error_of_failing_call(metric: str, record: Record) -> bool:
+    """`equivalence` reports the error of each first call as a metric too."""
+    named = _FIRST_CALL_ERROR.fullmatch(metric) if record.uses == "equivalence" else None
+    check = record.checks.get(f"{named['aspect']}/{named['kernel']}/cold/{named['dtype']}") if named else None
+    return check is not None and not check.ok
 
 
 def _excess(value: float, bounded: Metric) -> float:

@@ -10,6 +10,7 @@ from ..records import grouping
 from ..records.results import FAILING_TESTS, Check, Record
 from . import cases
 from .model import ABSENT, Case, CaseFate, Change, Effect, Kind, Standing
+from .reach import has_judged_all
 
 PASSING = frozenset({"ok", "passed", "flaky", "xpassed"})
 FAILING = frozenset({"failed", "error", "known"})
@@ -46,12 +47,12 @@ class Judged:
         data = self.explained[name].data if name in self.explained else {}
         if case.id and isinstance(data.get("passed"), str):
             return case.id in data["passed"].split()
-        may_lack_cases = data.get("not_run") or self.record.cases_cut or not self.record.has_judged_all
+        may_lack_cases = data.get("not_run") or self.record.cases_cut or not has_judged_all(self.record)
         return not (case.is_listed and may_lack_cases)
 
     def had_no_time_for(self, name: str) -> bool:
         """The check's subject had its basic cases, and the time ran out in the deeper ones."""
-        if not (self.record.cases_cut and self.record.has_judged_all) or cases.subject(name) not in self._subjects:
+        if not (self.record.cases_cut and has_judged_all(self.record)) or cases.subject(name) not in self._subjects:
             return False
         return name not in self.explained or self.explained[name].data.get("unjudged") == "not run"
 
@@ -87,17 +88,19 @@ class Moves:
 
     def __init__(self, stage: str, kind: Kind, base: Judged, new: Judged, *, base_saw_all: bool) -> None:
         self.stage, self.kind, self.base, self.new, self._base_saw_all = stage, kind, base, new, base_saw_all
-        baseline = cases.Baseline(base.failing, has_other_inputs=_seed(base.record) != _seed(new.record))
+        pairs = {name: cases.paired(base.failing.get(name, []), failing) for name, failing in new.failing.items()}
+        again = [(old, case) for listed in pairs.values() for old, case in listed if old]
+        baseline = cases.Baseline(base.failing, again, has_other_inputs=_seed(base.record) != _seed(new.record))
         #: By name, what became of each case that fails in the new run.
-        self.fates = {name: list(self._fates(name, baseline)) for name in new.failing}
+        self.fates = {
+            name: [baseline.fate(case, old, has_passed=self._was_sound(name, case)) for old, case in listed]
+            for name, listed in pairs.items()
+        }
 
-    def _fates(self, name: str, baseline: cases.Baseline) -> Iterator[CaseFate]:
-        failing = self.new.failing[name]
-        # A failing test that was added is new. The checker adds checks when a fix lets it get further.
+    def _was_sound(self, name: str, case: Case) -> bool:
+        """A failing test that was added is new. The checker, though, adds checks when a fix lets it get further."""
         is_added = name not in self.base.states and self._base_saw_all and self.new.states[name] != "known"
-        for case, old in zip(failing, cases.paired(self.base.failing.get(name, []), failing), strict=True):
-            has_passed = self.base.has_passed(name, case) or (is_added and not case.is_listed)
-            yield baseline.fate(case, old, has_passed=has_passed)
+        return self.base.has_passed(name, case) or (is_added and not case.is_listed)
 
     def is_mended(self, name: str, old: Case) -> bool:
         """Whether this failing case of the base was run again, and passed."""
@@ -148,7 +151,7 @@ class Moves:
         else:
             return
         detail = self._detail(name)
-        if gravest.standing != "as before" and (before in FAILING or gravest.standing == "like an old one"):
+        if gravest.standing != "as before" and (before in FAILING or (before in PASSING and effect != "regression")):
             detail = _of_cases([fate for fate in fates if fate.standing == gravest.standing])
         if gravest.old and gravest.old.outcome != gravest.case.outcome:
             before, after = f"{before} ({gravest.old.outcome})", f"{after} ({gravest.case.outcome})"
@@ -165,7 +168,9 @@ def _of_cases(alike: Sequence[CaseFate]) -> str:
     first = alike[0]
     if not first.case.is_listed or first.standing == "not compared":
         return first.why
-    return f"{count(len(alike), 'failing case')} {first.standing}{', such as' if alike[1:] else ':'} {first.described}"
+    return f"{first.standing}: {first.described}" + (
+        f" (and {count(len(alike) - 1, 'more case')})" if alike[1:] else ""
+    )
 
 
 def _seed(record: Record) -> object:

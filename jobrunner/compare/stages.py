@@ -8,6 +8,7 @@ from ..records import legacy
 from ..records.results import Record, Results
 from . import conditions, drift, faults, histories, metrics, outcomes, renames
 from .model import ABSENT, FAILING_EFFECTS, Change, Comparison, Effect, Kind, Run
+from .reach import is_left_out, judged_less, ran, saw_all, shortfall
 
 
 def compare(base: Run, new: Run, *, fail_on_change: bool = False) -> Comparison:
@@ -18,38 +19,6 @@ def compare(base: Run, new: Run, *, fail_on_change: bool = False) -> Comparison:
     return found
 
 
-def ran(record: Record | None) -> bool:
-    return record is not None and not record.did_not_run
-
-
-def is_left_out(record: Record | None) -> bool:
-    """By --only or --skip. A stage that skips itself has started."""
-    return record is not None and record.status == "skipped" and record.started is None
-
-
-def reached_its_end(record: Record | None) -> bool:
-    if record is None:
-        return False
-    has_evidence = bool(record.checks or record.metrics or record.tests)
-    return record.status == "ok" or (record.status == "failed" and has_evidence)
-
-
-def judged_less(base: Record, new: Record) -> bool:
-    """The new run left unjudged a part that the base judged, or did not end as the base did."""
-    if base.has_judged_all:
-        return reached_its_end(base) and not new.has_judged_all
-    if base.status not in ("incomplete", "failed") or base.ended_early or not (base.scope and new.scope):
-        return False
-    has_more = new.scope.planned - new.scope.judged > base.scope.planned - base.scope.judged
-    return has_more or not new.scope.unjudged.keys() <= base.scope.unjudged.keys()
-
-
-def _saw_all(record: Record, other: Record) -> bool:
-    """What `other` has and this record lacks was not just left out or out of its reach."""
-    is_as_wide = set(record.narrowing) <= set(other.narrowing)
-    return reached_its_end(record) and not (record.scope and record.scope.unjudged) and is_as_wide
-
-
 def _add_stage(found: Comparison, name: str) -> None:
     base, new = found.base.results.stages.get(name), found.new.results.stages.get(name)
     items = _add_evidence(found, name, base, new or Record())
@@ -57,7 +26,7 @@ def _add_stage(found: Comparison, name: str) -> None:
     # The older script named its metrics otherwise, so that a name which is absent says nothing.
     names_line_up = legacy.is_converted(found.base.results) == legacy.is_converted(found.new.results)
     unreached = []
-    if not _saw_all(new or Record(), base or Record()) or not names_line_up:
+    if not saw_all(new or Record(), base or Record()) or not names_line_up:
         unreached = [item for item in items if item.after == ABSENT]
         items = [item for item in items if item.after != ABSENT]
     if not ran(base) or not names_line_up:
@@ -75,7 +44,7 @@ def _add_stage(found: Comparison, name: str) -> None:
 
 def _add_evidence(found: Comparison, stage: str, base: Record | None, new: Record) -> list[Change]:
     """Adds the stage's cases, faults and renames, and counts what is unchanged. Returns what changed."""
-    base_saw_all = base is None or _saw_all(base, new)
+    base_saw_all = base is None or saw_all(base, new)
     base = base or Record()
     old_tests, new_tests = outcomes.tests(base), outcomes.tests(new)
     renamed = renames.find(stage, old_tests.states, new_tests.states)
@@ -110,33 +79,37 @@ def _status_change(
     has_lost_parts = bool(base and new and judged_less(base, new))
     if before == after and not unreached and not has_lost_parts:
         return None
-    details = [new.reason] if new and new.reason else []
-    if new and new.status == "failed" and new.scope and new.scope.unjudged:
-        details = [new.scope.shortfall]
-    details += new.narrowing if new else []
+    details = [*dict.fromkeys((new.reason, shortfall(new))), *new.narrowing] if new else []
     if unreached:
         lost = ", ".join(count(amount, kind) for kind, amount in Counter(item.kind for item in unreached).items())
         details.append(f"{lost} of the base {'not reported' if names_line_up else 'named otherwise in the new run'}")
     lost_a_pass = names_line_up and any(item.effect == "regression" for item in unreached)
+    effects = {item.effect for item in items}
 
     effect: Effect = "changed"
     if is_left_out(new):
         effect = "not compared"
-    elif lost_a_pass or has_lost_parts or _got_worse(base, new):
+    elif lost_a_pass or has_lost_parts:
         effect = "regression"
     elif before == after:
         effect = "not compared"
-    elif base and new and not base.went_wrong and (after == "ok" or new.went_wrong):
-        is_told = any(item.effect in FAILING_EFFECTS for item in items)
-        effect = "newly judged" if after == "ok" else "changed" if is_told else "newly judged failure"
-    elif after == "ok" and base:
+    elif base and after == "failed" and "newly judged failure" in effects and "regression" not in effects:
+        pass  # that failure fails the comparison, and is no regression
+    elif _got_worse(base, new):
+        effect = "regression"
+    elif base and new and not base.went_wrong:
+        if after == "ok":
+            effect = "newly judged"
+        elif new.went_wrong and effects.isdisjoint(FAILING_EFFECTS):
+            effect = "newly judged failure"
+    elif base and after == "ok":
         # A failure that was deleted, left out or declared `known` turns a stage ok without mending anything.
         failures = (item for item in (*items, *unreached) if item.before.startswith(("failed", "error")))
         if hidden := sum(item.effect != "fixed" for item in failures):
             details.append(f"{count(hidden, 'failure')} now known, skipped or gone")
         else:
             effect = "fixed"
-    return Change(effect, name, "stage", name, before, after, "; ".join(details))
+    return Change(effect, name, "stage", name, before, after, "; ".join(filter(None, details)))
 
 
 def _got_worse(base: Record | None, new: Record | None) -> bool:
@@ -148,7 +121,7 @@ def _got_worse(base: Record | None, new: Record | None) -> bool:
         return new.status != "ok"
     if new.is_unfinished:
         return ran(base) and not base.is_unfinished
-    if base.fails_the_job or base.status == new.status:
+    if base.fails_the_job:
         return False
     return new.status in ("crashed", "timeout", "blocked") or (new.status == "incomplete" and not base.is_unfinished)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..base.junit import Case, Result, Suite, document
 from ..compare import Change, Comparison, Series
 from ..compare.model import FAILING_EFFECTS, Effect
+from ..compare.reach import shortfall
 from . import changes, faults, verdicts
 
 _RESULTS: dict[Effect, Result] = {
@@ -38,8 +39,8 @@ def _limits(comparison: Comparison) -> Iterator[Case]:
         if run.results.narrowing:
             yield Case(classname, f"{run.label} was narrowed", "skipped", "; ".join(run.results.narrowing))
     for stage, record in comparison.new.results.stages.items():
-        if record.scope and record.scope.unjudged:
-            yield Case(classname, f"{stage} is incomplete", "skipped", record.scope.shortfall)
+        if unjudged := shortfall(record):
+            yield Case(classname, f"{stage} is incomplete", "skipped", unjudged)
 
 
 def _findings(comparison: Comparison) -> Iterator[Case]:

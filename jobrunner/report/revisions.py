@@ -9,8 +9,8 @@ from ..base.errors import UserError
 from ..base.text import one_line
 from ..compare import Series, compare_all, rules
 from ..compare.model import FAILING_EFFECTS
+from ..compare.reach import ran
 from ..compare.series import labelled
-from ..compare.stages import ran
 from ..records import reading
 from ..records.store import write_atomically
 from . import compared, document, markdown, terminal

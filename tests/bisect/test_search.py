@@ -1,12 +1,14 @@
 import math
 
 import pytest
+from fixtures.cases import PLAIN, W, X, checked
 from fixtures.records import record, results, sketched
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jobrunner.bisect import search, symptoms
 from jobrunner.records.metrics import Metric
+from jobrunner.records.results import Scope
 
 
 @pytest.mark.parametrize("length", [1, 2, 30, 100])
@@ -67,10 +69,48 @@ def test_a_named_check_is_judged_alone(other, expected):
 
 @pytest.mark.parametrize(
     "status, expected",
-    [("ok", "good"), ("crashed", "bad"), ("timeout", "bad"), ("blocked", "skip"), ("skipped", "skip")],
+    [
+        ("ok", "good"),
+        ("crashed", "bad"),
+        ("timeout", "bad"),
+        ("blocked", "skip"),
+        ("skipped", "skip"),
+        ("incomplete", "skip"),
+    ],
 )
 def test_a_stage_is_judged_by_its_status(status, expected):
     assert verdict(record(), record("failed"), record(status)) == expected
+
+
+@pytest.mark.parametrize(
+    "other, expected",
+    [
+        (checked({X: 0.01, W: None}), "good"),
+        (checked({X: None, W: None}), "good"),
+        (checked({X: 0.01, W: 0.01}), "bad"),
+        (checked({X: 0.01, PLAIN: None}), "skip"),
+        (checked({X: 0.01, W: None}, scope=Scope(planned=2, judged=1, unjudged={"g": "no time"})), "skip"),
+    ],
+)
+def test_a_new_bug_beside_an_old_one_is_followed(other, expected):
+    assert verdict(checked({X: 0.01, W: None}), checked({X: 0.01, W: 0.01}), other) == expected
+
+
+@pytest.mark.parametrize("error, expected", [(0.015, "good"), (0.1, "bad")])
+def test_a_bug_that_has_grown_is_followed(error, expected):
+    assert verdict(checked({X: 0.01}), checked({X: 1.0}), checked({X: error})) == expected
+
+
+@pytest.mark.parametrize("state, expected", [("unjudged", "good"), ("ok", "good"), ("failed", "bad")])
+def test_a_failure_where_the_good_revision_refused_is_followed(state, expected):
+    assert verdict(*(record(checks={"x": each}) for each in ("unjudged", "failed", state))) == expected
+
+
+def test_a_metrics_values_are_followed_unless_sketches_changed_too():
+    good, same, bad = (record(metrics={"loss": loss}) for loss in (1.0, 1.0, 2.0))
+    assert [verdict(good, bad, other) for other in (same, bad)] == ["good", "bad"]
+    good, same, bad = (record(metrics={"secs": secs}, sketches=sketched(k)) for secs, k in ((1, 1), (2, 1), (3, 2)))
+    assert verdict(good, bad, same) == "good"
 
 
 def test_a_metric_is_judged_against_the_good_run():
@@ -100,7 +140,7 @@ def test_a_regression_is_followed_before_changed_numbers_unless_asked_otherwise(
     good, bad = results(a=record(sketches=sketched(1))), results(a=record("failed", sketches=sketched(2)))
     for prefer_numbers, kind in ((False, "stage"), (True, "numbers")):
         (symptom,) = symptoms.find(good, bad, ["a"], None, prefer_numbers=prefer_numbers)
-        assert symptom.kind == kind
+        assert symptom.change.kind == kind
 
 
 @pytest.mark.parametrize("name", ["a.py::test_x", "b.py::TestB::test_x"])

@@ -4,8 +4,11 @@ import pytest
 from fixtures.records import WITHOUT_FAULTS, audit, record, results, save, sketched
 
 from jobrunner.cli.dispatch import main
+from jobrunner.records.metrics import Metric
 from jobrunner.records.results import UpstreamRecord
 from jobrunner.report.revisions import print_comparison
+
+FORMATS = ["table", "markdown", "json", "html", "junit"]
 
 
 @pytest.fixture
@@ -38,7 +41,7 @@ def test_the_verdict_comes_first_and_the_unchanged_is_one_line(compare, tmp_path
     ]
 
 
-@pytest.mark.parametrize("form", ["table", "markdown", "json", "html", "junit"])
+@pytest.mark.parametrize("form", FORMATS)
 def test_every_format_names_the_regression_and_sets_the_exit_code(compare, form):
     code, said = compare("good", "bad", "--format", form)
     assert code == 1 and "resume/adamw-24" in said and "1.2e-07" in said and "4.5e-06" in said
@@ -85,9 +88,27 @@ def test_changed_numbers_stand_in_the_verdict_and_fail_only_on_request(compare, 
 
 
 def test_results_without_faults_or_sketches_compare_and_say_so(compare):
-    code, said = compare(str(WITHOUT_FAULTS), str(WITHOUT_FAULTS), "--fail-on", "change")
-    assert code == 0 and "0 new faults, 0 fixed, 7 still there; numbers not compared (no sketches in" in said
-    assert "no numbers were compared" in said
+    code, said = compare(str(WITHOUT_FAULTS), str(WITHOUT_FAULTS))
+    assert code == 0 and "0 new faults, 0 fixed, 7 still there; numbers " in said
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_gate_on_change_does_not_pass_when_nothing_could_be_compared(compare, tmp_path, form):
+    save(tmp_path, "a", results(s=record(metrics={"step_ms": Metric(value=1, unit="ms")})))
+    assert compare("a", "a", "--format", form)[0] == 0
+    code, said = compare("a", "a", "--fail-on", "change", "--format", form)
+    assert code == 1 and "no numbers could be compared" in said
+    assert form != "junit" or 'failures="1"' in said
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_every_format_tells_of_a_newly_judged_failure_and_of_a_narrowed_run(compare, tmp_path, form):
+    narrowed = record(uses="scan", checks={"x": "ok"}, settings={"with": {"select": ["x"]}})
+    save(tmp_path, "a", results(s=narrowed))
+    save(tmp_path, "b", results(s=record("failed", uses="scan", checks={"x": "ok", "y": "failed"})))
+    code, said = compare("a", "b", "--format", form)
+    assert code == 1 and "1 newly judged failure" in said and "only x was selected" in said
+    assert form != "junit" or 'failures="1"' in said
 
 
 @pytest.mark.parametrize("name, start", [("c.html", "<!doctype"), ("in/c.md", "## 1.0"), ("c.txt", "regression")])
@@ -126,6 +147,7 @@ def test_set_overrides_direction_and_tolerance(compare, tmp_path):
     assert compare("a", "b")[0] == 0
     assert compare("a", "b", *lower)[0] == 1
     assert compare("a", "b", *lower, "--set", "*.metrics.*.loss.tolerance=50%")[0] == 0
+    assert compare("a", "b", *lower, "--set", "s.metrics.flash.loss.timing=true")[0] == 0
 
 
 @pytest.mark.parametrize(

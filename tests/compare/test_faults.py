@@ -28,13 +28,13 @@ def fates(base, new):
     [
         (run(passing=["forward"]), run(a=[1]), {"a": "new"}),
         (run(a=[1]), run(passing=["forward"]), {"a": "fixed"}),
-        (run(a=[1]), run(a=[2]), {"a": "still there"}),
+        (run(a=[1]), run(a=[1, 2]), {"a": "grown"}),
         (run(a=[1, 2]), run(b=[2]), {"b": "still there"}),
         (run(a=[1], b=[9]), run(b=[9]), {"a": "fixed", "b": "still there"}),
         (run(a=[1]), run(b=[9]), {"a": "not checked again", "b": "new"}),
         (run(a=[1]), run(passing=["other"]), {"a": "not checked again"}),
         (run(a=[1]), record("skipped"), {"a": "not checked again"}),
-        (record("crashed"), run(a=[1]), {"a": "not checked before"}),
+        (record("crashed"), run(a=[1]), {"a": "newly judged"}),
         (record("failed", checks={"forward": "failed"}), run(a=[1], b=[9]), {"a": "still there", "b": "still there"}),
     ],
 )
@@ -54,16 +54,6 @@ def test_one_failure_of_a_family_in_place_of_another_is_new():
     assert sorted(fates(base, new).values()) == ["fixed", "new"]
 
 
-def test_a_new_check_that_fails_through_an_old_cause_is_no_regression():
-    wider = run(a=[1])
-    wider.checks["backward"], wider.faults[0].checks = Check(ok=False), ["forward", "backward"]
-    assert not compared(run(a=[1]), wider).regressed
-    assert compared(run(a=[1], passing=["backward"]), wider).regressed
-    # Checks that only share a family are not known to share a cause.
-    base, new = (record("failed", checks=dict.fromkeys(names, "failed")) for names in (["f/x"], ["f/x", "f/y"]))
-    assert compared(base, new).regressed
-
-
 def test_a_faults_checks_and_its_stage_are_not_counted_again():
     comparison = compared(audit(broken=False), audit())
     faults, others, *_ = changes.sections(comparison, most=40, alike=4)
@@ -79,6 +69,6 @@ runs = st.dictionaries(st.sampled_from("abc"), st.lists(st.integers(1, 4), min_s
 @given(runs, runs)
 def test_every_fault_is_accounted_for_and_a_new_one_always_regresses(base, new):
     comparison = compared(base, new)
-    in_new = [each for each in comparison.faults if each.fate in ("new", "still there")]
+    in_new = [each for each in comparison.faults if each.fate in ("new", "grown", "still there")]
     assert len(in_new) == len(new.faults)
-    assert comparison.regressed == bool(comparison.faults_that_are("new"))
+    assert comparison.regressed == bool(comparison.faults_that_are("new", "grown"))

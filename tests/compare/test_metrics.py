@@ -36,6 +36,8 @@ def timed(samples, machine=MACHINE, **rule):
         (1.0, 1.0000001, {"better": "lower"}, "regression"),
         (1.0, 100.0, {}, "changed"),
         (0.99, 1.01, {**LOWER, "max": 1.0}, "regression"),
+        (1.1, 1.15, {"max": 1.0}, "changed"),
+        (1.1, 1.25, {"max": 1.0}, "regression"),
         (1.0, nan, {}, "regression"),
         (1.0, inf, {"better": "higher"}, "regression"),
         (inf, nan, {}, "regression"),
@@ -52,6 +54,21 @@ def test_the_base_supplies_a_rule_that_the_new_run_lacks():
     assert effects(pair(1, 0, **LOWER)[0], record(metrics={"m": 2.0})) == {"m": "regression"}
 
 
+def test_a_new_metric_out_of_bounds_does_not_hide_behind_an_old_failure():
+    base = record("failed", checks={"x": "failed"})
+    new = record("failed", checks={"x": "failed"}, metrics={"m": Metric(value=2, max=1)})
+    assert effects(base, new) == {"m": "newly judged failure"}
+
+
+def test_the_error_of_a_first_call_that_fails_in_both_runs_is_left_to_its_case():
+    def run(state, error):
+        metrics = {"a.b.forward.fp32.error": Metric(value=error, **LOWER)}
+        return record(uses="equivalence", checks={"forward/a.b/cold/fp32": state}, metrics=metrics)
+
+    assert compared(run("ok", 1e-7), run("ok", 1e-6)).regressed
+    assert not compared(run("known", 0.8), run("known", 1e37)).regressed
+
+
 def test_values_in_different_units_are_not_compared():
     assert effects(pair(1, 0, unit="GiB", **LOWER)[0], pair(1024, 0, unit="MiB", **LOWER)[0]) == {"m": "not compared"}
 
@@ -59,7 +76,7 @@ def test_values_in_different_units_are_not_compared():
 @given(st.floats(allow_nan=False, allow_infinity=False), st.floats(allow_nan=False, allow_infinity=False))
 def test_different_values_read_differently_and_one_order_regresses(first, second):
     assume(first != second)
-    (change,) = compared(*pair(first, second, better="lower")).changes
+    _, change = compared(*pair(first, second, better="lower")).changes
     assert change.before != change.after
     assert change.effect == ("regression" if second > first else "better")
 

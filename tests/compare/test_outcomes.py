@@ -5,7 +5,8 @@ from fixtures.records import CHECKS, MACHINE, audit, compared, effects, record, 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobrunner.records.results import Check
+from jobrunner.records.inputs import Inputs
+from jobrunner.records.results import Check, Scope
 from jobrunner.report import changes, verdicts
 
 MANY = {f"forward/{index}": "ok" for index in range(300)}
@@ -18,14 +19,16 @@ MANY = {f"forward/{index}": "ok" for index in range(300)}
         ("ok", "known", "regression"),
         ("ok", "unjudged", "regression"),
         ("ok", None, "regression"),
-        ("unjudged", "failed", "regression"),
+        ("unjudged", "failed", "newly judged failure"),
+        ("unjudged", "ok", "newly judged"),
+        ("unjudged", "known", "newly judged"),
         (None, "failed", "regression"),
         ("failed", "ok", "fixed"),
         ("known", "ok", "fixed"),
         ("failed", "unjudged", "changed"),
         ("failed", "known", "changed"),
         ("failed", None, "changed"),
-        (None, "known", "changed"),
+        (None, "known", "newly judged"),
         (None, "ok", "changed"),
         ("failed", "failed", None),
     ],
@@ -43,7 +46,8 @@ def test_a_check_moves(before, after, effect):
         ("passed", "skipped", "regression"),
         ("passed", "xfailed", "regression"),
         ("passed", None, "regression"),
-        ("skipped", "failed", "regression"),
+        ("skipped", "failed", "newly judged failure"),
+        ("skipped", "passed", "newly judged"),
         ("passed", "flaky", "changed"),
         ("failed", "skipped", "changed"),
         ("skipped", None, "changed"),
@@ -60,16 +64,20 @@ def test_a_test_moves(before, after, effect):
     [
         *(
             ("ok", after, "regression")
-            for after in ("failed", "crashed", "timeout", "blocked", "interrupted", "pending")
+            for after in ("failed", "incomplete", "crashed", "timeout", "blocked", "interrupted", "pending")
         ),
         ("failed", "pending", "regression"),
-        ("skipped", "failed", "regression"),
+        ("skipped", "failed", "newly judged failure"),
+        ("incomplete", "failed", "newly judged failure"),
+        ("incomplete", "crashed", "regression"),
+        ("incomplete", "ok", "newly judged"),
+        ("crashed", "incomplete", "changed"),
         ("failed", "ok", "fixed"),
-        ("blocked", "ok", "fixed"),
+        ("blocked", "ok", "newly judged"),
         ("failed", "crashed", "changed"),
-        ("blocked", "failed", "changed"),
+        ("blocked", "failed", "newly judged failure"),
         ("ok", "skipped", "not compared"),
-        ("skipped", "ok", "not compared"),
+        ("skipped", "ok", "newly judged"),
     ],
 )
 def test_a_stage_moves(before, after, effect):
@@ -94,9 +102,58 @@ def test_a_crash_does_not_hide_the_failure_before_it():
     assert effects(record(checks=MANY), new) == {"a": "regression", "forward/0": "regression"}
 
 
-def test_a_failure_that_the_base_never_reached_is_not_blamed_on_the_new_run():
+def test_a_failure_that_the_base_never_reached_is_no_regression_and_does_not_pass():
     base, new = record("crashed", checks={"x": "ok"}), record("failed", checks={"x": "ok", "y": "failed"})
-    assert effects(base, new) == {"a": "changed", "y": "changed"}
+    assert effects(base, new) == {"a": "changed", "y": "newly judged failure"}
+    comparison = compared(base, new)
+    assert not comparison.regressed and not comparison.passes and verdicts.word(comparison) == "failed"
+    assert "no regression" not in verdicts.verdict(comparison)
+
+
+def test_a_stage_that_fails_only_where_the_base_showed_nothing_has_not_regressed():
+    comparison = compared(record(checks={"x": "unjudged"}), record("failed", checks={"x": "failed"}))
+    assert not comparison.regressed and not comparison.passes
+    assert [each.fate for each in comparison.faults] == ["newly judged"]
+
+
+def leaving(status, *parts, **fields):
+    scope = Scope(planned=3, judged=3 - len(parts), unjudged=dict.fromkeys(parts, "no time"))
+    return record(status, scope=scope, **fields)
+
+
+@pytest.mark.parametrize(
+    "before, after, passes",
+    [
+        (leaving("failed", checks={"x": "failed"}), leaving("incomplete", "a"), False),
+        (leaving("failed", checks={"x": "failed"}), leaving("failed", "a", checks={"x": "failed"}), False),
+        (leaving("failed", checks={"x": "failed"}), leaving("crashed", checks={"x": "failed"}), False),
+        (leaving("incomplete", "a"), leaving("incomplete", "b"), False),
+        (leaving("incomplete", "a", "b"), leaving("incomplete", "a"), True),
+    ],
+)
+def test_a_run_that_judged_less_does_not_pass_and_fixes_nothing(before, after, passes):
+    comparison = compared(before, after)
+    assert comparison.passes == passes and not comparison.having("fixed") and not comparison.faults_that_are("fixed")
+    assert not passes or "1 stage incomplete" in verdicts.verdict(comparison)
+
+
+def test_what_a_narrowed_run_left_out_is_not_fixed():
+    whole = record("failed", uses="equivalence", checks={"x": "ok", "y": "failed"})
+    narrowed = record(uses="equivalence", checks={"x": "ok"}, settings={"with": {"select": ["x"]}})
+    comparison = compared(whole, narrowed)
+    assert not comparison.having("fixed") and [each.fate for each in comparison.faults] == ["not checked again"]
+    assert "the new run was narrowed (a: only x was selected)" in verdicts.verdict(comparison)
+    assert effects(narrowed, whole)["y"] == "newly judged failure"
+
+
+def test_depth_that_the_time_did_not_allow_is_no_regression_but_a_subject_that_is_gone_is():
+    def scanned(*names, cut=0):
+        return record(uses="scan", checks=dict.fromkeys(names, "ok"), info={"depth": {"run": 9, "planned": 9 + cut}})
+
+    deep = scanned("forward/f/cold/fp32", "forward/f/cold/bf16", "forward/g/cold/fp32")
+    expected = {"forward/f/cold/bf16": "not compared", "forward/g/cold/fp32": "regression"}
+    assert effects(deep, scanned("forward/f/cold/fp32", cut=5)) == expected
+    assert set(effects(deep, scanned("forward/f/cold/fp32")).values()) == {"regression"}
 
 
 @pytest.mark.parametrize("checks", [{"x": "known"}, {"x": "unjudged"}, {"y": "ok"}])
@@ -164,6 +221,20 @@ def test_conditions_are_listed_once_with_both_values():
     assert not is_comparable and "differ in gpu, " in sentence and "Timings from different hardware" in sentence
 
 
+def test_the_jobs_own_edited_files_and_the_variables_that_differ_are_named():
+    def run(files, **variables):
+        unchanged = {"same.py": "aa 1", "/site/torch/__init__.py": f"- {len(files)}", "made.bin": f"{len(files)} 1"}
+        return record(inputs=Inputs(place="", files=files | unchanged, intermediate=["made.bin"], variables=variables))
+
+    base = run({"k.py": "aa 1", "touched.py": "aa 1"}, MODE="11", HOME="22")
+    new = run({"k.py": "bb 1", "touched.py": "aa 2", "conftest.py": "cc 1"}, MODE="unset", HOME="22", OTHER="33")
+    comparison = compared(base, new)
+    assert [each.what for each in comparison.differences] == ["file conftest.py", "file k.py", "variable MODE"]
+    is_comparable, sentence = verdicts.comparability([comparison])
+    assert not is_comparable and "the job's own k.py, variable MODE" in sentence
+    assert verdicts.verdict(comparison).endswith("the job's own conftest.py, k.py changed")
+
+
 def test_a_clean_verdict_admits_what_still_fails():
     assert verdicts.verdict(compared(record("failed"), record("failed"))) == "no regression; 1 stage still failing"
 
@@ -186,7 +257,7 @@ def test_a_reorganised_suite_does_not_bury_a_failure():
 names = st.sampled_from("uvwxyz")
 records = st.builds(
     record,
-    st.sampled_from(["ok", "failed", "crashed", "timeout", "interrupted"]),
+    st.sampled_from(["ok", "incomplete", "failed", "crashed", "timeout", "interrupted"]),
     checks=st.dictionaries(names, st.sampled_from(list(CHECKS))),
     tests=st.none() | st.dictionaries(names, st.sampled_from(["passed", "failed", "skipped", "flaky"]), min_size=1),
     metrics=st.dictionaries(names, st.floats()),

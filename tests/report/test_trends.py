@@ -51,3 +51,11 @@ def test_a_stage_with_many_metrics_does_not_crowd_out_loss_and_memory(drawn):
         return results(a=record(metrics=errors), mem=record(metrics=memory), gpt=record(metrics={"val_loss": value}))
 
     assert {"flash.peak_bytes", "val_loss"} <= set(drawn(run(1.0), run(2.0))[:3])
+
+
+def test_a_narrowed_run_is_marked_on_the_axis(monkeypatch):
+    found = []
+    monkeypatch.setattr(figures, "of_chart", lambda *_, ticks: found.append(ticks) or [])
+    narrowed = record(uses="scan", metrics={"m": 2.0}, settings={"with": {"select": ["x"]}})
+    trends.draw(series(record(metrics={"m": 1.0}), narrowed))
+    assert found == [["v1", "v2 (narrowed)"]]
