@@ -4,8 +4,8 @@ import ctypes
 import os
 import struct
 import sys
-from collections.abc import Iterator
 
+TOUCHED = 0x4
 CLOSED_AFTER_WRITING = 0x8
 CLOSED_AFTER_READING = 0x10
 OPENED = 0x20
@@ -16,7 +16,7 @@ DELETED = 0x200
 OVERFLOWED = 0x4000
 IS_FOLDER = 0x40000000
 # Not each read() and write(): those would slow a stage down, and flood the queue.
-_WANTED = CLOSED_AFTER_WRITING | CLOSED_AFTER_READING | OPENED | MOVED_AWAY | MOVED_HERE | CREATED | DELETED
+_WANTED = TOUCHED | CLOSED_AFTER_WRITING | CLOSED_AFTER_READING | OPENED | MOVED_AWAY | MOVED_HERE | CREATED | DELETED
 _HEADER = struct.Struct("iIII")
 _READS_AT_A_TIME = 64
 
@@ -35,20 +35,22 @@ class Inotify:
         """A file, or the entries of a folder but not those of its subfolders."""
         self._paths[_checked(self._libc.inotify_add_watch(self._fd, os.fsencode(path), _WANTED))] = path
 
-    def events(self) -> Iterator[tuple[str, int]]:
-        """The path and the flags of what has happened since the last call."""
+    def events(self) -> tuple[list[tuple[str, int]], bool]:
+        """The path and the flags of what has happened since the last call, and whether more may be waiting."""
+        found: list[tuple[str, int]] = []
         for _ in range(_READS_AT_A_TIME):
             try:
                 data = os.read(self._fd, 1 << 16)
             except BlockingIOError:
-                return
+                return found, False
             offset = 0
             while offset < len(data):
                 watch, flags, _, length = _HEADER.unpack_from(data, offset)
                 offset += _HEADER.size + length
                 name = os.fsdecode(data[offset - length : offset].rstrip(b"\0"))
                 watched = self._paths.get(watch, "")
-                yield os.path.join(watched, name) if name else watched, flags
+                found.append((os.path.join(watched, name) if name else watched, flags))
+        return found, True
 
     def close(self) -> None:
         os.close(self._fd)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Self
 from urllib.parse import unquote
 
-from . import escapes
+from . import escapes, variables
 
 MASK = b"***"
 ALWAYS_SECRET = ("HF_TOKEN", "GITHUB_TOKEN")
@@ -18,6 +18,11 @@ _LONGEST_UNFINISHED_URL = 1030
 # Inside a URL any credential is masked. Elsewhere a short one would garble ordinary words.
 _SHORTEST_BARE_CREDENTIAL = 8
 _SHORTEST_SECRET_LINE = 16
+# What SORT_KEY, PAD_TOKEN or SSH_KEY may hold: words, a tag or a path. Masking those would garble results.
+_ORDINARY = re.compile(r"(?:[A-Za-z]{1,14}\d{0,2}(?:[_./ -]|$))+|[<\[].*[>\]]|(?:~|\.\.?)?/[\w./-]+/[\w.-]+")
+_NAME_OF_A_PASSWORD = re.compile(r"(PASSWORD|PASSWD|PASSPHRASE|SECRET|_PASS|_PWD)$", re.IGNORECASE)
+_PASSWORD_SETTING = re.compile(r"""(?:password|passwd|pwd|secret|token|api_?key)=["']?([^\s;&,"']+)""", re.IGNORECASE)
+_WEBHOOK = re.compile(r"https?://\S*hooks?[./]\S+")
 # Control characters that no log holds. NUL is not one of them: `env -0` writes text.
 _NOT_TEXT = re.compile(rb"[\x01-\x06\x10-\x1a\x1c-\x1f]")
 _SNIFFED_BYTES = 8 << 10
@@ -28,10 +33,22 @@ def _encode(text: str) -> bytes:
     return text.encode(errors="replace")
 
 
+def _undeclared(name: str, value: str) -> Iterator[str]:
+    """What is plainly a secret, and unlike any ordinary text."""
+    passwords = [*_PASSWORD_SETTING.findall(value), *_WEBHOOK.findall(value)]
+    if _NAME_OF_A_PASSWORD.search(name) or (variables.looks_secret(name) and not _ORDINARY.fullmatch(value)):
+        passwords.append(value)
+    for password in passwords:
+        is_one_word = password.isalpha() and password.islower() and len(password) < _SHORTEST_SECRET_LINE
+        if len(password) >= _SHORTEST_BARE_CREDENTIAL and not is_one_word:
+            yield password
+
+
 def _values(environments: Iterable[Mapping[str, str]], names: Iterable[str], urls: str) -> set[str]:
     names, values, texts = {*names, *ALWAYS_SECRET}, set(), [urls]
     for environment in environments:
         values |= {environment[name].strip() for name in names & environment.keys()}
+        values |= {secret for name, value in environment.items() for secret in _undeclared(name, value.strip())}
         texts += environment.values()
     for credentials in _CREDENTIALS.findall(_encode(" ".join(texts))):
         password = credentials.decode().split(":", 1)[-1]
@@ -57,8 +74,8 @@ class Redactor:
     @classmethod
     def of_values(cls, values: Iterable[str]) -> Self:
         """The same as the redactor that has these `values`."""
-        variables = {str(index): value for index, value in enumerate(values)}
-        return cls([variables], variables)
+        numbered = {str(index): value for index, value in enumerate(values)}
+        return cls([numbered], numbered)
 
     def data(self, data: bytes, *, keep_length: bool = False) -> bytes:
         def mask(secret: bytes) -> bytes:

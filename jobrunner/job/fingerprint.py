@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..base import digests
+from ..base import digests, variables
 from .loader import Audit, Step
 from .spec import BUILTINS
 
@@ -16,7 +16,17 @@ _RUN_BY_STAGES = ("api.py", "testing.py", "base", "sdk", "sources")
 
 
 def settings(audit: Audit, step: Step) -> dict[str, Any]:
-    """The stage's definition as its record shows it."""
+    """The stage's definition as its record shows it. Records are shared, and `env` may hold anything."""
+    defined = _definition(audit, step)
+    if "env" in defined:
+        defined["env"] = {
+            name: variables.HIDDEN if name in audit.job.secrets else variables.shown(name, value)
+            for name, value in defined["env"].items()
+        }
+    return defined
+
+
+def _definition(audit: Audit, step: Step) -> dict[str, Any]:
     defined = step.stage.model_dump(exclude_defaults=True, exclude={"name", "uses", "params", "env"})
     if step.params:
         defined["with"] = step.params
@@ -33,7 +43,7 @@ def fingerprints(audit: Audit, local_digest: str | None) -> dict[str, str]:
         builtin = _builtin_code() if step.uses in BUILTINS else None
         typed = None if builtin else step.stage.params  # 3.1 and 3.10 differ to a field that is text
         installed = _work(found[step.install]) if step.install else None
-        defined = settings(audit, step)
+        defined = _definition(audit, step)
         bounds = [defined.pop(key, None) for key in _BOUNDS]
         work = digests.of_value([step.uses, defined, typed, builtin, upstream, installed])
         found[step.name] = f"{work}-{digests.of_value(bounds)[:4]}"

@@ -1,4 +1,4 @@
-"""The scripts that a stage seems to run, guessed without running it: for sending them to a host."""
+"""The scripts that a stage seems to run, guessed without running it."""
 
 import ast
 import re

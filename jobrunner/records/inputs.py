@@ -4,7 +4,7 @@ from pydantic import Field
 
 from .model import Model, omitted
 
-_SIGNED = ("files", "listings", "probed", "missing_modules")
+_SIGNED = ("files", "listings", "groups", "probed", "missing_modules")
 
 
 class Inputs(Model):
@@ -14,13 +14,15 @@ class Inputs(Model):
     stages: dict[str, str] = omitted({})
     files: dict[str, str] = omitted({})
     listings: dict[str, str] = omitted({})
+    #: Files that are signed together, such as a package's modules or a data set.
+    groups: dict[str, str] = omitted({})
     #: Paths that it looked for and did not read, with whether they were there.
     probed: dict[str, bool] = omitted({})
     #: By folder, the modules that it looked for in vain, with spaces between them.
     missing_modules: dict[str, str] = omitted({})
     #: Inherited variables that it named or read: `unset`, `set` for a secret, or else a digest of the value.
     variables: dict[str, str] = omitted({})
-    #: Those of the files that a stage of the same run made. Clearing them away changes nothing.
+    #: Those of the files and groups that a stage of the same run made. Clearing them away changes nothing.
     intermediate: list[str] = omitted([])
     #: Those of the files that changed after it had read them, by its own doing or another's.
     rewritten: list[str] = omitted([])

@@ -65,7 +65,14 @@ class Attempt:
         self.env = launch.variables(
             context.audit, step, self.channels, self.folder / "artifacts", environment, previous, context.redactor
         )
-        self.recorder = Recorder(context.scope, step, self.env, self.channels.imports)
+        self.recorder = Recorder(
+            context.scope,
+            step,
+            self.env,
+            self.channels.accesses,
+            context.redactor,
+            partial(_rewritten, context.store.attempt_folder(step.name, number - 1)),
+        )
         #: Why the runner stopped the stage, if it did.
         self.stopped: Ending | None = None
         self.stacks = ""
@@ -76,7 +83,7 @@ class Attempt:
         return self.stdout.error or self.stderr.error or self.journal.error
 
     def declared_inputs(self) -> Inputs:
-        return self._redacted(self.recorder.declared_inputs())
+        return self.recorder.declared_inputs()
 
     def run(self, record: Record, on_progress: OnProgress, on_failures: Callable[[Record], None]) -> Record:
         """`record` is the running one, with the inputs that are known beforehand.
@@ -101,7 +108,7 @@ class Attempt:
         ended = self._watch(began, on_progress, savers)
         secs = time.monotonic() - began
         self._read_the_rest()
-        inputs = self._redacted(self.recorder.inputs())
+        inputs = self.recorder.inputs()
         shutil.rmtree(self.channels.folder, ignore_errors=True)
         with suppress(OSError):
             (self.folder / _INPUTS_SO_FAR).unlink()
@@ -154,7 +161,7 @@ class Attempt:
     def _watch(self, began: float, on_progress: OnProgress, savers: list[Saver]) -> Exit:
         supervisor, last_report = self.context.supervisor, began
         while not (ended := supervisor.poll(_TICK_SECONDS)):
-            self.context.scope.watcher.poll()
+            self.recorder.poll()
             for tail in self.tails:
                 # A slice at a time, so that a flood of reports cannot starve the deadlines.
                 if tail.read(most=1 << 18):
@@ -210,16 +217,9 @@ class Attempt:
                 self.stacks = self.context.redactor.text(last + dumped)
                 AppendedFile(self.folder / "artifacts/stacks.txt").write(self.stacks.encode())
 
-    def _redacted(self, inputs: Inputs) -> Inputs:
-        mask = self.context.redactor.text
-        inputs.files = {mask(name): signature for name, signature in inputs.files.items()}
-        inputs.listings = {mask(pattern): signature for pattern, signature in inputs.listings.items()}
-        inputs.intermediate = [mask(name) for name in inputs.intermediate]
-        return inputs
-
     def _save_inputs_so_far(self) -> None:
         """If the runner is killed, they tell whether the next attempt may continue this one's work."""
-        inputs = self._redacted(self.recorder.inputs())
+        inputs = self.recorder.inputs(has_ended=False)
         write_atomically(self.folder / _INPUTS_SO_FAR, inputs.model_dump_json().encode())
 
     def _read_the_rest(self) -> None:
@@ -232,6 +232,14 @@ class Attempt:
             tail.lines.flush()
         if self.summaries:
             self.summaries.flush()
+
+
+def _rewritten(folder: Path) -> list[str]:
+    """The files that changed under the attempt in this folder."""
+    with suppress(OSError, ValueError):
+        if inputs := Record.model_validate_json((folder / "record.json").read_bytes()).inputs:
+            return inputs.rewritten
+    return []
 
 
 def _artifacts(context: RunContext, folder: Path) -> list[str]:

@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import sys
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
@@ -12,6 +14,7 @@ from typing import Any
 
 from ..base import digests, machine
 from ..base.redact import Redactor
+from ..job import scripts
 from ..job.loader import Audit, Step
 from ..job.spec import BUILTINS
 from ..sdk import events
@@ -21,6 +24,11 @@ _HOOK = str(Path(__file__).parents[1] / "sdk/hook")
 _INHERITED = ("JOBRUNNER_UPSTREAM", "JOBRUNNER_PREVIOUS", "JOBRUNNER_ENVIRONMENT", "JOBRUNNER_SOURCE")
 # Only where a word ends: TOKENIZERS_PARALLELISM and MAX_TOKENS are settings.
 _NAME_OF_A_SECRET = re.compile(r"(TOKEN|SECRETS?|PASSWORD|PASSWD|CREDENTIALS?|KEY)(_|$)", re.IGNORECASE)
+_NEW_PYTHON_PATH = re.compile(r"\bPYTHONPATH=(?!\S*PYTHONPATH)|\bunset PYTHONPATH")
+_HOOKED_PROGRAM = """#!/bin/sh
+case ":$PYTHONPATH:" in *:{hook}:*) ;; *) export PYTHONPATH={hook}"${{PYTHONPATH:+:$PYTHONPATH}}" ;; esac
+exec {program} "$@"
+"""
 _THREAD_VARIABLES = {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}
 
 
@@ -43,12 +51,12 @@ class Channels:
         return self.folder / "stacks.txt"
 
     @property
-    def imports(self) -> Path:
-        return self.folder / "imports.txt"
+    def accesses(self) -> Path:
+        return self.folder / "accesses"
 
     def create(self) -> None:
         self.folder.mkdir(parents=True)
-        for path in (self.stacks, self.metrics, self.imports):
+        for path in (self.stacks, self.metrics, self.accesses):
             path.touch()
 
 
@@ -85,7 +93,7 @@ def variables(
         "JOBRUNNER_CACHE": str(machine.cache_folder()),
         "JOBRUNNER_METRICS": str(channels.metrics),
         "JOBRUNNER_STACKS": str(channels.stacks),
-        "JOBRUNNER_IMPORTS": str(channels.imports),
+        "JOBRUNNER_ACCESSES": str(channels.accesses),
         "JOBRUNNER_SCRATCH": str(channels.folder),
         events.VARIABLE: str(channels.events),
     }
@@ -103,6 +111,8 @@ def variables(
     elif audit.upstream and audit.upstream.kind == "local" and Path(audit.upstream.location).is_dir():
         env["JOBRUNNER_UPSTREAM"] = audit.upstream.location
     env["PATH"] = os.pathsep.join([*programs, env.get("PATH", os.defpath)])
+    if step.stage.run and _replaces_python_path(step, audit.folder):
+        env["PATH"] = os.pathsep.join([_hooked_programs(channels.folder / "bin", env["PATH"]), env["PATH"]])
     if step.uses == "install" and audit.upstream:
         build_flags = digests.of_value(audit.job.env | step.stage.env)
         source = {"upstream": asdict(audit.upstream), "host": host_key(), "env": build_flags}
@@ -122,6 +132,24 @@ def _env_without_secrets(audit: Audit, step: Step, redactor: Redactor) -> dict[s
         for name, value in (audit.job.env | step.stage.env).items()
         if name not in audit.job.secrets and not _NAME_OF_A_SECRET.search(name) and redactor.text(value) == value
     }
+
+
+def _replaces_python_path(step: Step, folder: Path) -> bool:
+    texts = [step.stage.run or ""]
+    for script in scripts.of_step(step, folder):
+        with suppress(OSError):
+            texts.append(script.read_text(errors="replace"))
+    return any(map(_NEW_PYTHON_PATH.search, texts))
+
+
+def _hooked_programs(folder: Path, search_path: str) -> str:
+    """A folder of programs that put our hook back, which `PYTHONPATH=src python train.py` would lose."""
+    folder.mkdir(exist_ok=True)
+    for name in ("python", "python3", "pytest", "torchrun"):
+        if program := shutil.which(name, path=search_path):
+            (folder / name).write_text(_HOOKED_PROGRAM.format(hook=shlex.quote(_HOOK), program=shlex.quote(program)))
+            (folder / name).chmod(0o755)
+    return str(folder)
 
 
 def _defaults(chosen: dict[str, str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from ..job import fingerprint
 from ..job.loader import Audit, Step
 from ..records.results import Record, Results
 from ..sources import environments
+from .inputs import variables
 from .inputs.signatures import Checker
 
 
@@ -43,7 +44,7 @@ def reasons(audit: Audit, records: Mapping[str, Record], fingerprints: Mapping[s
 
 
 def changed_input(step: Step, record: Record, records: Mapping[str, Record], checker: Checker) -> str | None:
-    """What differs from when the record was made, among the stages that it needed and the files that it read."""
+    """What differs from when the record was made, among the stages, files and variables that it used."""
     if record.inputs is None:
         return "what it read was not recorded"
     for need, seen in record.inputs.stages.items():
@@ -53,6 +54,9 @@ def changed_input(step: Step, record: Record, records: Mapping[str, Record], che
             return f"{need} has run again"
     if name := checker.first_change(record.inputs):
         return f"{name} has changed"
+    overridden = record.settings.get("env", {})
+    if name := variables.first_change(record.inputs.variables, overridden, has_moved=checker.has_moved(record.inputs)):
+        return f"the variable {name} has changed"
     environment = record.info.get("environment") if step.uses == "install" else None
     if isinstance(environment, dict) and environments.has_changed_inputs(Path(environment["folder"])):
         return "something that it installed has changed"

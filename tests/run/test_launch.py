@@ -53,7 +53,7 @@ def test_a_reproducer_is_offered_the_jobs_settings_but_nothing_that_may_be_a_sec
 def test_our_hook_leaves_the_users_sitecustomize_in_place_and_outlives_its_files(ws, variables):
     ws.write("own/sitecustomize.py", "ANSWER = 42")
     ws.write("own/late.py", "")
-    script = "import os, sitecustomize as s; os.remove(os.environ['JOBRUNNER_IMPORTS']); import late; print(s.ANSWER)"
+    script = "import os, sitecustomize as s; os.remove(os.environ['JOBRUNNER_ACCESSES']); import late; print(s.ANSWER)"
     env = variables(PYTHONPATH=str(ws.folder / "own"))
     done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("42\n", "")

@@ -8,10 +8,12 @@ from contextlib import contextmanager
 import pytest
 
 from jobrunner.base import inotify
+from jobrunner.base.redact import Redactor
 from jobrunner.job import fingerprint, loader
 from jobrunner.records import reading
 from jobrunner.run.inputs import signatures
-from jobrunner.run.inputs.recorder import Recorder, Scope
+from jobrunner.run.inputs.recorder import Recorder
+from jobrunner.run.inputs.scope import Scope
 from jobrunner.run.inputs.watcher import Watcher
 from jobrunner.run.staleness import stale_stages
 from support.workspace import Workspace, eventually, shell
@@ -175,7 +177,7 @@ def recorded(ws, read, stage=None):
     step = loader.load(str(ws.folder / "job.yaml")).steps[0]
     watcher = Watcher(folder, (), step.mentions.working_folders)
     try:
-        recorder = Recorder(Scope(folder, (), watcher), step, {}, ws.folder / "none")
+        recorder = Recorder(Scope(folder, (), watcher), step, {}, ws.folder / "none", Redactor([]), list)
         declared = recorder.declared_inputs()
         read()
         return recorder.inputs().on_top_of(declared)
@@ -230,7 +232,9 @@ def test_without_inotify_every_script_in_the_jobs_folder_counts(ws, monkeypatch)
 def test_thousands_of_files_are_signed_together(ws):
     images = [ws.write(f"images/{index}.jpg", "") for index in range(1100)]
     inputs = recorded(ws, lambda: [image.read_bytes() for image in images[1:]])
-    assert (inputs.files, list(inputs.listings)) == ({}, ["images/*.jpg"])
+    assert (inputs.files, list(inputs.groups)) == ({}, ["images/*.jpg"])
+    images[0].write_text("x")
+    assert first_change(ws, inputs) is None
     images[7].write_text("x")
     assert first_change(ws, inputs) == "images/*.jpg"
 

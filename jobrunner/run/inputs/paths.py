@@ -4,20 +4,26 @@ import os
 import re
 import stat
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from itertools import islice
 
 from ...base import digests
 
-_CODE = (".py", ".sh", ".bash", ".mk", "Makefile", "makefile", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp")
+_SHELL = (".sh", ".bash", ".mk", "Makefile", "makefile")
+_CODE = (*_SHELL, ".py", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp")
 _SETTINGS = (".yaml", ".yml", ".toml", ".cfg", ".ini", ".env")
 _JSON_SETTINGS = re.compile("conf|cfg|param|setting|option")
 _SYSTEM = ("/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sbin", "/sys", "/usr", "/var/log")
 _ENTRIES_OF_A_FOLDER = 5_000
 _ENTRIES_OF_A_TREE = 200_000
-_VARIABLE = re.compile(r"\$\{?(\w+)\}?")
-_QUOTED = re.compile(r"""["']([^"'\n]{1,1024})["']""")
-_WORD = re.compile(r"""[^\s"'`=:;,|&<>()\[\]{}\0]+""")
+_VOLATILE = ("/dev", "/proc", "/run", "/sys", "/var/log", "/var/run")
+_DISKS = ("/dev/shm", "/run/media")
+_LITTER = re.compile(r"/(\.git|\.hg|__pycache__|\.pytest_cache|\.hypothesis|\.nv|[^/]+\.(egg|dist)-info)(/|$)")
+PACKAGE_FOLDERS = ("/site-packages", "/dist-packages")
+_INSTALLED = re.compile(r".*/(site|dist)-packages(/[^/]+|$)|.*/lib(64)?/python3\.\d+t?(?=/|$)")
+_WILDCARD = re.compile(r"[*?[]")
 
 
 def is_code(path: str) -> bool:
@@ -31,12 +37,30 @@ def is_handwritten(path: str) -> bool:
     return path.endswith(_CODE + _SETTINGS)
 
 
+def is_shell_script(path: str) -> bool:
+    if path.endswith(_SHELL):
+        return True
+    if "." in os.path.basename(path) or not os.access(path, os.X_OK) or not os.path.isfile(path):
+        return False
+    with suppress(OSError), open(path, "rb") as file:
+        return re.match(rb"#!.*sh\b", file.readline(100)) is not None
+    return False
+
+
+def is_script(path: str) -> bool:
+    """The user's own code or settings, in which paths and variables may be spelled out."""
+    return not installed_root(path) and (is_handwritten(path) or is_shell_script(path)) and os.path.isfile(path)
+
+
 def is_test(path: str) -> bool:
     name = os.path.basename(path)
     return name.endswith(".py") and (name.startswith("test_") or name.endswith("_test.py") or name == "conftest.py")
 
 
 def is_within(path: str, folders: Iterable[str]) -> bool:
+    folders = tuple(folders)
+    if not path.startswith(folders):  # quick, and true of most
+        return False
     return any(path.startswith(folder) and path[len(folder) : len(folder) + 1] in ("", "/") for folder in folders)
 
 
@@ -44,14 +68,53 @@ def is_system(path: str) -> bool:
     return is_within(path, _SYSTEM)
 
 
+def is_volatile(path: str) -> bool:
+    """What the system and tools keep for themselves."""
+    return (is_within(path, _VOLATILE) and not is_within(path, _DISKS)) or _LITTER.search(path) is not None
+
+
+def installed_root(path: str) -> str | None:
+    """The installed package or module, or the standard library, that this is part of."""
+    found = _INSTALLED.match(path) if "python3" in path or "-packages" in path else None
+    return found[0] if found else None
+
+
 def is_shared(folder: str) -> bool:
     """Too many other programs work here for its files to say anything about a stage."""
-    if os.path.dirname(folder) == "/" or folder == os.path.realpath(os.path.expanduser("~")) or is_system(folder):
+    return os.path.dirname(folder) == "/" or is_system(folder) or is_shared_as_a_whole(folder)
+
+
+def is_shared_as_a_whole(folder: str) -> bool:
+    """A home folder, /tmp or the like, as opposed to one data set's."""
+    if folder in ("/", *_SYSTEM) or is_within(os.path.realpath(os.path.expanduser("~")), [folder]):
         return True
     try:
-        return bool(os.stat(folder).st_mode & stat.S_ISVTX)  # as /tmp is
+        return bool(os.stat(folder).st_mode & stat.S_ISVTX)
     except OSError:
-        return True
+        return False
+
+
+def folder_of_pattern(pattern: str) -> str:
+    """The part before any wildcard."""
+    return os.path.dirname(_WILDCARD.split(pattern, maxsplit=1)[0])
+
+
+def may_match(path: str, pattern: str) -> bool:
+    """As in a shell, one star stops at a slash."""
+    if "**/" in pattern:
+        return fnmatchcase(path, pattern.replace("**/", "*"))
+    return path.count("/") == pattern.count("/") and fnmatchcase(path, pattern)
+
+
+def files_in(root: str, *, deep: bool) -> Iterator[str]:
+    """All of them, however many, but for those in environments, caches and results."""
+    for folder, subfolders, names in os.walk(root):
+        if folder != root and not set(names).isdisjoint(digests.GENERATED_MARKERS):
+            subfolders.clear()
+            continue
+        yield from (f"{folder}/{name}" for name in names)
+        wanted = (name for name in subfolders if not digests.is_litter(name) and f"/{name}" not in PACKAGE_FOLDERS)
+        subfolders[:] = wanted if deep else []
 
 
 def walk(root: str, skip: Callable[[str], bool] = lambda _: False) -> Iterator[tuple[str, list[os.DirEntry[str]]]]:
@@ -75,17 +138,6 @@ def walk(root: str, skip: Callable[[str], bool] = lambda _: False) -> Iterator[t
             is_litter = digests.is_litter(entry.name) and entry.name != "__pycache__"
             if entry.is_dir(follow_symlinks=False) and not is_litter and not skip(entry.path):
                 waiting.append(entry.path)
-
-
-def named_in(text: str, starts: Iterable[str], variables: Mapping[str, str]) -> set[str]:
-    """The existing paths that a command or script spells out and that may lead away from the folders `starts`."""
-    text = _VARIABLE.sub(lambda found: variables.get(found[1], ""), text)
-    words = {*_WORD.findall(text), *_QUOTED.findall(text)}
-    leaving = {os.path.expanduser(word) for word in words if word.startswith(("/", "~/", "..")) and "\0" not in word}
-    # "$(dirname "$0")/../common.sh" leaves the word /../common.sh.
-    leaving = {word[1:] if word.startswith("/..") else word for word in leaving}
-    paths = {os.path.join(start, word) for start in starts for word in leaving}
-    return {os.path.realpath(path) for path in paths if os.path.exists(path)}
 
 
 def is_generated(folder: str) -> bool:

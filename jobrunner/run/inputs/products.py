@@ -2,49 +2,60 @@
 
 import os
 from collections.abc import MutableMapping
-from fnmatch import fnmatchcase
 
+from ...records.inputs import Inputs
 from ...records.results import Record
-from . import paths, signatures
-from .recorder import Scope
+from . import groups, paths, signatures
+from .scope import Scope
 
 
 class Products:
-    """A stage may read what an earlier one made, and a later one may then overwrite or remove it."""
+    """A stage may read what an earlier one made, and a later one may then overwrite, remove or add to it."""
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._made: set[str] = set()
         self._ended: set[str] = set()
 
     def stage_ended(self, name: str, record: Record, records: MutableMapping[str, Record]) -> bool:
         """Takes this stage's outputs out of the earlier records' inputs. Returns whether it wrote any file."""
-        scope, activity = self._scope, self._scope.watcher.activity
-        written = {scope.name(path) for path in activity.written if not paths.is_within(path, scope.ignored)}
-        # Code or settings that were there before the run are more likely the user's edit.
-        outputs = written & {scope.name(path) for path in activity.written - scope.watcher.original_files}
-        if record.inputs:
-            outputs.update(record.inputs.intermediate)
-            record.inputs.intermediate = sorted((self._made | outputs) & record.inputs.files.keys())
-        if outputs:
+        activity = self._scope.watcher.activity
+        outputs = set(filter(self._scope.may_be_input, activity.outputs))
+        written = outputs | set(filter(self._scope.may_be_input, activity.written))
+        if written:
             for earlier in self._ended - {name}:
-                records[earlier] = self._without(records[earlier], outputs)
+                if inputs := records[earlier].inputs:
+                    remaining = self._without(inputs, outputs, written)
+                    if remaining != inputs:
+                        records[earlier] = records[earlier].model_copy(update={"inputs": remaining})
         self._ended.add(name)
-        self._made |= outputs
         return bool(written) or not activity.is_complete
 
-    def _without(self, record: Record, outputs: set[str]) -> Record:
-        if record.inputs is None:
-            return record
-        products = outputs.intersection(record.inputs.intermediate)
-        files = {name: signature for name, signature in record.inputs.files.items() if name not in products}
-        listings = dict(record.inputs.listings)
-        for pattern, signature in listings.items():
-            folder = os.path.dirname(pattern)
-            if any(fnmatchcase(name, pattern) and fnmatchcase(os.path.dirname(name), folder) for name in outputs):
-                with_stamps = signatures.has_stamp(signature)
-                listings[pattern] = signatures.of_listing(self._scope.job_folder, pattern, with_stamps=with_stamps)
-        if (files, listings) == (record.inputs.files, record.inputs.listings):
-            return record
-        inputs = record.inputs.model_copy(update={"files": files, "listings": listings})
-        return record.model_copy(update={"inputs": inputs})
+    def _without(self, inputs: Inputs, outputs: set[str], written: set[str]) -> Inputs:
+        """`outputs` are known to be the stage's. The rest of `written` may be anybody's."""
+        job_folder, inputs = self._scope.job_folder, inputs.model_copy(deep=True)
+
+        def absolute(name: str) -> str:
+            return signatures.absolute(job_folder, name)
+
+        for name in inputs.intermediate:
+            if absolute(name) in written and inputs.files.get(name) != signatures.EDITED:
+                inputs.files.pop(name, None)
+        for name in list(inputs.probed):
+            if paths.is_within(absolute(name), outputs):
+                del inputs.probed[name]
+        for folder, names in inputs.missing_modules.items():
+            made = {os.path.basename(path).partition(".")[0] for path in outputs if _is_in(path, absolute(folder))}
+            inputs.missing_modules[folder] = " ".join(name for name in names.split() if name not in made)
+        for pattern, signature in inputs.listings.items():
+            if signature != signatures.EDITED and any(paths.may_match(path, absolute(pattern)) for path in outputs):
+                inputs.listings[pattern] = signatures.of_listing(job_folder, pattern)
+        for group, signature in inputs.groups.items():
+            changed = written if group in inputs.intermediate else outputs
+            is_product = not paths.installed_root(absolute(group)) and signature != signatures.EDITED
+            if is_product and any(groups.covers(absolute(group), path) for path in changed):
+                inputs.groups[group] = groups.Signer().sign_all(absolute(group))
+        return inputs
+
+
+def _is_in(path: str, folder: str) -> bool:
+    return os.path.dirname(path) == folder

@@ -8,11 +8,15 @@ import glob
 import hashlib
 import os
 import stat
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from ...base import digests
 from ...records.inputs import Inputs
-from . import paths
+from . import groups, paths
 
 #: Ends the key of a listing of every file that pytest would collect or obey.
 TESTS = "**/test_*.py"
@@ -41,25 +45,13 @@ def of_file(path: str, *, sampled: bool = False) -> str | None:
         return None
 
 
-def of_package(module: str) -> str | None:
-    """One module stands for an installed package: installing another version rewrites all of them."""
-    try:
-        return f"{_NONE} {_stamp(os.stat(module), with_ctime=False)}"
-    except OSError:
-        return None
+def of_listing(job_folder: str, pattern: str) -> str:
+    """Of the names that match."""
+    return f"{_short(matching(job_folder, pattern))} {_NONE}"
 
 
-def of_listing(job_folder: str, pattern: str, *, with_stamps: bool = False) -> str:
-    """Of the names that match. `with_stamps` is for files that are too many to sign one by one."""
-    names = _matching(job_folder, pattern)
-    if not with_stamps:
-        return f"{_short(names)} {_NONE}"
-    stamps = [of_package(os.path.join(job_folder, name)) for name in names]
-    return f"{_short(names)} {_short(stamps)}"
-
-
-def has_stamp(signature: str) -> bool:
-    return not signature.endswith(f" {_NONE}")
+def absolute(job_folder: str, name: str) -> str:
+    return os.path.normpath(os.path.join(job_folder, name))
 
 
 class Checker:
@@ -67,29 +59,51 @@ class Checker:
 
     def __init__(self, job_folder: str) -> None:
         self._folder, self._place = job_folder, place(job_folder)
-        self._answers: dict[tuple[str, str, bool], bool] = {}
+        self._signer = groups.Signer()
+        self._answers: dict[tuple[object, ...], bool] = {}
+
+    def has_moved(self, inputs: Inputs) -> bool:
+        return inputs.place != self._place
 
     def first_change(self, inputs: Inputs) -> str | None:
         """The name of an input that is no longer as the stage saw it."""
-        has_moved = inputs.place != self._place
-        for signed, is_same in ((inputs.files, self._is_same_file), (inputs.listings, self._is_same_listing)):
+        has_moved = self.has_moved(inputs)
+        parts: list[tuple[Mapping[str, Any], Callable[[str, Any, bool], bool]]] = [
+            (inputs.files, self._is_same_file),
+            (inputs.listings, self._is_same_listing),
+            (inputs.groups, self._is_same_group),
+            (inputs.probed, self._is_as_found),
+        ]
+        for signed, is_same in parts:
             for name, signature in signed.items():
-                question = (name, signature, has_moved)
+                if signature == EDITED:
+                    return name
+                if has_moved and self._belongs_to_the_machine(name):
+                    continue
+                question = (is_same, name, signature, has_moved)
                 if question not in self._answers:
-                    self._answers[question] = is_same(*question)
+                    self._answers[question] = is_same(name, signature, has_moved)
                 if not self._answers[question] and not self._was_cleared_away(name, inputs):
                     return name
+        for folder, names in inputs.missing_modules.items():
+            if has_moved and _is_outside(folder):
+                continue
+            if arrived := modules_in(absolute(self._folder, folder)).intersection(names.split()):
+                return os.path.normpath(f"{folder}/{min(arrived)}")
         return None
 
+    def _belongs_to_the_machine(self, name: str) -> bool:
+        path = absolute(self._folder, name)
+        return bool(paths.installed_root(path)) or (name.startswith("/") and paths.is_system(path))
+
     def _was_cleared_away(self, name: str, inputs: Inputs) -> bool:
-        return name in inputs.intermediate and not os.path.lexists(os.path.join(self._folder, name))
+        if name not in inputs.intermediate:
+            return False
+        path = absolute(self._folder, name)
+        return self._signer.is_empty(path) if name in inputs.groups else not os.path.lexists(path)
 
     def _is_same_file(self, name: str, signature: str, has_moved: bool) -> bool:
-        path, (digest, _, stamp) = os.path.normpath(os.path.join(self._folder, name)), signature.partition(" ")
-        if signature == EDITED:
-            return False
-        if digest == _NONE:
-            return has_moved or of_package(path) == signature
+        path, (digest, _, stamp) = absolute(self._folder, name), signature.partition(" ")
         is_sampled = digest.startswith(_SAMPLED)
         try:
             status = os.stat(path)
@@ -100,26 +114,58 @@ class Checker:
             return _digest(path, status.st_size, is_sampled) == digest
         except OSError:
             # Data, and whatever lies outside the job's folder, need not have come along to another machine.
-            return has_moved and (not paths.is_code(name) or name.startswith(("/", "../")))
+            return has_moved and (not paths.is_code(name) or _is_outside(name))
 
     def _is_same_listing(self, pattern: str, signature: str, has_moved: bool) -> bool:
-        if not has_moved:
-            return of_listing(self._folder, pattern, with_stamps=has_stamp(signature)) == signature
-        names = _matching(self._folder, pattern)
-        return not names or _short(names) == signature.partition(" ")[0]
+        return of_listing(self._folder, pattern) == signature or (has_moved and not matching(self._folder, pattern))
+
+    def _is_same_group(self, name: str, signature: str, has_moved: bool) -> bool:
+        group = absolute(self._folder, name)
+        if has_moved and self._signer.is_empty(group):
+            return True
+        return self._signer.is_same(group, signature, with_times=not has_moved)
+
+    def _is_as_found(self, name: str, was_there: bool, has_moved: bool) -> bool:
+        if has_moved and (was_there or _is_outside(name)):
+            return True
+        return os.path.exists(absolute(self._folder, name)) == was_there
 
 
-def _matching(job_folder: str, pattern: str) -> list[str]:
+def _is_outside(name: str) -> bool:
+    return name == ".." or name.startswith(("/", "../"))
+
+
+def modules_in(folder: str) -> set[str]:
+    """The names that could be imported from it."""
+    with suppress(OSError):
+        names = os.listdir(folder)
+        return {name.partition(".")[0] for name in names if "." not in name or name.endswith((".py", ".so"))}
+    return set()
+
+
+def matching(job_folder: str, pattern: str) -> list[str]:
     if not pattern.endswith(TESTS):
-        names = glob.glob(pattern, root_dir=job_folder)
-        return sorted(name for name in names if not digests.is_litter(os.path.basename(name)))
-    root = os.path.normpath(os.path.join(job_folder, pattern.removesuffix(TESTS)))
+        names = glob.glob(pattern, root_dir=job_folder, recursive=True)
+        is_generated = cache(lambda folder: paths.is_generated(absolute(job_folder, folder)))
+        return sorted(name for name in names if not _is_left_by_tools(name, pattern, is_generated))
+    root = absolute(job_folder, pattern.removesuffix(TESTS))
     return sorted(
         os.path.relpath(entry.path, root)
         for _, entries in paths.walk(root)
         for entry in entries
         if paths.is_test(entry.name) or entry.name in _PYTEST_SETTINGS
     )
+
+
+def _is_left_by_tools(name: str, pattern: str, is_generated: Callable[[str], bool]) -> bool:
+    """Litter, and results or environments in which a wildcard has found it."""
+    start = paths.folder_of_pattern(pattern)
+    folder = name if "." not in os.path.basename(name) else os.path.dirname(name)
+    while len(folder) > len(start):
+        if digests.is_litter(os.path.basename(folder)) or is_generated(folder):
+            return True
+        folder = os.path.dirname(folder)
+    return digests.is_litter(os.path.basename(name))
 
 
 def _digest(path: str, size: int, sampled: bool) -> str:
@@ -133,9 +179,9 @@ def _digest(path: str, size: int, sampled: bool) -> str:
     return _SAMPLED + digest.hexdigest()[:16]
 
 
-def _stamp(status: os.stat_result, *, with_ctime: bool = True) -> str:
-    """The ctime moves even when a tool puts the mtime back, but also when the file gains a hard link."""
-    return _short([status.st_size, status.st_mtime_ns, status.st_ctime_ns if with_ctime else 0])
+def _stamp(status: os.stat_result) -> str:
+    """The ctime moves even when a tool puts the mtime back."""
+    return _short([status.st_size, status.st_mtime_ns, status.st_ctime_ns])
 
 
 def _short(value: object) -> str:

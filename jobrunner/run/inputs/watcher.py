@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections import Counter
+import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from ...base import inotify
 from . import paths
+from .processes import TICK_NS, Processes, Ran
 
 JOB_FOLDERS = 10_000
 _OTHER_FOLDERS = 300
@@ -21,41 +23,54 @@ _CHANGES = inotify.CLOSED_AFTER_WRITING | inotify.MOVED_HERE | inotify.MOVED_AWA
 class Activity:
     """What happened in the watched folders during one stage."""
 
-    opened: set[str] = field(default_factory=set)
+    #: Each file that was opened while any of the stage's processes ran, with what sort of process that could be.
+    opened: dict[str, Ran] = field(default_factory=dict)
+    closed_after_reading: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
+    #: Those of the written files that were not there before.
+    created: set[str] = field(default_factory=set)
     read_before_written: set[str] = field(default_factory=set)
-    read_after_written: set[str] = field(default_factory=set)
+    #: Files whose mode, times or links were changed.
+    touched: set[str] = field(default_factory=set)
     listed_folders: set[str] = field(default_factory=set)
     #: Folders and suffixes of the files that were opened after `opened` was full.
     opened_in_bulk: set[tuple[str, str]] = field(default_factory=set)
+    #: What the stage is known to have written, here or elsewhere. Its recorder fills this in.
+    outputs: set[str] = field(default_factory=set)
     #: False if events were lost, or there are none on this system.
     is_complete: bool = True
-    #: How often each file was opened, or closed after reading.
-    _readers: Counter[str] = field(default_factory=Counter)
+    _opened_since_written: set[str] = field(default_factory=set)
 
-    def add(self, path: str, flags: int) -> None:
+    def add(self, path: str, flags: int, ran: Ran) -> None:
+        is_known = path in self.opened or path in self.written
+        if ran == Ran.NOTHING and flags & (inotify.OPENED | inotify.CLOSED_AFTER_READING):
+            return
         if flags & inotify.IS_FOLDER:
             if flags & inotify.OPENED:
                 self.listed_folders.add(path)
-        elif len(self.opened) >= _REMEMBERED_FILES and path not in self.opened and not paths.is_handwritten(path):
+        elif len(self.opened) >= _REMEMBERED_FILES and not is_known and not paths.is_handwritten(path):
             if flags & inotify.CLOSED_AFTER_READING:
                 self.opened_in_bulk.add((os.path.dirname(path), os.path.splitext(path)[1]))
         elif flags & inotify.OPENED:
-            self.opened.add(path)
-            self._readers[path] += 1
-        elif flags & inotify.CLOSED_AFTER_READING:
-            self._readers[path] += 1
+            self.opened[path] = max(ran, self.opened.get(path, ran))
             if path in self.written:
-                self.read_after_written.add(path)
+                self._opened_since_written.add(path)
+        elif flags & inotify.CLOSED_AFTER_READING:
+            self.closed_after_reading.add(path)
+            if path in self.written and path not in self._opened_since_written and path not in self.created:
+                self.read_before_written.add(path)
+        elif flags & inotify.TOUCHED:
+            self.touched.add(path)
         elif flags & _CHANGES and path not in self.written:
             self.written.add(path)
-            writers = 1 if flags & inotify.CLOSED_AFTER_WRITING else 0
-            if self._readers[path] > writers:
+            if path in self.closed_after_reading:
                 self.read_before_written.add(path)
+            elif flags & inotify.CREATED:
+                self.created.add(path)
 
 
 class Watcher:
-    """Sees every program's accesses, whatever its language. Another program's are taken for the stage's."""
+    """Sees every program's accesses, whatever its language, but not whose they are."""
 
     def __init__(self, job_folder: str, ignored: Iterable[str], working_folders: Iterable[Path]) -> None:
         self.folders: set[str] = set()
@@ -65,7 +80,10 @@ class Watcher:
         self.original_files: set[str] = set()
         self.activity = Activity()
         self._ignored = set(ignored)
-        self._new_folders: set[str] = set()
+        self.new_folders: set[str] = set()
+        #: Events, with the times between which they happened, until it is known what ran then.
+        self._waiting: deque[tuple[int, int, list[tuple[str, int]]]] = deque()
+        self._emptied = time.time_ns()
         self._has_begun = False
         try:
             self._inotify: inotify.Inotify | None = inotify.Inotify()
@@ -94,26 +112,50 @@ class Watcher:
             for link in links[:_OTHER_FOLDERS]:
                 self._follow(link)
 
+    def sees(self, path: str) -> bool:
+        return self.activity.is_complete and os.path.dirname(path) in self.folders
+
     def begin(self) -> None:
         """Forget what happened before this stage."""
-        self.poll()
+        self.settle()
         self._has_begun = True
-        for folder in self._new_folders:
+        for folder in self.new_folders:
             if len(self.folders) < 2 * JOB_FOLDERS and not paths.is_generated(folder):
                 self.folders.discard(folder)  # it may have replaced one of the same name
                 self.watch(folder)
-        self._new_folders.clear()
-        self.poll()
+        self.new_folders.clear()
+        self.settle()
         self.activity = Activity(is_complete=self._is_reliable)
 
-    def poll(self) -> None:
-        for path, flags in self._inotify.events() if self._inotify else ():
+    def poll(self, processes: Processes) -> None:
+        self._read_events()
+        while self._waiting and self._waiting[0][1] + TICK_NS < processes.sampled_until:
+            self._take_oldest(processes)
+
+    def settle(self, processes: Processes | None = None) -> None:
+        """Takes in every event so far."""
+        self._read_events()
+        while self._waiting:
+            self._take_oldest(processes)
+
+    def _read_events(self) -> None:
+        asked = time.time_ns()
+        events, has_more = self._inotify.events() if self._inotify else ([], False)
+        if events:
+            self._waiting.append((self._emptied, time.time_ns(), events))
+        if not has_more:
+            self._emptied = asked
+
+    def _take_oldest(self, processes: Processes | None) -> None:
+        start, end, events = self._waiting.popleft()
+        ran = processes.ran_between(start, end) if processes else Ran.ANYTHING
+        for path, flags in events:
             if flags & inotify.OVERFLOWED:
                 self.activity.is_complete = False
             elif flags & inotify.IS_FOLDER and flags & (inotify.CREATED | inotify.MOVED_HERE):
-                self._new_folders.add(path)
+                self.new_folders.add(path)
             else:
-                self.activity.add(path, flags)
+                self.activity.add(path, flags, ran)
 
     def close(self) -> None:
         if self._inotify:
@@ -148,7 +190,7 @@ class Watcher:
             os.close(os.open(folder, os.O_RDONLY))
         except OSError:
             return False
-        self.poll()
+        self.settle()
         return folder in self.activity.listed_folders
 
 

@@ -1,0 +1,200 @@
+"""What one attempt used, pieced together from its Python's reports, from inotify, from /proc and from its scripts."""
+
+import copy
+import glob
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from . import paths, signatures
+from .changes import Changes, status_of
+from .processes import TICK_NS, Processes, Ran
+from .reported import Reported
+from .scope import Scope
+from .spelled import Spelled
+
+_SEARCHED_SCRIPTS = 2_000
+_LOGS = (".log", ".out")
+# No native library reads these on behalf of Python.
+_NEVER_READ_NATIVELY = (".py", ".pyi", ".sh", ".md", ".rst", ".ipynb", ".yaml", ".yml", ".toml", "Makefile")
+
+
+class Observation:
+    """As of now. Paths are real. `spelled` is what was known before the stage started."""
+
+    def __init__(self, scope: Scope, began: int, reported: Reported, processes: Processes, spelled: Spelled) -> None:
+        self._scope, self._began, self._reported, self._processes = scope, began, reported, processes
+        self._activity, self._named_at_start = scope.watcher.activity, spelled.leaving
+        self.spelled = copy.deepcopy(spelled)
+        self._search_scripts({*reported.read, *self._opened(Ran.ANYTHING)})
+        self.changes = Changes(began, reported, processes, self.spelled)
+        #: Files that are as the stage read them.
+        self.read: set[str] = set()
+        #: Files that changed after it had read them, by its own doing.
+        self.rewritten: set[str] = set()
+        #: The same, by somebody else's or by nobody knows whose.
+        self.edited: set[str] = set()
+        self._sort_reported()
+        self._sort_unreported()
+
+    def add_possibly_read(self, files: Iterable[str]) -> None:
+        for path in filter(self._scope.may_be_input, files):
+            if path in self._scope.watcher.original_files or not self.changes.has_changed(path, TICK_NS):
+                self.read.add(path)
+
+    def _search_scripts(self, opened: set[str]) -> None:
+        """And in turn those that they name, beyond the watched folders."""
+        searched: set[str] = set()
+        while waiting := sorted((opened | set(self._named_files())) - searched):
+            searched.update(waiting)
+            scripts = (path for path in waiting if paths.is_script(path) and self._scope.may_be_input(path))
+            for script in islice(scripts, _SEARCHED_SCRIPTS):
+                self.spelled.add_script(script)
+
+    def _named_files(self) -> Iterator[str]:
+        for path in self.spelled.leaving:
+            if not self._scope.watcher.sees(path) and not paths.is_system(path) and os.path.isfile(path):
+                yield path
+
+    def _opened(self, least: Ran) -> Iterator[str]:
+        return (path for path, ran in self._activity.opened.items() if ran >= least)
+
+    def _sort_reported(self) -> None:
+        for path, first in self._reported.read.items():
+            status = status_of(path)
+            if not self._scope.may_be_input(path) or (status and not stat.S_ISREG(status.st_mode)):
+                continue
+            has_changed_since = status is None or status.st_ctime_ns != first.ctime
+            was_there_before = first.ctime < self._began
+            if was_there_before and not has_changed_since:
+                self.read.add(path)
+            elif has_changed_since and (was_there_before or self._was_saved_by_hand(path)):
+                self._sort_changed(path)
+            else:
+                self._sort_written_then_read(path)
+
+    def _sort_unreported(self) -> None:
+        activity, changes = self._activity, self.changes
+        for path in filter(self._may_have_opened, self._opened(Ran.PYTHON)):
+            # Some programs open a file for writing, and only read it.
+            if not changes.has_changed(path, TICK_NS if path in activity.written else 0):
+                self.read.add(self._scope.source_of(path))
+            elif path in activity.read_before_written:
+                self._sort_changed(path)
+            elif path in activity.written:
+                if path in activity.closed_after_reading:
+                    self._sort_written_then_read(path)
+            elif path in activity.touched:
+                self.read.add(path)
+            elif path in activity.closed_after_reading and os.path.exists(path):
+                self._sort_changed(path)  # no event tells of an edit from another machine, or by one still writing
+        # Beyond the watched folders, whatever the stage came near may have been read by native code.
+        probed = (path for path, was_there in self._reported.probed.items() if was_there)
+        nearby = {*probed, *self._processes.reading, *self._named_files()}
+        for path in nearby - self._reported.read.keys():
+            if not self._scope.watcher.sees(path) and self._scope.may_be_input(path):
+                self._sort_nearby(path)
+        for folder, suffix in self._reported.read_in_bulk | activity.opened_in_bulk:
+            for path in paths.files_in(folder, deep=False):
+                if path.endswith(suffix) and self._scope.may_be_input(path):
+                    self._sort_nearby(path)
+
+    def _may_have_opened(self, path: str) -> bool:
+        """Rather than an editor, or anybody's `grep`."""
+        if path in self._reported.read or not self._scope.may_be_input(self._scope.source_of(path)):
+            return False
+        if os.path.basename(path) in self.spelled.words:
+            return True
+        was_only_python = self._activity.opened[path] == Ran.PYTHON
+        return not path.endswith(_LOGS) and not (was_only_python and path.endswith(_NEVER_READ_NATIVELY))
+
+    def _was_saved_by_hand(self, path: str) -> bool:
+        return path in self._scope.watcher.original_files or self.changes.is_foreign(path)
+
+    def _sort_changed(self, path: str) -> None:
+        (self.rewritten if self.changes.is_own(path) else self.edited).add(path)
+
+    def _sort_written_then_read(self, path: str) -> None:
+        """The stage may have made it afresh, or the user may have saved it just before the stage got to it."""
+        is_new = path in self._activity.created and not self._was_saved_by_hand(path)
+        if not is_new and not self.changes.is_own(path):
+            self.read.add(path)
+
+    def _sort_nearby(self, path: str) -> None:
+        """It is not known when the file was read, nor whether it was there at the start."""
+        if not os.path.isfile(path):
+            return
+        if not self.changes.has_changed(path):
+            self.read.add(path)
+        elif self.changes.is_own(path) or path in self._activity.created or path.endswith(_LOGS):
+            return
+        elif self.changes.is_foreign(path) or self._was_there_before(path):
+            self.edited.add(path)
+
+    def _was_there_before(self, path: str) -> bool:
+        ctimes = (self._reported.probed.get(path, 0), self._processes.reading.get(path, 0))
+        return any(0 < ctime < self._began for ctime in ctimes) or path in self._named_at_start
+
+    def probed(self) -> dict[str, bool]:
+        """Paths that the stage looked for and did not read, as it found them."""
+        found = {}
+        seen = dict.fromkeys(self.spelled.tested) | self._reported.probed
+        for path, ctime in seen.items():
+            if path in self.read or path in self.edited or not self._scope.may_be_probed(path):
+                continue
+            if not os.path.exists(path):
+                if not ctime and path not in self._activity.written and not self.changes.is_own(path):
+                    found[path] = False
+            elif ctime == 0 and self.changes.is_foreign(path):
+                found[path] = False
+            elif not self.changes.has_changed(path, TICK_NS) and os.path.isfile(path):
+                found[path] = True
+        return found
+
+    def missing_modules(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in sorted(self._reported.missing_modules):
+            folder, name = os.path.split(path)
+            if name.isidentifier() and os.path.isdir(folder) and self._scope.may_gain_modules(folder):
+                found[folder].append(name)
+        return {
+            folder: sorted(set(names) - signatures.modules_in(folder))
+            for folder, names in found.items()
+            if not self.changes.is_own(f"{folder}/")
+        }
+
+    def listings(self) -> dict[str, bool]:
+        """Patterns that the stage asked for, each with whether a match has come too late for it."""
+        folders = self._reported.listed_folders
+        asked = self._reported.patterns | {f"{glob.escape(folder)}/*" for folder in folders}
+        found = {}
+        for pattern in asked | set(self._guessed_patterns()):
+            folder = paths.folder_of_pattern(pattern)
+            if not self._scope.may_be_probed(folder) or self.changes.is_own(f"{folder}/"):
+                continue
+            matches = signatures.matching("/", pattern)
+            new = {path for path in matches if self.changes.has_changed(path, TICK_NS)}
+            if (matches and new == set(matches)) or (pattern.endswith("/*") and paths.is_shared_as_a_whole(folder)):
+                continue  # the stage's own outputs, or everybody's
+            unread = set(matches) - self.read - self.rewritten
+            is_late = any(self._came_unbidden(path) for path in unread) and unread <= new
+            if pattern in asked or is_late or not unread:
+                found[pattern] = is_late
+        return found
+
+    def _came_unbidden(self, path: str) -> bool:
+        return self.changes.ran_meanwhile(path) != Ran.ANYTHING and not self.changes.is_own(path)
+
+    def _guessed_patterns(self) -> Iterator[str]:
+        """A program that listed a folder and read every file of one kind is taken to have asked for `*.kind`."""
+        with_modules = {self._scope.job_folder, *(os.path.dirname(path) for path in self.read if path.endswith(".py"))}
+        kinds: dict[tuple[str, str], int] = defaultdict(int)
+        for path in self.read:
+            kinds[os.path.dirname(path), os.path.splitext(path)[1]] += 1
+        for (folder, suffix), count in kinds.items():
+            # Python lists every folder from which it imports.
+            may_be_chance = folder in with_modules and count == 1
+            if folder in self._activity.listed_folders and suffix != ".py" and not may_be_chance:
+                yield f"{glob.escape(folder)}/*{glob.escape(suffix)}"
