@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobrunner.base.redact import Redactor, Stream
-from jobrunner.run import artifacts
+from jobrunner.run import artifacts, rerun
 from support.workspace import eventually, shell
 
 SECRETS = {"HF_TOKEN": "hf_first1234", "GITHUB_TOKEN": "ghp_second5678", "MINE": 'third"90/12', "LITERAL": "fourth3456"}
@@ -116,3 +116,39 @@ def test_a_killed_runner_leaves_no_secret_in_an_artifact(ws):
     runner.kill()
     runner.wait()
     assert eventually(lambda: "\nKEY=***\n" in "\n" + (ws.folder / "out/stages/a/1/artifacts/env").read_text())
+
+
+def test_a_record_shows_only_the_harmless_values_of_env_and_still_tells_the_others_apart(ws):
+    harmless = {"STEPS": "400", "FAST": "true", "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+    private = {"DB": "host=db password=madeUp1", "HOOK": "https://hooks.example.invalid/madeUp2", "WHO": "madeUp3"}
+    ws.job(shell("a", 'echo "$HOOK $MY_API_KEY"', env={"MY_API_KEY": "x9madeUp4k2"}), env=harmless | private)
+    assert ws.run() == 0
+    assert "madeUp" not in "".join(path.read_text() for path in (ws.folder / "out").rglob("*") if path.is_file())
+    before = ws.record("a")["settings"]["env"]
+    assert harmless.items() <= before.items()
+    assert ws.run("--resume", "--set", "env.WHO=another") == 0
+    assert [name for name, value in ws.record("a")["settings"]["env"].items() if value != before[name]] == ["WHO"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "secret"),
+    [
+        ("WANDB_API_KEY", "0a1b2c3d4e5f6a7b", "0a1b2c3d4e5f6a7b"),
+        ("PGPASSWORD", "hunter22", "hunter22"),
+        ("DB", "host=db password=madeUp4711 port=1", "madeUp4711"),
+        ("SORT_KEY", "top1_accuracy", None),
+        ("PAD_TOKEN", "<|endoftext|>", None),
+        ("SSH_KEY", "/home/me/.ssh/id_rsa", None),
+        ("DB_PASSWORD", "postgres", None),
+        ("MAX_TOKENS", "100000000", None),
+    ],
+)
+def test_an_undeclared_secret_is_masked_unless_it_is_like_ordinary_text(name, value, secret):
+    assert Redactor([{name: value}]).text(value) == (value.replace(secret, "***") if secret else value)
+
+
+def test_the_command_to_rerun_takes_private_values_from_the_shell():
+    words = ["echo", "--set", "env.N=4", "--set", "a.env.DB=p w", "--set", "env={A: p w}", "--set", "a.with.x=y z"]
+    command = rerun.command(words, "a")
+    said = subprocess.check_output(["bash", "-c", f"DB='1 2'; VALUE=3; {command}"], text=True)
+    assert said == "--set env.N=4 --set a.env.DB=1 2 --set env=3 --set a.with.x=y z --only a\n"
