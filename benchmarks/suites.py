@@ -81,7 +81,9 @@ def compare(release: str, suite: Suite, folder: Path) -> bool:
     agrees = bool(expected)
     for name in WORKERS:
         tests = records[name].tests
-        outcomes = tests.outcomes() if tests else {}
+        recorded = tests.outcomes() if tests else {}
+        # A flaky test has passed in pytest's own order, which is what plain pytest shows.
+        outcomes = {test: "passed" if outcome == "flaky" else outcome for test, outcome in recorded.items()}
         unlike = sorted(test for test in expected.keys() | outcomes.keys() if expected.get(test) != outcomes.get(test))
         for test in unlike:
             print(f"{release} {name}: {test} is {outcomes.get(test)}, not {expected.get(test)}", file=sys.stderr)
