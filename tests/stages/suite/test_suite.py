@@ -279,7 +279,8 @@ def test_a_suite_that_shows_nothing_is_not_ok(ws, files, words):
     assert words in ws.output
 
 
-def test_an_interrupted_suite_keeps_its_outcomes_and_starts_again(ws):
+def test_an_interrupted_suite_keeps_its_outcomes_and_starts_again(ws, tmp_path_factory):
+    ws.env["JOBRUNNER_CACHE"] = str(tmp_path_factory.mktemp("cache"))  # apart from the folder that is tested
     ws.write("conftest.py", SLOW)
     ws.write(
         "test_a.py",
