@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ..base import recorded
 from ..base.paths import without_paths
 from ..base.text import count
 from ..records.results import Results
@@ -83,6 +84,11 @@ class _Writer:
             if data := [Path(file).name for file in faults.reproducer_data(each)]:
                 name = Path(fault.reproducer or "").name
                 yield f"Save it as {escaped(name)}, beside {escaped(', '.join(data))}, which holds its inputs."
+            if recorded.MARK in script:
+                yield (
+                    "**Warning: the .pt file holds real values that were recorded from the workload, and they may be "
+                    "private. Look at it before you attach it.**"
+                )
             yield fenced(self.public(script), "python")
         elif fault.reproducer:
             name = escaped(Path(fault.reproducer).name)

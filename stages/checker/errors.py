@@ -3,9 +3,12 @@
 import dis
 import re
 import traceback
+from collections.abc import Collection
 from types import TracebackType
 
 from jobrunner.base import causes
+
+from . import withholding
 
 NO_MEMORY = "the device ran out of memory"
 _MESSAGE_CHARS = 300
@@ -17,19 +20,31 @@ _STATES_A_LIMIT = re.compile(r"must be|(not|only|un) ?support|not implemented|ex
 _HINTS_AT_A_LIMIT = re.compile(r"support|must|require|expect|contiguous|only|exceed|cannot|invalid", re.IGNORECASE)
 
 
-def describe(error: BaseException) -> str:
-    first, *rest = str(error).strip().splitlines() or [""]
+def _message(error: BaseException, withheld: Collection[str] | None) -> str:
+    if withheld is None:
+        return str(error)
+    return withholding.message(error, withheld, is_the_authors=_is_from_a_raise_statement(error))
+
+
+def describe(error: BaseException, withheld: Collection[str] | None = None) -> str:
+    """For a call on private values, `withheld` has the strings among them, and no value at all is quoted."""
+    first, *rest = _message(error, withheld).strip().splitlines() or [""]
     if rest and "Compil" in type(error).__name__:  # Triton quotes the kernel's source, and names the cause last
         first = f"{first} {rest[-1].strip()}"
     return f"{type(error).__name__}: {first}".strip()[:_MESSAGE_CHARS].removesuffix(":")
 
 
-def trace(error: BaseException) -> str:
+def trace(error: BaseException, withheld: Collection[str] | None = None) -> str:
     """Without the checker's own frames, which say nothing to the library's author."""
     frames = error.__traceback__
     while frames and frames.tb_next and _module_of(frames).startswith("jobrunner."):
         frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames))[-_TRACEBACK_CHARS:]
+    if withheld is None:
+        lines = traceback.format_exception(type(error), error, frames)
+    else:  # without its causes and notes, which may quote values too
+        ending = f"{type(error).__name__}: {_message(error, withheld)}\n"
+        lines = ["Traceback (most recent call last):\n", *traceback.format_tb(frames), ending]
+    return "".join(lines)[-_TRACEBACK_CHARS:]
 
 
 def is_device_fault(error: BaseException) -> bool:

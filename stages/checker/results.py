@@ -44,10 +44,14 @@ class Result:
 
 @dataclass(frozen=True)
 class Reproducer:
-    """A script's text. If `tensors` is set, it is a file from `torch.save` that belongs beside the script."""
+    """A script's text. If `tensors` is set, it is a file from `torch.save` that belongs beside the script.
+
+    One that `is_costly` hangs or fills the device, so it is never run just to try it.
+    """
 
     script: str
     tensors: bytes | None = None
+    is_costly: bool = False
 
 
 @dataclass

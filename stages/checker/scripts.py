@@ -10,9 +10,10 @@ from typing import Any
 MOST_LINES = 60
 #: In a reproducer, the file that holds `Reproducer.tensors`.
 TENSORS_FILE = 'os.path.splitext(__file__)[0] + ".pt"'
+_EXIT_2_ON_AN_EXCEPTION = "sys.excepthook = lambda *error: (traceback.print_exception(*error), sys.exit(2))"
 
 
-def opening(title: str, refs: Mapping[str, str], env: Mapping[str, str]) -> list[str]:
+def opening(title: str, refs: Mapping[str, str], env: Mapping[str, str] | None = None) -> list[str]:
     """Imports os, sys and torch, and each `file.py:name` or `module:name` in `refs` under its key.
 
     From then on, an uncaught exception ends the script with code 2.
@@ -21,19 +22,29 @@ def opening(title: str, refs: Mapping[str, str], env: Mapping[str, str]) -> list
     lines += [
         "# Exits 1 while the fault remains, 0 once it is fixed, and 2 if it could not judge.",
         "import os, sys, traceback",
-        "sys.excepthook = lambda *error: (traceback.print_exception(*error), sys.exit(2))",
+        _EXIT_2_ON_AN_EXCEPTION,
+        *setting(env or {}),
     ]
-    variables = dict(env)
-    if python_path := variables.pop("PYTHONPATH", ""):  # too late for the variable to work
-        lines.append(f"sys.path[:0] = {[os.path.abspath(folder) for folder in python_path.split(os.pathsep)]!r}")
-    if variables:
-        lines.append(f"os.environ.update({variables!r})")
     places = {alias: ref.rpartition(":") for alias, ref in refs.items()}
     folders = [str(Path(where).resolve().parent) for where, _, _ in places.values() if where.endswith(".py")]
     if folders:
         lines.append(f"sys.path += sys.argv[1:] or {list(dict.fromkeys(folders))!r}  # where the callables' files are")
     lines.append("import torch")
     return lines + [_import(alias, where, name) for alias, (where, _, name) in places.items()]
+
+
+def setting(env: Mapping[str, str]) -> list[str]:
+    lines, variables = [], dict(env)
+    if python_path := variables.pop("PYTHONPATH", ""):  # too late for the variable to work
+        lines.append(f"sys.path[:0] = {[os.path.abspath(folder) for folder in python_path.split(os.pathsep)]!r}")
+    if variables:
+        lines.append(f"os.environ.update({variables!r})")
+    return lines
+
+
+def with_first(lines: list[str], script: str) -> str:
+    """The script, with lines that run before all that its opening sets or imports."""
+    return script.replace(_EXIT_2_ON_AN_EXCEPTION, "\n".join([_EXIT_2_ON_AN_EXCEPTION, *lines]), 1)
 
 
 def _import(alias: str, where: str, name: str) -> str:

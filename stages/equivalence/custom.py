@@ -1,6 +1,6 @@
 """A job's own checks, for what is particular to one upstream, with the isolation that the general ones have."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from jobrunner.api import Context
@@ -49,9 +49,9 @@ class _Listening(Context):
 class Custom(Investigation):
     """Whatever fails in one function is one fault."""
 
-    def __init__(self, name: str, check: CustomCheck, device: str, env: Mapping[str, str]) -> None:
+    def __init__(self, name: str, check: CustomCheck, device: str) -> None:
         super().__init__(name)
-        self.check, self.device, self.env = check, device, env
+        self.check, self.device = check, device
 
     def prepare(self) -> None:
         self.function, self.candidate = load(self.check.function), load(self.check.candidate)
@@ -105,6 +105,6 @@ class Custom(Investigation):
 
     def _reproducer(self, title: str, is_crash: bool) -> Reproducer:
         refs = {"function": self.check.function, "candidate": self.check.candidate}
-        lines = scripts.opening(title, refs, self.env)
+        lines = scripts.opening(title, refs)
         body = _REPRODUCER.format(device=self.device, options=self.check.options, on_exception=1 if is_crash else 2)
-        return Reproducer("\n".join([*lines, body]))
+        return Reproducer("\n".join([*lines, body]), is_costly=self.check.alone)

@@ -1,7 +1,7 @@
 """From a job's kernels and modules to the checker's investigations, and from their results to metrics."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 
 from jobrunner.api import Context
@@ -59,7 +59,7 @@ def import_what_all_need(params: Params) -> None:
             load_module(module)
 
 
-def investigations(params: Params, device: str, env: Mapping[str, str]) -> Iterator[Investigation]:
+def investigations(params: Params, device: str) -> Iterator[Investigation]:
     for builds_modules, subjects in ((False, params.kernels), (True, params.modules)):
         for name, kernel in subjects.items():
             yield KernelInvestigation(
@@ -68,7 +68,6 @@ def investigations(params: Params, device: str, env: Mapping[str, str]) -> Itera
                 device=device,
                 seed=params.seed,
                 effort=params.effort,
-                env=env,
                 expected_dtypes=kernel.dtypes or FLOAT_DTYPES,
             )
             if kernel.timing is not None:

@@ -21,10 +21,8 @@ def _load(refs: Mapping[str, str]) -> dict[str, Callable[..., Any]]:
     return {role: load(ref) for role, ref in refs.items()}
 
 
-def investigations(
-    optimizers: Mapping[str, Optimizer], device: str, seed: int, env: Mapping[str, str]
-) -> list[OptimizerInvestigation]:
-    """One for each variant. `env` is what a reproducer must set."""
+def investigations(optimizers: Mapping[str, Optimizer], device: str, seed: int) -> list[OptimizerInvestigation]:
+    """One for each variant."""
     book, found = Book(), []
     for name, optimizer in optimizers.items():
         refs = {role: getattr(optimizer, role) for role in _ROLES if getattr(optimizer, role)}
@@ -44,7 +42,6 @@ def investigations(
                 huge=variant.huge,
                 device=device,
                 seed=seed,
-                env=env,
             )
             found.append(OptimizerInvestigation(audit, partial(_load, refs), book))
     return found

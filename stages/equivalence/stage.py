@@ -12,7 +12,7 @@ from ..checker.selection import Selection
 from ..shared import devices, sharing_imports, triton_sharing
 from ..shared.investigating import investigate
 from ..shared.isolate import preload
-from ..shared.publishing import Publisher, job_env
+from ..shared.publishing import Publisher
 from . import Params, kernel_stage, optimizer_stage
 from .custom import Custom
 
@@ -57,10 +57,10 @@ def _check(params: Params, device: str, ctx: Context) -> None:
 
 def _investigations(params: Params, device: str, selection: Selection) -> list[Investigation]:
     subjects: list[Investigation] = [
-        *optimizer_stage.investigations(params.optimizers, device, params.seed, job_env()),
-        *kernel_stage.investigations(params, device, job_env()),
+        *optimizer_stage.investigations(params.optimizers, device, params.seed),
+        *kernel_stage.investigations(params, device),
     ]
-    customs: list[Investigation] = [Custom(name, check, device, job_env()) for name, check in params.checks.items()]
+    customs: list[Investigation] = [Custom(name, check, device) for name, check in params.checks.items()]
     # A job's own function may give its checks any name.
     if selection.is_only_about([each.name for each in subjects]):
         customs = []

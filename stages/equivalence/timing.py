@@ -15,7 +15,6 @@ from ..checker.kernels.sample import Sample
 from ..checker.kernels.sides import Side
 from ..checker.kernels.space import Space
 from ..checker.kernels.subject import Subject
-from ..checker.kernels.trees import outputs_of
 from ..checker.results import Result
 from ..shared import timings
 from ..shared.stopwatch import Stopwatch
@@ -39,7 +38,7 @@ class _Pass:
         return {name: value.detach().requires_grad_(name in wanted).clone() for name, value in self.values.items()}
 
     def run(self, arguments: dict[str, Tensor]) -> None:
-        results = (value for _, value in outputs_of(self.sample.call(self.function, arguments)))
+        results = self.sample.outputs_of(self.sample.call(self.function, arguments)).values()
         outputs = [value for value in results if isinstance(value, Tensor) and value.requires_grad]
         if outputs:
             self.upstream = self.upstream or [torch.randn_like(output) for output in outputs]  # made in the warm-up

@@ -15,7 +15,7 @@ from ..checker.kernels.suspects import Standard
 from ..checker.selection import Selection
 from ..shared import devices
 from ..shared.investigating import investigate
-from ..shared.publishing import Publisher, job_env
+from ..shared.publishing import Publisher
 from . import Function, Params, choice, subjects
 from .choice import Chosen
 from .operator_checks import OperatorInvestigation
@@ -58,10 +58,10 @@ def _has_judged(investigation: Investigation) -> bool:
 
 def plan(chosen: Chosen, setting: subjects.Setting, params: Params) -> Plan:
     planned = Plan(chosen, _description(chosen, params), is_narrowed=bool(params.select))
-    env = job_env() | setting.variables
+    env = dict(setting.variables)
     if setting.own_folders:
         env["PYTHONPATH"] = os.pathsep.join(setting.own_folders)
-    standard = Standard(confirm=True)
+    standard = Standard(confirm=True, keeps_recorded_values=params.keep_recorded_values)
     for number, call in enumerate(chosen.calls, 1):
         load, label = partial(subjects.load, chosen, call, planned.described, setting), f"call {number}"
         # Without a reference, nothing would reject sizes that no longer fit a module's weights or a table.
@@ -81,7 +81,9 @@ def plan(chosen: Chosen, setting: subjects.Setting, params: Params) -> Plan:
             )
         ]
         if chosen.target.kind == "operator":
-            group.append(OperatorInvestigation(chosen.name, load, device=call.device, label=label, env=env))
+            group.append(
+                OperatorInvestigation(chosen.name, load, device=call.device, label=label, env=env, standard=standard)
+            )
         for investigation in group:
             investigation.delay = _DELAY_OF_A_FURTHER_CALL if number > 1 else 0
         planned.by_call.append(group)

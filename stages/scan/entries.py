@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..checker.kernels import draws, made_up
 from ..checker.kernels.kernel import KernelInvestigation
 from ..checker.kernels.outline import Outline
 from .checking import Plan
@@ -55,7 +56,7 @@ def _is_describable(call: Call, outline: Outline) -> bool:
     passed = [*call.names, *call.keywords]
     if call.autocast or call.has_module:
         return False
-    return all(name in outline.inputs or _is_code(call.traits.get(name)) for name in passed)
+    return all(name in outline.inputs or _is_code(outline.scalars.get(name)) for name in passed)
 
 
 def _is_code(spelling: str | None) -> bool:
@@ -77,6 +78,15 @@ def _size_in(call: Call, spelling: str) -> str | None:
     return None
 
 
+def _with_a_coarse_bound(described: Any, call: Call) -> Any:
+    """A `below` that is no size comes from the largest recorded value."""
+    if not (isinstance(described, dict) and described.get("below", "").isdecimal()):
+        return described
+    sizes = {size for shape in call.shapes.values() for size in shape}
+    _, below = made_up.coarse_args(draws.integers, (0, int(described["below"])), sizes)
+    return described | {"below": str(below)}
+
+
 def _callable(target: Target) -> str:
     if target.kind == "operator":
         return f"torch.ops.{target.path}"
@@ -86,7 +96,7 @@ def _callable(target: Target) -> str:
 def _entry(row: Chosen, call: Call, outline: Outline) -> _Entry:
     """A job passes tensors by position and options by keyword, which `apply` does not take. Hence the wrapper."""
     function = re.sub(r"\W", "_", row.name)
-    scalars = {name: call.traits[name] for name in [*call.names, *call.keywords] if name not in outline.inputs}
+    scalars = {name: outline.scalars[name] for name in [*call.names, *call.keywords] if name not in outline.inputs}
     sizes = {name: size for name, spelling in scalars.items() if (size := _size_in(call, spelling))}
     options = [f"{name}={spelling}" for name, spelling in scalars.items() if name not in sizes]
     parameters = ", ".join([*outline.inputs, *options])
@@ -102,7 +112,7 @@ def _entry(row: Chosen, call: Call, outline: Outline) -> _Entry:
     settings: dict[str, Any] = {
         "candidate": f"{_CODE_FILE}:fused_{function}",
         "reference": f"{_CODE_FILE}:plain_{function}",
-        "inputs": outline.inputs,
+        "inputs": {name: _with_a_coarse_bound(given, call) for name, given in outline.inputs.items()},
     }
     if outline.in_place:
         settings["in_place"] = list(outline.in_place)

@@ -1,5 +1,6 @@
 """What `torch.library.opcheck` asks of a registered operator: that it is what its registration says it is."""
 
+import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,10 +8,14 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from jobrunner.base import recorded
+
 from ..checker import errors, scripts
 from ..checker.allowance import BASIC, EXPLAINING
 from ..checker.investigation import Investigation, Reply, Rounds, Task
+from ..checker.kernels import privacy, proving, stand_ins
 from ..checker.kernels.subject import Subject
+from ..checker.kernels.suspects import Standard
 from ..checker.results import Fault, Reproducer, Result, Severity
 
 
@@ -40,9 +45,18 @@ _NOT_OFFERED = {
 class OperatorInvestigation(Investigation):
     """One recorded call. A failure counts once it has also shown in a new process."""
 
-    def __init__(self, name: str, load: Callable[[], Subject], *, device: str, label: str, env: dict[str, str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        load: Callable[[], Subject],
+        *,
+        device: str,
+        label: str,
+        env: dict[str, str],
+        standard: Standard,
+    ) -> None:
         super().__init__(name, label)
-        self._load, self._device, self._env = load, device, env
+        self._load, self._device, self._env, self._standard = load, device, env, standard
 
     def rounds(self) -> Rounds:
         replies = yield [Task(name, lane="opcheck", tier=BASIC) for name in _PROPERTIES]
@@ -59,7 +73,8 @@ class OperatorInvestigation(Investigation):
                 self.findings.leave_unjudged(f"a failure did not recur in a new process ({results[name].check})")
                 continue
             if not faults or name != "compiled":  # tracing fails for any of the earlier reasons too
-                faults.append(self._fault(name, results[name], reply))
+                faults.append(self._fault(name, results[name]))
+                yield from self._add_reproducer(faults[-1], reply)
             faults[-1].checks.append(results[name].check)
             results[name].fault = faults[-1].key
         for result in results.values():
@@ -67,20 +82,36 @@ class OperatorInvestigation(Investigation):
         for fault in faults:
             self.findings.add_fault(fault)
 
+    def _add_reproducer(self, fault: Fault, reply: Reply) -> Rounds:
+        """The first of those offered that shows the fault."""
+        offered = [message for message in reply.messages if isinstance(message, Reproducer)]
+        for reproducer in offered:
+            (ending,) = yield [Task(reproducer, tier=EXPLAINING, fresh=True, essential=True)]
+            if ending.messages == [1]:
+                fault.reproducer = reproducer
+                return
+        if offered and not self._standard.keeps_recorded_values:
+            self.findings.note(f"'{fault.title}' {proving.ONLY_ON_RECORDED_VALUES}")
+
     def hear(self, task: Task, reply: Reply) -> None:
         """Nothing is reported before it is confirmed."""
 
     def prepare(self) -> None:
         self._subject = self._load()
+        self._withheld = privacy.texts_of(privacy.stand_ins_of(self._subject))
 
-    def perform(self, request: str) -> Iterator[Result | Reproducer]:
+    def perform(self, request: str | Reproducer) -> Iterator[Any]:
+        if isinstance(request, Reproducer):
+            yield proving.exit_code_of(request)
+            return
         result = Result(self._check(request), "running", case=self.label)
         yield result
         operator: Any = self._subject.candidate
         try:
             is_random = self._is_random()
         except Exception as error:
-            yield replace(result, outcome="not run", detail=f"the call cannot be replayed: {errors.describe(error)}")
+            detail = f"the call cannot be replayed: {errors.describe(error, self._withheld)}"
+            yield replace(result, outcome="not run", detail=detail)
             return
         if is_random and request == "compiled":
             yield replace(result, outcome="not run", detail="two equal calls give different numbers")
@@ -94,12 +125,18 @@ class OperatorInvestigation(Investigation):
         elif lack := next((why for sign, why in _NOT_OFFERED.items() if sign in repr(found)), None):
             yield replace(result, outcome="refused", detail=lack)
         elif isinstance(found, NotImplementedError):
-            yield replace(result, outcome="refused", detail=errors.describe(found))
+            yield replace(result, outcome="refused", detail=errors.describe(found, self._withheld))
         else:
-            yield replace(result, outcome="wrong", detail=errors.describe(found), traceback=errors.trace(found))
-            yield self._reproducer(request)
+            detail, trace = errors.describe(found, self._withheld), errors.trace(found, self._withheld)
+            yield replace(result, outcome="wrong", detail=detail, traceback=trace)
+            yield self._on_made_up_values(request)
+            if self._standard.keeps_recorded_values:
+                yield self._on_recorded_values(request)
 
-    def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def _arguments(self) -> Any:
+        return stand_ins.replaced(lambda each: each.original, self._with_stand_ins())
+
+    def _with_stand_ins(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         call = self._subject.call
         assert call
 
@@ -133,7 +170,7 @@ class OperatorInvestigation(Investigation):
             return results[-1]
         return Result(self._check(name), "not run", reply.why_unfinished, case=self.label)
 
-    def _fault(self, name: str, result: Result, reply: Reply) -> Fault:
+    def _fault(self, name: str, result: Result) -> Fault:
         broken = _PROPERTIES[name]
         return Fault(
             key=f"{self.name}/operator/{name}",
@@ -142,27 +179,34 @@ class OperatorInvestigation(Investigation):
             smallest=self.label,
             detail=result.detail,
             traceback=result.traceback,
-            reproducer=next((message for message in reply.messages if isinstance(message, Reproducer)), None),
         )
 
-    def _reproducer(self, name: str) -> Reproducer:
-        """On random values of the recorded shapes: a registration does not depend on them, and they may be private."""
+    def _on_made_up_values(self, name: str) -> Reproducer:
+        """Random ones of the recorded shapes will do, as a registration seldom depends on them."""
+        args, kwargs = pytree.tree_map_only(torch.Tensor, _Like, self._with_stand_ins())
+        return Reproducer(self._script(name, [f"args = {args!r}", f"kwargs = {kwargs!r}"]))
+
+    def _on_recorded_values(self, name: str) -> Reproducer:
+        file = io.BytesIO()
+        torch.save(self._arguments(), file)
+        script = self._script(name, [recorded.MARK, f"args, kwargs = torch.load({scripts.TENSORS_FILE})"])
+        return Reproducer(script, file.getvalue())
+
+    def _script(self, name: str, arguments: list[str]) -> str:
         broken = _PROPERTIES[name]
-        args, kwargs = pytree.tree_map_only(torch.Tensor, _Like, self._arguments())
         opening = scripts.opening(f"{self.name} {broken.title}", self._subject.refs, self._env)
         after_torch = opening.index("import torch") + 1
         lines = [
             *opening[:after_torch],
             *(f"import {module}" for module in self._subject.imports),  # they register the operator
             *opening[after_torch:],
-            f"args = {args!r}",
-            f"kwargs = {kwargs!r}",
+            *arguments,
             f"test = {broken.test!r}",
             "found = torch.library.opcheck(candidate, args, kwargs, test_utils=test, raise_exception=False)[test]",
             "print(found)",
             "sys.exit(int(found != 'SUCCESS'))",
         ]
-        return Reproducer("\n".join(lines) + "\n")
+        return "\n".join(lines) + "\n"
 
 
 class _Like:

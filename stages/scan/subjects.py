@@ -1,13 +1,14 @@
 """A recorded call as a subject for the checker. This runs in a worker, as it imports the package."""
 
 import ast
+import faulthandler
 import importlib
 import inspect
 import os
 import sys
 import textwrap
 from dataclasses import dataclass
-from functools import partial, reduce, update_wrapper
+from functools import cache, partial, reduce, update_wrapper
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,10 @@ from jobrunner.sdk import refs
 
 from ..checker.kernels import subject
 from ..checker.kernels.inputs import GRAD_OUTPUT
+from ..checker.kernels.keywords import IGNORE_INDEX
+from ..checker.kernels.stand_ins import Hider
 from ..shared.devices import TORCH_NAMES
-from . import Function, compiling
+from . import Function, compiling, vocabulary
 from .choice import Chosen
 from .recording import arguments, snapshots
 from .recording.journal import Call, Target
@@ -64,17 +67,22 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
     setting.enter()
     target = chosen.target
     module = importlib.import_module(target.module)
+    _silence_this_process()
     callee = reduce(getattr, target.path.split("."), torch.ops if target.kind == "operator" else module)
 
     assert call.file
     snapshot = snapshots.load(setting.recording / call.file)
     named, names = snapshots.restore(snapshot), list(call.names)
+    hider = _hider(callee, target, call)
+    named |= {name: hider.hide(value) for name, value in named.items() if name != IGNORE_INDEX}
+    options = {name: [hider.hide(value) for value in values] for name, values in chosen.options.items()}
     for name, default in _defaults_to_pass(callee, target, call).items():
         if name not in named:
             named[name] = default
             names += [name] if target.kind == "autograd" else []
     tensors = snapshots.saved_tensors(snapshot)
-    on_cpu = {path for path, saved in tensors.items() if saved.device != call.device}
+    shown = dict(zip(tensors, _paths_of_tensors(named), strict=True))  # a dict's keys may have stand-ins
+    on_cpu = {shown[path] for path, saved in tensors.items() if saved.device != call.device}
     if call.has_module:  # a reproducer cannot import an instance
         candidate, importable = snapshots.restore_module(snapshot, call.device), {}
     else:
@@ -90,11 +98,12 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
             kwargs={name: value for name, value in named.items() if name not in names},
             names=names,
             on_cpu=on_cpu,
+            is_private=True,
         ),
-        options={name: values for name, values in chosen.options.items() if isinstance(named.get(name, ...), _PLAIN)},
+        options={name: values for name, values in options.items() if isinstance(named.get(name, ...), _PLAIN)},
         dtypes=_interpretable_dtypes(snapshot) if "TRITON_INTERPRET" in setting.variables else None,
         backward=chosen.has_backward and (target.kind == "autograd" or wants_gradients),
-        in_place=_writable(tensors, [*call.in_place, *described.in_place]),
+        in_place=[shown.get(path, path) for path in _writable(tensors, [*call.in_place, *described.in_place])],
         tolerance={} if described.tolerance is None else dict.fromkeys(TORCH_NAMES, described.tolerance),
         surrogate=described.surrogate,
         huge=described.huge,
@@ -103,6 +112,27 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
         refs=importable,
         imports=[target.module],
     )
+
+
+@cache
+def _silence_this_process() -> None:
+    """A library may print its arguments, and the stage's logs are among the results. A crash still leaves its stack."""
+    sys.stdout.flush()
+    faulthandler.enable(os.dup(2))
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+        os.dup2(nowhere.fileno(), 2)
+
+
+def _hider(callee: Any, target: Target, call: Call) -> Hider:
+    defaults = [each for each in arguments.signature_of(callee, target.kind).defaults.values() if type(each) in _PLAIN]
+    sizes = {size for shape in call.shapes.values() for size in shape}
+    return Hider(sizes, lambda value: value in defaults or vocabulary.is_spelled(target.module, value))
+
+
+def _paths_of_tensors(named: dict[str, Any]) -> list[str]:
+    leaves = (leaf for name, argument in named.items() for leaf in arguments.leaves(name, argument))
+    return [path for path, value in leaves if isinstance(value, torch.Tensor)]
 
 
 def _writable(tensors: dict[str, snapshots.Saved], names: list[str]) -> list[str]:

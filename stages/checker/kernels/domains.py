@@ -15,7 +15,7 @@ _MOST_CHOICES = 3
 _TELLING = 8
 _MOST_ELEMENTS_READ = 1 << 22
 _FIRST_LOOK = 256
-_MASK_VALUE = 1e4
+MASK_VALUE = 1e4
 
 
 def is_ordinary_float(tensor: Tensor) -> bool:
@@ -27,7 +27,7 @@ def _rounded(value: Tensor) -> float:
     return float(f"{float(value):.2g}")
 
 
-def _is_monotone(values: Tensor) -> bool:
+def is_monotone(values: Tensor) -> bool:
     steps = values.diff(dim=-1)
     return bool((steps >= 0).all() or (steps <= 0).all())
 
@@ -37,7 +37,7 @@ def _has_structure(values: Tensor) -> bool:
     if values.numel() < _TELLING:
         return False
     width = values.shape[-1]
-    if width >= _TELLING and _is_monotone(values):
+    if width >= _TELLING and is_monotone(values):
         return True
     if width % 2 == 0 and (torch.equal(*values.chunk(2, -1)) or torch.equal(values[..., ::2], values[..., 1::2])):
         return True
@@ -73,7 +73,7 @@ def of_floats(tensor: Tensor) -> Domain | None:
     if tensor.numel() > _MOST_ELEMENTS_READ and tensor.ndim > 1:
         tensor = tensor.flatten(0, -2)[: max(_TELLING, _MOST_ELEMENTS_READ // tensor.shape[-1])]
     values = tensor.detach().cpu().double()
-    if values.numel() < 2 or not values.isfinite().all() or values.min() <= -_MASK_VALUE:
+    if values.numel() < 2 or not values.isfinite().all() or values.min() <= -MASK_VALUE:
         return None
     low, high = values.min(), values.max()
     if low == high:  # weights of one would hide that they are ignored
@@ -98,7 +98,7 @@ def of_mask(tensor: Tensor) -> Domain | None:
         return None
     if tensor.all() or not tensor.any():
         return draws.choice, ([bool(tensor.any())],)
-    return None if _is_monotone(tensor.long()) else (draws.mask, ())
+    return None if is_monotone(tensor.long()) else (draws.mask, ())
 
 
 def are_offsets(tensor: Tensor) -> bool:
@@ -110,7 +110,7 @@ def are_arranged(tensor: Tensor) -> bool:
     if tensor.numel() < 4:
         return True
     values = tensor.long()
-    if values.shape[-1] >= 4 and _is_monotone(values):
+    if values.shape[-1] >= 4 and is_monotone(values):
         return True
     is_distinct = bool((values.sort(-1).values.diff(dim=-1) != 0).all())
     expected_repeats = values.numel() * (values.shape[-1] - 1) / (2 * (int(values.max()) + 1) or 1)

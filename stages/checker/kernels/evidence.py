@@ -8,6 +8,7 @@ from typing import Any, Literal
 from jobrunner.base.sketches import Sketch
 
 from ..results import Result
+from ..withholding import GAP
 from .point import Case, Point
 
 Aspect = Literal["forward", "backward", "output_type", "inputs_unchanged", "grad_output_unchanged"]
@@ -62,7 +63,7 @@ class Symptom:
 @dataclass
 class CaseResult(Result):
     """`flowing` has the shapes of the outputs that were given a gradient. While `is_reference`, a death is not the
-    candidate's. `is_tuned` says that an autotuned kernel ran."""
+    candidate's. `is_tuned` says that an autotuned kernel ran, and `is_private` that the case has recorded values."""
 
     aspect: Aspect = "forward"
     origin: Case | None = None
@@ -70,6 +71,7 @@ class CaseResult(Result):
     flowing: dict[str, tuple[int, ...]] = field(default_factory=dict)
     is_reference: bool = False
     is_tuned: bool = False
+    is_private: bool = False
 
     def __post_init__(self) -> None:
         if self.symptom and not self.errors:
@@ -93,7 +95,10 @@ class CaseResult(Result):
         # A fault on the device surfaces in whichever call comes next, be it torch's or Triton's.
         text = self.detail.replace("RuntimeError: Triton Error [CUDA]", "AcceleratorError: CUDA error")
         text = re.sub(r"(?i)\b(b?float|half|double|fp|bf)\d*\b", "", text)
-        return (self.outcome, " ".join(re.sub(r"0x\w+|\[[^]]*\]|\([^)]*\)|[\d.]+", "", text).split())[:80])
+        return (
+            self.outcome,
+            " ".join(re.sub(r"0x\w+|\[[^]]*\]|\([^)]*\)|[\d.]+", "", text.replace(GAP, "")).split())[:80],
+        )
 
     def about(self, tensors: set[str]) -> "CaseResult":
         """The same failure, with only these of its tensors."""

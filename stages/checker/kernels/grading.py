@@ -63,6 +63,7 @@ class Grader:
             has_size_one=1 in point.sizes.values(),
             has_ties="ties" in labels,
             only_finite=is_backward and any(PATTERNS[label].lands_on_kinks for label in labels),
+            quotes_elements=not self.space.privacy.is_private(point),
         )
 
     def _uses_tf32(self, name: str, found: Mapping[str, Tensor]) -> bool:
@@ -79,6 +80,11 @@ class Grader:
 
     def _sketch(self, verdicts: Mapping[str, Verdict], found: Mapping[str, Tensor]) -> None:
         if self.case.family not in _SKETCHED or not self.prober.is_plain(self.point) or self.expectation.is_random:
+            return
+        if self.space.privacy.has_recorded_tensors(self.point):  # a small one could be worked out from its sketch
+            self.seen.gaps.append(
+                "cases on recorded tensors leave no sketch, so `compare` cannot see their numbers move"
+            )
             return
         outline, sample = self.space.outline, self.expectation.script.sample
         name = f"{self.point.dtype} {self.prober.announcement(self.case, 'forward').case}"

@@ -22,7 +22,6 @@ from .point import Case
 from .prober import Prober
 from .sample import Sample, Script
 from .space import Space
-from .trees import outputs_of
 from .trial import Trial, gradient_name, written_name
 
 # The input, its gradient, the output, the upstream gradient, and room for the kernel's own.
@@ -93,13 +92,13 @@ def _obstacle(space: Space, case: Case, tall: Tall, expectation: Expectation) ->
 def probe_huge(prober: Prober, case: Case, with_backward: bool) -> Iterator[CaseResult]:
     space, running = prober.space, prober.announcement(case, "forward")
     yield replace(running, is_reference=True)
-    tall, launches = Tall(space, case), watch.Launches()
+    tall, launches, withheld = Tall(space, case), watch.Launches(), space.privacy.withheld(case.point)
     try:
         with watch.Launches().watching():
             expectation = Expectation(space, Script(tall.few, with_backward=with_backward))
             obstacle = _obstacle(space, case, tall, expectation)
     except Exception as error:
-        obstacle = f"the reference raised {errors.describe(error)}"
+        obstacle = f"the reference raised {errors.describe(error, withheld)}"
     if obstacle:
         yield replace(running, outcome="not run", detail=obstacle)
         return
@@ -120,10 +119,12 @@ def probe_huge(prober: Prober, case: Case, with_backward: bool) -> Iterator[Case
         if errors.is_out_of_memory(error):
             yield replace(running, outcome="not run", detail=errors.NO_MEMORY)
         elif case.family == "wide" and errors.is_refusal(error):
-            yield replace(running, outcome="refused", detail=errors.describe(error))
+            yield replace(running, outcome="refused", detail=errors.describe(error, withheld))
         else:
-            crashed = replace(running, outcome="crashed", detail=errors.describe(error), symptom=Symptom("raised"))
-            yield replace(crashed, traceback=errors.trace(error))
+            crashed = replace(
+                running, outcome="crashed", detail=errors.describe(error, withheld), symptom=Symptom("raised")
+            )
+            yield replace(crashed, traceback=errors.trace(error, withheld))
 
 
 class _HugeCall:
@@ -136,7 +137,7 @@ class _HugeCall:
             self.inputs[name] = value.requires_grad_(with_backward and name in few.wants_grad)
         in_place = space.outline.in_place
         self.arguments = {name: value.clone() if name in in_place else value for name, value in self.inputs.items()}
-        self.outputs = dict(outputs_of(few.call(space.subject.candidate, self.arguments)))
+        self.outputs = few.outputs_of(few.call(space.subject.candidate, self.arguments))
 
     def _output(self, path: str, expectation: Expectation) -> Tensor:
         """A lone output of the reference stands for the candidate's first."""

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import domains, draws, trees
+from . import domains, draws, made_up, trees
 from .outline import Leaf, Role, Size
 from .recipes import DTYPES, Stored
 from .sources import Blueprint, Described, Draft, Sized, positional_names, with_slots
@@ -46,7 +46,7 @@ class Inference:
     """With `vetting`, each guess is put to the reference. Without, sizes that might be related stay so."""
 
     def __init__(self, call: Call, names: Sequence[str], vetting: Vetting | None, keeps_given: bool) -> None:
-        self.vetting, self.keeps_given = vetting, keeps_given
+        self.vetting, self.keeps_given, self.is_private = vetting, keeps_given, call.is_private
         self.names = positional_names(call.args, names)
         self.args, self.kwargs, self.tensors = with_slots(call.args, call.kwargs, names)
         floats = [tensor for tensor in self.tensors.values() if domains.is_ordinary_float(tensor)]
@@ -88,6 +88,8 @@ class Inference:
             return Blueprint(Leaf(name, "kept", tensor.ndim, dtype, grad=wants_grad), (), kept=tensor.detach().cpu())
         is_free = domain[0] is draws.normal and tensor.element_size() > 1
         sentinels = tuple(tensor[tensor < 0].unique().tolist()) if role == "index" else ()
+        if self.is_private:  # any other is data that happens to be the only negative value
+            sentinels = tuple(filter(made_up.is_round, sentinels))
         return Blueprint(Leaf(name, role, tensor.ndim, dtype, is_free, wants_grad, sentinels=sentinels), (), *domain)
 
     def _domain(self, tensor: Tensor) -> tuple[Role, domains.Domain | None]:

@@ -39,6 +39,7 @@ class Rule:
     has_size_one: bool = False
     has_ties: bool = False
     only_finite: bool = False
+    quotes_elements: bool = True
 
 
 @dataclass(frozen=True)
@@ -336,10 +337,15 @@ class _Comparison:
         for size in reversed(self.shape):
             rest, position = divmod(rest, size)
             index.insert(0, position)
-        got, wanted = (float(values.flatten()[excess.worst]) for values in (self.found, self.truth))
-        worst = {"tensor": self.name, "index": index, "got": got, "expected": wanted}
-        place = f"at {index} " if index else ""
-        detail = f"{self.name} {summary or effect}; {place}it is {got:.6g}, not {wanted:.6g}"
+        worst: dict[str, Any] = {"tensor": self.name, "index": index}
+        detail = f"{self.name} {summary or effect}"
+        if self.rule.quotes_elements:
+            got, wanted = (float(values.flatten()[excess.worst]) for values in (self.found, self.truth))
+            worst |= {"got": got, "expected": wanted}
+            detail += f"; {f'at {index} ' if index else ''}it is {got:.6g}, not {wanted:.6g}"
+        else:
+            detail += f"; the worst is at {index}" if index else ""
+            data = {key: float(f"{figure:.3g}") for key, figure in data.items()}  # an error may be one element
         is_widened = self.expectation.wide != self.expectation.dtype
         measure = replace(excess.measure, wide=str(self.expectation.wide) if is_widened else "")
         return Verdict(

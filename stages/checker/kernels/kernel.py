@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .. import errors
 from ..allowance import BASIC, FOR_EVERY_SUBJECT
 from ..basics import Basics
 from ..investigation import Investigation, Reply, Rounds, Task
@@ -92,14 +93,26 @@ class KernelInvestigation(Investigation):
             yield proving.exit_code_of(request)
             return
         prober = self._prober(request.keeps_given)
+        if isinstance(request, Run | proving.Write) and request.is_made_up:
+            prober = Prober(self.name, self.label, prober.space.made_up(), takes_sketches=False)
         if isinstance(request, _Describe):
             yield prober.space.outline
         elif isinstance(request, proving.Write):
             yield reproducer.write(prober, request.failure, request.title, self.env)
-        elif request.case.family in HUGE_FAMILIES:
-            yield from huge.probe_huge(prober, request.case, request.with_backward)
         else:
-            yield from Probe(prober, request.case, request.with_backward).run()
+            yield from self._probe(prober, request)
+
+    def _probe(self, prober: Prober, request: Run) -> Iterator[Any]:
+        try:
+            if request.case.family in HUGE_FAMILIES:
+                yield from huge.probe_huge(prober, request.case, request.with_backward)
+            else:
+                yield from Probe(prober, request.case, request.with_backward).run()
+        except Exception as error:
+            withheld = prober.space.privacy.withheld(request.case.point)
+            if withheld is None:
+                raise
+            raise RuntimeError(errors.describe(error, withheld)).with_traceback(error.__traceback__) from None
 
     def rounds(self) -> Rounds:
         colds = yield from self._first_calls()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch.utils import _pytree as pytree
 
 from . import keywords
@@ -64,6 +65,12 @@ class Options:
         own = list(keywords.parameters(self._sides.functions[-1]).items())[len(self._positional) :]
         unknown = [name for name in keywords.with_defaults(dict(own)) if name not in self.described | self._passed]
         return [name for name, others in self._others.items() if not others] + unknown
+
+    def spellings(self) -> dict[str, str]:
+        """Of the example call's own arguments that hold no tensor."""
+        call = self._subject.call
+        given = dict(zip(self._positional, call.args, strict=True)) | dict(call.kwargs) if call else {}
+        return {name: repr(value) for name, value in given.items() if not pytree.tree_any(torch.is_tensor, value)}
 
     def chosen(self, point: Point) -> dict[str, Any]:
         values = dict(self.plain)

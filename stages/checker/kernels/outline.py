@@ -90,6 +90,8 @@ class Outline:
     layouts: bool
     in_place: tuple[str, ...]
     inputs: dict[str, Any] = field(default_factory=dict)
+    #: The code of each argument that holds no tensor, with stand-ins for what is private.
+    scalars: dict[str, str] = field(default_factory=dict)
     can_afford_given: bool = True
 
     def base(self, dtype: str | None = None) -> Point:

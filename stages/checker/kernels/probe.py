@@ -41,6 +41,10 @@ class Probe:
         self.launches = watch.Launches(self.point.value_of("config"))
         self.is_plain = prober.is_plain(self.point)
         self.running = prober.announcement(case, "forward")
+        self.withheld = self.space.privacy.withheld(self.point)
+
+    def _describe(self, error: BaseException) -> str:
+        return errors.describe(error, self.withheld)
 
     def _result(self, outcome: Outcome, detail: str = "", **fields: Any) -> CaseResult:
         return replace(self.running, outcome=outcome, detail=detail, **fields)
@@ -111,7 +115,7 @@ class Probe:
             self.script = self.prober.script(self.point, self.with_backward)
         except Exception as error:
             errors.raise_if_out_of_memory(error)
-            raise _NoCase(f"the arguments could not be made: {errors.describe(error)}") from None
+            raise _NoCase(f"the arguments could not be made: {self._describe(error)}") from None
 
     def _expect(self) -> Expectation:
         resized = self.outline.resized_in(self.point).values()
@@ -127,7 +131,7 @@ class Probe:
             errors.raise_if_out_of_memory(error)
             self._give_up_gradients_for(error)
             side = "reference" if self.outline.has_reference else "plain call"
-            raise _NoCase(f"the {side} raised {errors.describe(error)}") from None
+            raise _NoCase(f"the {side} raised {self._describe(error)}") from None
         if self.outline.resized_in(self.point) and not any(
             expectation.own[name].numel() for name in expectation.forward
         ):
@@ -172,8 +176,9 @@ class Probe:
     def _raised(self, error: Exception, *, may_refuse: bool = False) -> CaseResult:
         errors.raise_if_out_of_memory(error)
         if refusals.is_refused(error, "guessed" if may_refuse else refusals.trust_in(self.case, self.outline)):
-            return self._result("refused", errors.describe(error))
-        return self._result("crashed", errors.describe(error), traceback=errors.trace(error), symptom=Symptom("raised"))
+            return self._result("refused", self._describe(error))
+        trace = errors.trace(error, self.withheld)
+        return self._result("crashed", self._describe(error), traceback=trace, symptom=Symptom("raised"))
 
     def _judge_forward(self, found: dict[str, Tensor], changed_buffers: list[str]) -> CaseResult:
         steady = self.expectation.steady_buffers
@@ -200,7 +205,7 @@ class Probe:
             if self.outline.guesses_gradients:
                 self.seen.has_backward = False
             elif refusals.is_owed(self.case, self.outline):
-                yield self._result("not run", f"the reference raised {errors.describe(expectation.backward_error)}")
+                yield self._result("not run", f"the reference raised {self._describe(expectation.backward_error)}")
             return
         upstream = self._upstream(trial)
         if not upstream or (expectation.backward_error and not self.is_plain):

@@ -29,6 +29,7 @@ class Prober:
             size=outline.arguments.elements(case.point.sizes),
             aspect=aspect,
             origin=case,
+            is_private=self.space.privacy.is_private(case.point),
         )
 
     def script(self, point: Point, with_backward: bool) -> Script:

@@ -3,9 +3,9 @@
 import runpy
 import sys
 import tempfile
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from contextlib import redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,11 @@ from .outline import Outline
 from .point import HUGE_FAMILIES, Case
 from .record import Entry
 
+ONLY_ON_RECORDED_VALUES = (
+    "has no reproducer: made-up values did not show it, and the recorded ones may be private; "
+    "with `--keep-recorded-values` they are saved beside one"
+)
+
 
 @dataclass(frozen=True)
 class Write:
@@ -27,6 +32,7 @@ class Write:
     failure: CaseResult
     title: str
     keeps_given: bool
+    is_made_up: bool = False
 
 
 @dataclass(eq=False)
@@ -45,11 +51,37 @@ class Suspect:
         assert self.cause.smallest.origin
         return self.cause.smallest.origin
 
+    @property
+    def is_private(self) -> bool:
+        return self.cause.smallest.is_private
 
-def add_reproducers(suspects: list[Suspect], keeps_given: bool, lane: str) -> Generator[list[Task], list[Reply], None]:
-    requests = [Write(each.cause.smallest, each.fault.title, keeps_given) for each in suspects]
+
+def failures_to_show(
+    suspects: list[Suspect], outline: Outline, task_for: Callable[..., Task]
+) -> Generator[list[Task], list[Reply], dict[Suspect, CaseResult]]:
+    """A private case is run again on made-up values, so that its script is held to their limits, if they show it."""
+    failures = {suspect: suspect.cause.smallest for suspect in suspects if not suspect.is_private}
+    private = [suspect for suspect in suspects if suspect.is_private and not outline.is_module]
+    tasks = [task_for(each.case, EXPLAINING, fresh=each.cause.needs_first_call, essential=True) for each in private]
+    # In a lane of their own: a hang on made-up values must not count against the others.
+    replies = yield [replace(task, request=replace(task.request, is_made_up=True), lane="made up") for task in tasks]
+    for suspect, reply in zip(private, replies, strict=True):
+        real = suspect.cause.smallest
+        for failure in Entry.of(suspect.case, reply, outline).failures:
+            if is_same(failure, real):
+                failures.setdefault(suspect, failure.about(real.failure.tensors))
+    return failures
+
+
+def add_reproducers(
+    failures: Mapping[Suspect, CaseResult], keeps_given: bool, lane: str, *, makes_up: bool
+) -> Generator[list[Task], list[Reply], None]:
+    requests = [
+        Write(failure, suspect.fault.title, keeps_given, makes_up and suspect.is_private)
+        for suspect, failure in failures.items()
+    ]
     replies = yield [Task(request, lane, EXPLAINING, essential=True) for request in requests]
-    for suspect, reply in zip(suspects, replies, strict=True):
+    for suspect, reply in zip(failures, replies, strict=True):
         suspect.fault.reproducer = reply.messages[0] if reply.messages else None
         if reply.death:
             suspect.remark = f"no reproducer could be written for '{suspect.fault.title}': {reply.death.reason}"

@@ -23,6 +23,7 @@ class Run:
     case: Case
     with_backward: bool
     keeps_given: bool
+    is_made_up: bool = False
 
 
 @dataclass

@@ -3,19 +3,23 @@
 import ast
 import io
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from jobrunner.base import recorded
+
 from .. import scripts
 from ..results import Reproducer
-from . import draws, endings, huge, layouts, modules, quotient
+from . import draws, endings, huge, layouts, modules, quotient, stand_ins
 from .evidence import CaseResult, Defect
 from .inputs import GRAD_OUTPUT
 from .point import HUGE_FAMILIES, OTHER_MODE, TUNED
 from .prober import Prober
 from .recipes import DTYPES, Cast, Recipe, Slot, Stored, seed_of, source_of
 from .sample import Sample
+from .stand_ins import StandIn
 from .trial import upstream_draw, written_name
 
 _MOST_INLINE_ELEMENTS = 64
@@ -34,14 +38,15 @@ class _NotExpressible(Exception):
 
 
 def write(prober: Prober, failure: CaseResult, title: str, env: Mapping[str, str]) -> Reproducer | None:
-    """Inputs are drawn in the script where there is room, and else stored beside it."""
+    """Inputs are drawn in the script where there is room, and else stored beside it. Recorded ones always are."""
     subject = prober.space.subject
     if "candidate" not in subject.refs or (subject.reference is not None and "reference" not in subject.refs):
         return None
+    is_recorded = failure.is_private and not prober.space.makes_up
     try:
-        for stores_everything in (False, True):
+        for stores_everything in (is_recorded, True):
             writer = _Writer(prober, failure, stores_everything)
-            lines = writer.lines(title, env)
+            lines = [*[recorded.MARK] * is_recorded, *writer.lines(title, env)]
             if len(lines) <= scripts.MOST_LINES:
                 break
     except _NotExpressible:
@@ -50,11 +55,20 @@ def write(prober: Prober, failure: CaseResult, title: str, env: Mapping[str, str
     torch.save(writer.stored, file)
     if file.tell() > _MOST_STORED_BYTES:
         return None
-    return Reproducer("\n".join(lines) + "\n", file.getvalue() if writer.stored else None)
+    is_costly = failure.outcome == "hung" or writer.tall is not None
+    return Reproducer("\n".join(lines) + "\n", file.getvalue() if writer.stored else None, is_costly)
+
+
+@dataclass(frozen=True)
+class _InTheFile:
+    key: str
+
+    def __repr__(self) -> str:
+        return f"stored[{self.key!r}]"
 
 
 def _literal(value: Any) -> str:
-    if isinstance(value, Slot | torch.dtype):
+    if isinstance(value, Slot | _InTheFile | torch.dtype):
         return repr(value)
     if isinstance(value, torch.device):
         return f"torch.device({str(value)!r})"
@@ -112,6 +126,16 @@ class _Writer:
         self.functions[function] = None
         return function.__name__
 
+    def _passed(self, sample: Sample) -> str:
+        """A sample has stand-ins only if it runs on recorded values."""
+
+        def in_the_file(stand_in: StandIn) -> _InTheFile:
+            key = f"argument {len(self.stored)}"
+            self.stored[key] = stand_in.original
+            return _InTheFile(key)
+
+        return _arguments(*stand_ins.replaced(in_the_file, (sample.args, sample.kwargs)))
+
     def _expression(self, key: str, recipe: Recipe, value: torch.Tensor) -> str:
         parts = list(recipe.parts())
         if not self.stores_everything and not any(isinstance(part, Stored) for part in parts):
@@ -150,7 +174,7 @@ class _Writer:
             *self._arguments(),
             *(self._other_call() if self.script.before else ()),
             *self._remember(),
-            f"output = function({_arguments(self.sample.args, self.sample.kwargs)})",
+            f"output = function({self._passed(self.sample)})",
             *(self._other_call() if self.script.between else ()),
         ]
         if self.has_reference and "output" in (self.tensor, *self.failure.flowing):
@@ -215,7 +239,7 @@ class _Writer:
         other = self.script.before or self.script.between
         assert other
         given = "{name: convert(name, x).requires_grad_(name in %s).clone() for name, x in other_values.items()}"
-        call = f"(lambda given: function({_arguments(other.args, other.kwargs)}))({given % other.wants_grad})"
+        call = f"(lambda given: function({self._passed(other)}))({given % other.wants_grad})"
         return [call if self.has_reference or self.space.outline.is_module else f"unusual and {call}"]
 
     def _accessor(self, name: str) -> str:

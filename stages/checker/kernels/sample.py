@@ -1,21 +1,25 @@
 """One case's arguments, ready to be passed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from torch import Tensor
 
-from . import trees
+from . import stand_ins, trees
 from .inputs import GRAD_OUTPUT
 from .point import EVERY_INPUT, Point
 from .recipes import Recipe, Slot
+from .stand_ins import StandIn
 
 
 @dataclass
 class Sample:
-    """`args` and `kwargs` hold a Slot for each tensor. `build_options` go to a module's factory."""
+    """`args` and `kwargs` hold a Slot for each tensor. `build_options` go to a module's factory.
+
+    If it has `hidden` values, they hold stand-ins too, and the call gets the real ones.
+    """
 
     point: Point
     args: list[Any]
@@ -24,6 +28,7 @@ class Sample:
     wants_grad: list[str]
     build_options: dict[str, Any] = field(default_factory=dict)
     weights: dict[str, Tensor] = field(default_factory=dict)
+    hidden: Sequence[StandIn] = ()
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:
@@ -31,7 +36,12 @@ class Sample:
 
     def call(self, function: Callable[..., Any], tensors: Mapping[str, Tensor]) -> Any:
         args, kwargs = trees.with_each(Slot, lambda slot: tensors[slot.name], self.args, self.kwargs)
+        if self.hidden:
+            args, kwargs = stand_ins.replaced(lambda each: each.original, (args, kwargs))
         return function(*args, **kwargs)
+
+    def outputs_of(self, result: Any) -> dict[str, Any]:
+        return dict(trees.outputs_of(result, lambda key: stand_ins.hidden_key(key, self.hidden)))
 
     def with_own_copies(self, name: str) -> tuple["Sample", list[str]]:
         """With a tensor of its own in each place where this one is passed, and the names of those."""

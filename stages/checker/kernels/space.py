@@ -1,5 +1,6 @@
 """Every case that a subject could be given: from a point to its arguments."""
 
+import copy
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,13 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import keywords, patterns, sources, trees
+from . import keywords, patterns, sources, stand_ins, trees
 from .inference import Inference
 from .inputs import FLOAT_DTYPES, GRAD_OUTPUT, check_names
 from .options import Options, pass_options
 from .outline import Leaf, Outline, Trust
 from .patterns import PATTERNS
 from .point import AS_GIVEN, EVERY_INPUT, Change, Point
+from .privacy import Privacy, stand_ins_of
 from .recipes import DTYPES, Cast, Recipe, Slot
 from .sample import Sample
 from .sides import Sides
@@ -36,7 +38,9 @@ class Space:
             subject.inputs or (subject.call.names if subject.call else ()) or self.sides.positional_names()
         )
         self._inference: Inference | None = None
+        self.makes_up = False
         self._source = self._make_source(keeps_given)
+        self.privacy = Privacy(subject, self._inference, is_module=self.sides.are_modules)
         self.leaves = self._source.arguments.leaves
         check_names(subject.in_place, [*self.leaves, GRAD_OUTPUT], "in_place: there is no input")
         if not self.leaves:
@@ -47,6 +51,12 @@ class Space:
             for name in self._labels:
                 self.leaves[name] = replace(self.leaves[name], sentinels=self.leaves[name].sentinels or (ignored,))
         self.outline = self._make_outline()
+
+    def made_up(self) -> "Space":
+        """The same cases, on made-up values in place of recorded ones."""
+        twin = copy.copy(self)
+        twin.makes_up = True
+        return twin
 
     def _make_source(self, keeps_given: bool) -> Source:
         subject = self.subject
@@ -74,6 +84,7 @@ class Space:
         sample = Sample(
             Point(dtype, ()), draft.args, draft.kwargs, _cast(draft.recipes, source.arguments.leaves, dtype), []
         )
+        sample.hidden = stand_ins_of(self.subject)
         listed = {name: values[0] for name, values in self.subject.listed_options().items()}
         pass_options(sample, listed, self.sides, self._names)
         try:
@@ -113,6 +124,7 @@ class Space:
             layouts=subject.layouts,
             in_place=tuple(subject.in_place),
             inputs=source.as_inputs() if self._inference and isinstance(source, Described) else {},
+            scalars=self._options.spellings(),
             can_afford_given=can_afford_given,
         )
 
@@ -136,10 +148,13 @@ class Space:
 
     def sample(self, point: Point, seed: int | None = None) -> Sample:
         """Raises whatever an `example` function does at sizes that it rules out."""
+        seed = self.seed if seed is None else seed
         if self._inference and point.value_of("call") == AS_GIVEN:
             draft = self._inference.given()
         else:
-            draft = self._source.draft(point.sizes, self.seed if seed is None else seed)
+            draft = self._source.draft(point.sizes, seed)
+        if self.makes_up:
+            draft.recipes = self.privacy.made_up(draft.recipes, point, seed)
         options = self._options.chosen(point)
         absent = [change.value for change in point.of_kind("absent")]
         edited = self._edited(draft.recipes, point, options)
@@ -152,6 +167,10 @@ class Space:
         wants_grad = [name for name in recipes if has_backward and self.leaves[name].grad and only in (None, name)]
         sample = Sample(point, args, kwargs, recipes, wants_grad)
         pass_options(sample, options, self.sides, self._names)
+        if self.makes_up:
+            sample.args, sample.kwargs = stand_ins.replaced(lambda each: each.plain(each), (sample.args, sample.kwargs))
+        else:
+            sample.hidden = self.privacy.stand_ins
         sample.weights = self.sides.weights(sample.build_options, DTYPES[point.dtype])
         return sample
 

@@ -21,6 +21,8 @@ class Call:
     #: The tensors that stay on the CPU: by name, or all that are there now.
     on_cpu: Collection[str] = ()
     leaves_cpu_tensors: bool = False
+    #: It was recorded, so its values must reach no result. Those that are no tensors have their stand-ins.
+    is_private: bool = False
 
 
 @dataclass(frozen=True)

@@ -21,11 +21,13 @@ class Standard:
 
     With `confirm`, it counts only if it shows again in a new process. `is_isolated` says that tasks can have new
     processes at all. `confirmed` has the keys of faults that need no second proof, and namesakes may share it.
+    With `keeps_recorded_values`, a fault that made-up values do not show gets a reproducer on the recorded ones.
     """
 
     confirm: bool = False
     is_isolated: bool = True
     confirmed: set[str] = field(default_factory=set)
+    keeps_recorded_values: bool = False
 
 
 class Suspects:
@@ -115,10 +117,12 @@ class Suspects:
         def in_a_new_process(case: Case) -> Task:
             return self._task_for(case, EXPLAINING, fresh=True, essential=True)
 
-        yield from proving.add_reproducers(unproven(), self._keeps_given, self._outline.base().dtype)
+        failures = yield from proving.failures_to_show(unproven(), self._outline, self._task_for)
+        yield from proving.add_reproducers(failures, self._keeps_given, self._outline.base().dtype, makes_up=True)
         tried = unproven()
         if standard.is_isolated:
             yield from proving.try_reproducers(tried)
+        yield from self._fall_back_on_recorded_values([suspect for suspect in tried if suspect.is_private])
         if standard.confirm:
             yield from proving.replay(unproven(), self._outline, in_a_new_process)
         for suspect in suspects:
@@ -130,6 +134,22 @@ class Suspects:
                 self._findings.leave_unjudged(f"{suspect.doubt} ({suspect.fault.title})")
             else:
                 standard.confirmed.add(suspect.fault.key)
+
+    def _fall_back_on_recorded_values(self, private: list[Suspect]) -> Rounds:
+        for suspect in private:
+            suspect.was_seen_again = False  # made-up values may be invalid, so they prove nothing
+        # A recorded module has no reproducer on any values.
+        lacking = [suspect for suspect in private if not (suspect.fault.reproducer or self._outline.is_module)]
+        if not self._standard.keeps_recorded_values:
+            for suspect in lacking:
+                suspect.remark = f"'{suspect.fault.title}' {proving.ONLY_ON_RECORDED_VALUES}"
+            return
+        for suspect in lacking:
+            suspect.remark = ""
+        failures = {suspect: suspect.cause.smallest for suspect in lacking}
+        yield from proving.add_reproducers(failures, self._keeps_given, self._outline.base().dtype, makes_up=False)
+        if self._standard.is_isolated:
+            yield from proving.try_reproducers(lacking)
 
     def _release_failures(self, suspect: Suspect) -> None:
         for failure in suspect.cause.failures[suspect.failures_released :]:

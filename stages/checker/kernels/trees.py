@@ -32,16 +32,19 @@ def with_each(
     return [replaced(each) for each in args], {name: replaced(each) for name, each in kwargs.items()}
 
 
-def outputs_of(result: Any, path: str = "output") -> Iterator[tuple[str, Any]]:
-    """Every leaf but None. Each path is Python that reaches it. Unlike a pytree, this enters any dataclass."""
+def outputs_of(result: Any, shown: Callable[[Any], Any], path: str = "output") -> Iterator[tuple[str, Any]]:
+    """Every leaf but None. Each path is Python that reaches it, with a dict's keys as they are `shown`.
+
+    Unlike a pytree, this enters any dataclass.
+    """
     if isinstance(result, Mapping):
         for key, item in result.items():
-            yield from outputs_of(item, f"{path}[{key!r}]")
+            yield from outputs_of(item, shown, f"{path}[{shown(key)!r}]")
     elif isinstance(result, tuple | list):
         for index, item in enumerate(result):
-            yield from outputs_of(item, f"{path}[{index}]")
+            yield from outputs_of(item, shown, f"{path}[{index}]")
     elif dataclasses.is_dataclass(result) and not isinstance(result, type | Tensor):
         for field in dataclasses.fields(result):
-            yield from outputs_of(getattr(result, field.name), f"{path}.{field.name}")
+            yield from outputs_of(getattr(result, field.name), shown, f"{path}.{field.name}")
     elif result is not None:
         yield path, result

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from . import draws, layouts, modules, trees
+from . import draws, layouts, modules
 from .inputs import GRAD_OUTPUT
 from .recipes import DTYPES, seed_of
 from .sample import Sample, Script
@@ -103,7 +103,7 @@ class Trial:
         self.is_random = random_state(self.device) != state
 
         self.returned_nothing = result is None
-        every = dict(trees.outputs_of(result))
+        every = self.sample.outputs_of(result)
         self.outputs = {path: value for path, value in every.items() if _is_number(value)}
         self.opaque = [path for path in every if path not in self.outputs]
         if self.returned_nothing:

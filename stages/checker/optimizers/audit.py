@@ -26,7 +26,6 @@ class Audit:
     huge: bool = False
     device: str = "cpu"
     seed: int = 0
-    env: Mapping[str, str] = field(default_factory=dict)
 
     def has(self, role: str) -> bool:
         return role in self.refs

@@ -206,7 +206,8 @@ def write(title: str, audit: Audit, habits: Habits, case: Case, result: Result) 
     except (ValueError, SyntaxError):
         return None
     ended_its_process = result.outcome == "hung" or (result.outcome == "crashed" and not result.traceback)
-    lines = [*scripts.opening(title, refs, audit.env), "import io, random"]
+    lines = [*scripts.opening(title, refs), "import io, random"]
     if ended_its_process:
         lines += _in_a_child()
-    return Reproducer("\n".join([*lines, *body, 'print("the fault is gone")', ""]))
+    is_costly = result.outcome == "hung" or case.question == "huge"
+    return Reproducer("\n".join([*lines, *body, 'print("the fault is gone")', ""]), is_costly=is_costly)

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import functools
 import inspect
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import BuiltinFunctionType, FunctionType
@@ -65,7 +66,7 @@ def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     """Lists, tuples and dicts are opened, unless they hold plain values only."""
     if isinstance(value, list | tuple | dict):
         if len(value) > _LONGEST_SEQUENCE:
-            raise Unrecordable(f"`{name}` has more than {_LONGEST_SEQUENCE} items")
+            raise Unrecordable(f"`{_without_keys(name)}` has more than {_LONGEST_SEQUENCE} items")
         items = list(value.items() if isinstance(value, dict) else enumerate(value))
         if not all(isinstance(item, _PLAIN) for _, item in items):
             for key, item in items:
@@ -74,15 +75,20 @@ def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     yield name, value
 
 
+def _without_keys(path: str) -> str:
+    """For a message: a dict's keys may be private data."""
+    return re.sub(r"\[(?!\d\]).*", "[…]", path, flags=re.DOTALL)
+
+
 def require_recordable(named: dict[str, Any], packages: Sequence[str]) -> dict[str, torch.Tensor]:
     """Returns the tensors, by path."""
     tensors = {}
     for path, value in (leaf for name, argument in named.items() for leaf in leaves(name, argument)):
         if isinstance(value, torch.Tensor):
-            _require_ordinary(path, value)
+            _require_ordinary(_without_keys(path), value)
             tensors[path] = value
         elif not _is_constant(value, packages):
-            raise Unrecordable(f"`{path}` is a {type(value).__name__}")
+            raise Unrecordable(f"`{_without_keys(path)}` is a {type(value).__name__}")
     if not tensors:
         raise Unrecordable("it takes no tensor")
     return tensors

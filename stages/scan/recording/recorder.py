@@ -123,7 +123,7 @@ class Recorder:
         if has_kernel and ("raised", entered.target) not in self._said:
             self._said.add(("raised", entered.target))
             with self._unnoticed():
-                self.journal.write("raised", entered.target, text=errors.describe(error))
+                self.journal.write("raised", entered.target, text=errors.describe(error, withheld=()))
 
     def launched(self, launched: Any, frame: FrameType) -> None:
         if not self._responsible():

@@ -45,7 +45,7 @@ def audit(tmp_path_factory):
         "workers": 3,
         "effort": "quick",
     }
-    ws.job({"name": "equivalence", "with": {**settings, "device": "cpu"}, "env": {"FLAVOUR": "plain"}})
+    ws.job({"name": "equivalence", "with": {**settings, "device": "cpu"}})
     assert ws.run() == 1
     return ws
 
@@ -71,7 +71,6 @@ def test_a_fault_has_its_smallest_case_its_worst_element_and_a_script(audit):
     assert found["smallest"] == "fp32 rows=1,width=129"
     assert check(audit, "forward/tail/sizes/fp32")["data"]["worst"]["index"][-1] == 128
     script = audit.folder / "out" / found["reproducer"]
-    assert "os.environ.update({'FLAVOUR': 'plain'})" in script.read_text()
     blocked = "import runpy, sys; sys.modules['jobrunner'] = None; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
     replay = subprocess.run([sys.executable, "-c", blocked, script], capture_output=True, text=True)
     assert (replay.returncode, replay.stderr) == (1, "")

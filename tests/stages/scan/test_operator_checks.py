@@ -3,6 +3,7 @@ import torch
 
 from jobrunner.stages.checker.investigation import run_here
 from jobrunner.stages.checker.kernels.subject import Call, Subject
+from jobrunner.stages.checker.kernels.suspects import Standard
 from jobrunner.stages.scan.operator_checks import OperatorInvestigation
 
 
@@ -17,7 +18,9 @@ def investigate(name, function, fake=torch.empty_like):
         call=Call([torch.randn(3, 5)], names=["x"]),
         refs={"candidate": f"torch:ops.planted_scan.{name}.default"},
     )
-    investigation = OperatorInvestigation(name, lambda: subject, device="cpu", label="call 1", env={})
+    investigation = OperatorInvestigation(
+        name, lambda: subject, device="cpu", label="call 1", env={}, standard=Standard()
+    )
     run_here(investigation)
     findings = investigation.findings
     return {result.check.rpartition("/")[2]: result.outcome for result in findings.results}, findings.faults

@@ -19,7 +19,7 @@ ENDINGS = [
 
 def test_every_case_s_script_is_python_of_at_most_60_lines_however_it_fails():
     refs = {role: f"my-file.py:{role}" for role in ROLES}
-    audit = Audit("x", "x", refs, options={"momentum": 0.9}, dtype="bfloat16", huge=True, env={"A": "it's"})
+    audit = Audit("x", "x", refs, options={"momentum": 0.9}, dtype="bfloat16", huge=True)
     callables = dict.fromkeys(ROLES, torch.optim.SGD) | {"state": lambda optimizer, param: {}}
     cases = planning.plan(Subject(audit, callables)).cases
     assert len({case.question for case in cases}) == 9
