@@ -68,7 +68,9 @@ class History:
         described = head and self._ask("describe", "--tags", "--long", "--match=*[0-9]*", head).strip()
         if not described:
             return ""
-        return f"node: {head}\ndescribe-name: {described}{'-dirty' if self._is_dirty() else ''}\n"
+        if self._is_dirty():  # the file cannot say that, and an edited tree must not pass for the release
+            described = re.sub(r"-0(-g\w+)$", r"-1\1", described)
+        return f"node: {head}\ndescribe-name: {described}\n"
 
     def copy_with_history(self, tree: Path, target: Path) -> Path:
         """Copies `tree` into a new repository at `target`, of which git says what it says of the original.

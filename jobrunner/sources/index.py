@@ -1,7 +1,7 @@
 """Releases on the package index, found and downloaded by pip's own code, with the settings of `pip install`.
 
 pip's command line will not do: it builds an sdist's metadata just to download it, which is slow and can fail.
-This is the only module that uses pip's internals.
+Only this module and stages/install/pip_main.py use pip's internals.
 """
 
 import inspect

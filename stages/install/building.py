@@ -74,11 +74,6 @@ class Builder:
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             tools = Environment(Path(scratch))
             tools.create()
-            if missing := [str(need) for need in needs if not host.satisfies(need)]:
-                try:
-                    tools.add(*missing)
-                except Failed as error:
-                    raise Failed(f"cannot install the build requirements of {title}: {error}") from None
             # An isolated build would download a second torch.
             may_isolate = not any(canonicalize_name(need.name) in host.shared_names() for need in needs)
             folder = Path(tempfile.mkdtemp(prefix="wheel-", dir=self._folder))

@@ -13,7 +13,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from jobrunner.api import Failed
@@ -25,7 +24,6 @@ from .pip import PipFailed
 
 # Left alone, these commands would run in the host's Python, without the upstream.
 _SHIMS = {"pip": "pip", "pip3": "pip", "pytest": "pytest", "torchrun": "torch.distributed.run"}
-_IN_THIS_ENVIRONMENT = ("--use-pep517", "--no-build-isolation")
 
 
 class Environment:
@@ -70,14 +68,9 @@ class Environment:
             file.write(f"{name}=={host.shared_modules()[module].version}\n")
 
     def build_wheel(self, project: Path, folder: Path, variables: Mapping[str, str], may_isolate: bool) -> Path:
-        """`folder` is empty, and this environment has the project's build requirements."""
+        """`folder` is empty. This environment gains the build requirements that it lacks."""
         arguments = ["wheel", "--no-deps", "--wheel-dir", str(folder), str(project)]
-        try:
-            self._pip([*arguments, *_IN_THIS_ENVIRONMENT], variables)
-        except PipFailed as failure:
-            if not may_isolate or pip_errors.found_no_version(failure.log):
-                raise
-            self._retry_in_isolation(failure, arguments, variables)
+        self._pip_with_builds(arguments, variables, may_isolate)
         return next(folder.glob("*.whl"))
 
     def install(
@@ -99,9 +92,8 @@ class Environment:
     def add(self, *arguments: str) -> None:
         """`pip install`, which leaves the machine's torch and Triton in force whatever they are called."""
         with tempfile.NamedTemporaryFile(dir=self.folder) as file:
-            self._install_and_build(
-                ["install", "--constraint", str(self._constraints), "--report", file.name, *arguments]
-            )
+            options = ["--constraint", str(self._constraints), "--report", file.name]
+            self._pip_with_builds(["install", *options, *arguments], {}, may_isolate=True)
             report = json.loads(Path(file.name).read_bytes())
         self.reports.append(report)
         by_name = {canonicalize_name(item["metadata"]["name"]) for item in report["install"] if not item["is_direct"]}
@@ -114,40 +106,34 @@ class Environment:
             self._pip(["uninstall", "--yes", *replacements], {})
             self.add(*arguments)  # so that what is asked of their versions is asked of the machine's
 
-    def _install_and_build(self, arguments: Sequence[str]) -> None:
-        """An sdist is built here, where it finds the machine's torch whether or not it declares that."""
-        variables = {"PYTHONPATH": os.pathsep.join(filter(None, [str(self._stand_ins), os.environ.get("PYTHONPATH")]))}
-        checked = ["--check-build-dependencies"]
+    def _pip_with_builds(self, arguments: Sequence[str], variables: Mapping[str, str], may_isolate: bool) -> None:
+        """What pip builds, it builds in this environment, and so finds the machine's torch without declaring it."""
+        path = os.pathsep.join(filter(None, [str(self._stand_ins), os.environ.get("PYTHONPATH")]))
+        variables = {**variables, "PYTHONPATH": path}
         while True:
             try:
-                return self._pip([*arguments, *_IN_THIS_ENVIRONMENT, *checked], variables)
+                return self._pip([*arguments, "--use-pep517", "--no-build-isolation"], variables)
             except PipFailed as failure:
                 lacking = pip_errors.lacking_build_requirements(failure.log)
-                essential = [need for need in lacking if not host.is_needless_for_builds(Requirement(need))]
-                wanted = essential or lacking
-                # Also if they were installed before: another package's have displaced them, which isolation mends.
-                if self._asked_build_requirements.issuperset(wanted):
-                    return self._retry_in_isolation(failure, arguments, variables)
-            self._asked_build_requirements.update(wanted)
-            try:
-                self.add(*wanted)
-            except PipFailed:
-                if essential:
+                if self._asked_build_requirements.issuperset(lacking):
+                    # Another build's requirements may have displaced these, or a package of the machine may disturb it.
+                    if may_isolate and (lacking or pip_errors.failed_in_a_build(failure.log)):
+                        with suppress(PipFailed):
+                            return self._pip(arguments, {**variables, **self._pins_for_isolated_builds()})
                     raise
-                checked = []  # only pip's check needs them
+            self._asked_build_requirements.update(lacking)
+            try:
+                self.add(*lacking)
+            except PipFailed as failure:
+                raise Failed(f"cannot install what a build needs ({', '.join(lacking)}): {failure}") from None
 
-    def _retry_in_isolation(self, failure: PipFailed, arguments: Sequence[str], variables: Mapping[str, str]) -> None:
-        """A backend may ask for more than pyproject.toml lists, which only an isolated build installs."""
-        if pip_errors.began_a_build(failure.log) or pip_errors.lacking_build_requirements(failure.log):
-            # So that nothing is compiled against another torch. Which of the two a build obeys depends on pip's age.
-            settings, ours = pip_settings.of_install(), self._constraints.as_uri()
-            pins = {
-                "PIP_CONSTRAINT": f"{settings.get('constraint', '')} {ours}",
-                "PIP_BUILD_CONSTRAINT": f"{settings.get('build-constraint', '')} {ours}",
-            }
-            with suppress(PipFailed):
-                return self._pip(arguments, {**variables, **pins})
-        raise failure
+    def _pins_for_isolated_builds(self) -> dict[str, str]:
+        """So that nothing is compiled against another torch. Which of the two a build obeys depends on pip's age."""
+        settings, ours = pip_settings.of_install(), self._constraints.as_uri()
+        return {
+            "PIP_CONSTRAINT": f"{settings.get('constraint', '')} {ours}",
+            "PIP_BUILD_CONSTRAINT": f"{settings.get('build-constraint', '')} {ours}",
+        }
 
     def _pip(self, arguments: Sequence[str], variables: Mapping[str, str]) -> None:
         if "no-cache-dir" not in pip_settings.of_install():

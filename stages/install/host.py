@@ -52,21 +52,6 @@ def shared_names() -> dict[str, str]:
     }
 
 
-def is_needless_for_builds(requirement: Requirement) -> bool:
-    return requirement.name == "wheel"  # setuptools has built wheels by itself since 70.1
-
-
-def satisfies(requirement: Requirement) -> bool:
-    if requirement.marker and not requirement.marker.evaluate():
-        return True
-    if is_needless_for_builds(requirement):
-        return True
-    installed = distribution(requirement.name)
-    if installed is None or requirement.url or requirement.extras:
-        return False
-    return requirement.specifier.contains(installed.version, prereleases=True)
-
-
 def write_stand_in(folder: Path, name: str, module: str) -> None:
     """Metadata without files, by which pip takes `name` for installed, at the version of the machine's module."""
     provider = shared_modules()[module]

@@ -11,7 +11,7 @@ from pathlib import Path
 from jobrunner.api import Failed
 from jobrunner.sources import git_command, pip_settings
 
-from . import pip_errors
+from . import pip_errors, pip_main
 
 _REDIRECTS = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON", *git_command.REDIRECTS)
 _KEPT_LINES = 50_000
@@ -28,7 +28,15 @@ def run(python: Path, arguments: Sequence[str], variables: Mapping[str, str]) ->
     inherited = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
     env = {**inherited, **pip_settings.as_variables(), **variables, "PIP_USER": "0", "PIP_QUIET": "0"}
     env["PATH"] = os.pathsep.join([str(python.parent), env.get("PATH", os.defpath)])  # for a build's ninja or cmake
-    command = [str(python), "-P", "-m", "pip", "--disable-pip-version-check", "--no-input", *arguments]
+    command = [
+        str(python),
+        "-P",
+        pip_main.__file__,
+        "--disable-pip-version-check",
+        "--no-input",
+        "--no-color",
+        *arguments,
+    ]
     print(f"$ pip {shlex.join(arguments)}")
     lines: deque[str] = deque(maxlen=_KEPT_LINES)
     with subprocess.Popen(

@@ -1,5 +1,6 @@
 """Reading the log of a pip that failed. Its last lines say only that something did; the cause is further up."""
 
+import json
 import re
 from itertools import takewhile
 
@@ -8,13 +9,12 @@ from packaging.utils import canonicalize_name
 from jobrunner.base.text import one_line
 from jobrunner.sources import web
 
-from . import host
+from . import host, pip_main
 
 _LISTED_RELEASES = 5
 _LONGEST_CAUSE = 500
 _DRAWING = "×│╰─> "  # noqa: RUF001
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-_BUILD_BEGINS = re.compile(r"^\s*(Preparing metadata|Building wheel for)", re.MULTILINE)
 _BUILD_OUTPUT = re.compile(r"\[\d+ lines? of output\]\n(.*?)\[end of output\]", re.DOTALL)
 _PACKAGE = re.compile(r"^\s*(?:Collecting|Processing|Building wheel for) ([^\s<>=!~;]+)", re.MULTILINE)
 #: The first match of the first of these that matches. What follows a tool's first error is mostly its consequence.
@@ -38,8 +38,9 @@ def cause(log: str) -> str:
     return one_line(web.without_credentials(found), _LONGEST_CAUSE)
 
 
-def began_a_build(log: str) -> bool:
-    return bool(_BUILD_BEGINS.search(log))
+def failed_in_a_build(log: str) -> bool:
+    """For a reason that isolation might change."""
+    return bool(_BUILD_OUTPUT.search(log)) and not found_no_version(log)
 
 
 def found_no_version(log: str) -> bool:
@@ -48,12 +49,8 @@ def found_no_version(log: str) -> bool:
 
 
 def lacking_build_requirements(log: str) -> list[str]:
-    """Those that `--check-build-dependencies` found missing, or at another version."""
-    if missing := re.search(r"Some build dependencies for .* are missing: (.*)\.$", log, re.MULTILINE):
-        return [quoted[1:-1] for quoted in re.findall(r"""'[^']*'|"[^"]*\"""", missing[1])]
-    if conflicts := re.search(r"conflict with the backend dependencies: (.*)\.$", log, re.MULTILINE):
-        return [wanted for wanted in re.split(r"(?:^|, )\S+ is incompatible with ", conflicts[1]) if wanted]
-    return []
+    found = re.search(f"^ERROR: {pip_main.MARK}(.*)", log, re.MULTILINE)
+    return list(json.loads(found[1])) if found else []
 
 
 def _full_disk(log: str) -> str | None:

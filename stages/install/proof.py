@@ -65,7 +65,9 @@ def check_files(environment: Environment, name: str, ctx: Context) -> None:
         if (environment.source / path).is_file():  # not a link that leads nowhere
             by_name[path.name].append(path)
     modules = [file for file in environment.distribution(name).files or [] if file.suffix == ".py"]
-    compared, differing, only_installed = 0, [], []
+    compared = 0
+    differing: list[str] = []
+    only_installed: list[str] = []
     for file in modules:
         if _VERSION_FILE.fullmatch(file.name):
             continue

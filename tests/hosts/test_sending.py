@@ -132,7 +132,8 @@ def test_a_checkout_arrives_with_its_nearest_tag_and_no_history(ws, arrive):
 
     ws.write("lib/pyproject.toml", "[tool.setuptools_scm]\n# edited\n")
     folder = Path(arrive("audit/job.yaml")[0].upstream.location)
-    assert (folder / ".git_archival.txt").read_text() == f"{expected}-dirty\n" and not (folder / ".git").exists()
+    assert (folder / ".git_archival.txt").read_text() == f"{expected}\n".replace("-0-g", "-1-g")
+    assert not (folder / ".git").exists()
 
 
 def test_a_working_folder_arrives_as_one(ws, arrive):

@@ -17,9 +17,10 @@ def setup_py(name, first_lines="", more="version='1.0'"):
 
 def test_the_upstream_and_its_dependency_find_a_torch_that_they_do_not_declare(ws):
     finds_torch = "import importlib.util, tool; assert importlib.util.find_spec('torch')"
-    files = {"dep/setup.py": setup_py("dep", finds_torch), "dep/dep.py": "", "dep/pyproject.toml": NEEDS_A_TOOL}
+    asks_late = setup_py("dep", finds_torch, "version='1.0', setup_requires=['late']")
+    files = {"dep/setup.py": asks_late, "dep/dep.py": "", "dep/pyproject.toml": NEEDS_A_TOOL}
     ws.write("links/dep-1.0.tar.gz", tarred(files))
-    for name, content in (wheel("tool"), wheel("other")):
+    for name, content in (wheel("tool"), wheel("other"), wheel("late")):
         ws.write(f"links/{name}", content)
     ws.env["PIP_FIND_LINKS"] = str(ws.folder / "links")
     ws.write("lib/setup.py", setup_py("gadget", finds_torch, "version='1.0', install_requires=['dep']"))
@@ -30,7 +31,7 @@ def test_the_upstream_and_its_dependency_find_a_torch_that_they_do_not_declare(w
     assert ws.run() == 0
 
     record = ws.record("install")
-    assert set(record["info"]["packages"]) == {"gadget", "dep", "tool"}
+    assert set(record["info"]["packages"]) == {"gadget", "dep", "tool", "late"}
     assert (record["scope"]["planned"], record["scope"]["judged"]) == (2, 2)
 
 
@@ -116,10 +117,3 @@ TRACEBACK = ("Traceback (most recent call last):", '  File "setup.py", line 1, i
 )
 def test_the_cause_is_read_from_the_log(log, cause):
     assert pip_errors.cause(log) == cause
-
-
-def test_build_requirements_are_read_from_both_of_pips_complaints():
-    missing = """ERROR: Some build dependencies for x are missing: 'a<2,>=1', 'b; os_name == "posix"'.\n"""
-    assert pip_errors.lacking_build_requirements(missing) == ["a<2,>=1", 'b; os_name == "posix"']
-    conflict = "with the backend dependencies: a==3 is incompatible with a<2,>=1, b==1 is incompatible with b>1.\n"
-    assert pip_errors.lacking_build_requirements(f"conflict {conflict}") == ["a<2,>=1", "b>1"]
