@@ -20,13 +20,16 @@ _WILD_ERROR = 1e6
 _LEAST_STRAY_ERROR = 1e-3
 # With other inputs, the error of a case with few elements moves by up to this factor.
 _MOST_BY_DRAW = 100
+_EXCEPTION = re.compile(r"(?:\w+\.)*(\w+(?:Error|Exception))\b")
+_FATAL = re.compile(r"\bSIG[A-Z]{3,4}\b|CUDA error|Triton Error")
 _NO_TENSOR = ""
 #: A subject, and one of its outputs or gradients.
 _Tensor = tuple[str, str]
 
 
 def of_check(name: str, check: Check) -> list[Case]:
-    listed = check.data.get("failures")
+    given = check.data.get("failures")  # a user's stage may keep anything under this name
+    listed = isinstance(given, list) and any(isinstance(case, dict) and "outcome" in case for case in given)
     return [
         Case(
             name,
@@ -36,7 +39,7 @@ def of_check(name: str, check: Check) -> list[Case]:
             case.message,
             case.fault,
             id=str(getattr(case, "id", "")),
-            is_listed=bool(listed),
+            is_listed=listed,
             names_every_tensor=bool(case.errors),
         )
         for position, case in enumerate(grouping.failing_cases(check))
@@ -60,7 +63,9 @@ def subject(check: str) -> str:
 
 def paired(earlier: Sequence[Case], later: Sequence[Case]) -> list[tuple[Case | None, Case]]:
     """Each later case of a check, after the earlier one that is the same case."""
-    if earlier and not all(case.is_listed for case in (*earlier, *later)):  # one case stands for the whole check
+    if not earlier:
+        return [(None, case) for case in later]
+    if not all(case.is_listed for case in (*earlier, *later)):  # one case stands for the whole check
         return [(next((old for old in earlier if old.outcome == case.outcome), earlier[0]), case) for case in later]
     found: dict[int, Case] = {}
     unpaired = list(earlier)
@@ -106,13 +111,14 @@ class Baseline:
             standing, why = self._against(old, case)
         else:
             standing, why = ("new" if has_passed else "newly judged"), case.message
-        may_be_chance = standing in ("new", "grown") and (self._has_other_inputs or self._may_pass_by_luck(case))
+        may_be_chance = standing in ("new", "grown") and self._has_other_inputs
+        may_be_chance |= old is None and self._may_pass_by_luck(case)
         if (standing == "newly judged" or may_be_chance) and self._is_like_an_old_one(case):
             standing = "like an old one"
         return CaseFate(standing, case, old, why)
 
     def _against(self, old: Case, case: Case) -> tuple[Standing, str]:
-        if old.outcome != case.outcome:
+        if old.outcome != case.outcome or _raises_otherwise(old, case):
             return "new", case.message
         doubt = ""
         for tensor, error, before in _errors_side_by_side(old, case):
@@ -141,8 +147,9 @@ class Baseline:
 
     def _may_pass_by_luck(self, case: Case) -> bool:
         """Stray memory may happen to hold the right values, unless the case poisons it."""
-        is_stray = all((subject(case.check), tensor) in self._stray for tensor in case.errors)
-        return bool(case.errors) and is_stray and not _poisons_memory(case)
+        if not case.errors or _poisons_memory(case):
+            return False
+        return all((subject(case.check), tensor) in self._stray for tensor in case.errors)
 
     def _is_like_an_old_one(self, case: Case) -> bool:
         """The base failed no less badly at other sizes or in another dtype, or on a simpler form of this case."""
@@ -160,7 +167,7 @@ class Baseline:
 
     @cached_property
     def _by_subject(self) -> dict[str, list[Case]]:
-        found = defaultdict(list)
+        found: dict[str, list[Case]] = defaultdict(list)
         for name, cases in self._failing.items():
             found[subject(name)] += [case for case in cases if case.is_listed]
         return found
@@ -182,8 +189,32 @@ class Baseline:
             for name, cases in self._by_subject.items()
             for case in cases
             for tensor, error in case.errors.items()
-            if error > _WILD_ERROR and (math.isfinite(error) or _poisons_memory(case))
+            if _WILD_ERROR < error < math.inf or (error == math.inf and _needs_poison(case, tensor, cases))
         }
+
+
+def _needs_poison(case: Case, tensor: str, others: Sequence[Case]) -> bool:
+    """The tensor is not finite in this poisoned case, and is in the same case without the poison."""
+    if not _poisons_memory(case):
+        return False
+    plain = {axis: value for axis, value in case.where.items() if axis != "call"}
+    errors = [other.errors.get(tensor, 0) for other in others if other.where == plain]
+    return min(errors, default=0) < math.inf
+
+
+def _raises_otherwise(old: Case, new: Case) -> bool:
+    before, after = _exception(old.message), _exception(new.message)
+    return bool(before and after) and before != after
+
+
+def _exception(message: str) -> str:
+    """Its type, if the message tells. One bad access may end in any signal or error of the device."""
+    if _FATAL.search(message):
+        return "fatal"
+    if message.startswith("assert "):
+        return "AssertionError"
+    found = _EXCEPTION.match(message)
+    return found[1] if found else ""
 
 
 def _poisons_memory(case: Case) -> bool:
@@ -196,7 +227,7 @@ def _errors_side_by_side(old: Case, new: Case) -> Iterator[tuple[str, float, flo
         if tensor in old.errors:
             yield tensor, error, old.errors[tensor]
         elif len(old.errors) == len(new.errors) == 1 and _NO_TENSOR in (tensor, *old.errors):
-            yield tensor, error, *old.errors.values()
+            yield tensor, error, max(old.errors.values())
         elif old.names_every_tensor:
             yield tensor, error, None
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ..base import variables
 from ..base.names import flattened
 from ..records import legacy
 from ..records.inputs import Inputs
@@ -19,16 +20,20 @@ FILE, VARIABLE = "file ", "variable "
 
 
 def of_record(record: Record) -> dict[str, str]:
-    variables = _mapping(record, "variables") if record.uses == "env" else {}
+    inherited = _mapping(record, "variables") if record.uses == "env" else {}
+    workers = record.info.get("workers") if record.uses == "pytest" else None
+    settings = dict(record.settings)
+    # Earlier versions stored these values as they are.
+    own = {name: variables.shown(name, str(value)) for name, value in dict(settings.pop("env", {})).items()}
     found = {
         **record.machine,
         "device": record.info.get("device"),
         "data sha256": _mapping(record, "data").get("sha256"),
         "compile caches": record.compile_cache,
         "uses": record.uses,
-        "workers": record.info.get("workers") if record.uses == "pytest" else None,
-        **{VARIABLE + name: value for name, value in variables.items() if not name.endswith("_CACHE_DIR")},
-        **dict(flattened(record.settings, "setting ")),
+        "workers": workers if workers != 1 else None,
+        **{VARIABLE + name: value for name, value in (inherited | own).items() if not name.endswith("_CACHE_DIR")},
+        **dict(flattened(settings, "setting ")),
     }
     return {
         what: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -111,7 +116,7 @@ def _edited_files(base: Record, new: Record) -> Iterator[tuple[str, str, str]]:
         is_own_module = name.endswith(".py") and not name.startswith(("/", "../"))
         counts = (name in before and name in after) or (is_own_module and has_judged_all(base) and has_judged_all(new))
         if old != current and counts:
-            yield FILE + name, old, current
+            yield ("input " if name.startswith("/") else FILE) + name, old, current
 
 
 def _inherited_variables(base: Record, new: Record) -> Iterator[tuple[str, str, str]]:
@@ -125,7 +130,7 @@ def _inherited_variables(base: Record, new: Record) -> Iterator[tuple[str, str, 
 def _contents(inputs: Inputs) -> dict[str, str]:
     """The digest of each file that has one, and that no stage made. A signature is a digest and a stamp."""
     digests = {name: signature.partition(" ")[0] for name, signature in inputs.files.items()}
-    made = {*inputs.intermediate}
+    made = set(inputs.intermediate)
     return {name: digest[:8] for name, digest in digests.items() if digest != "-" and name not in made}
 
 

@@ -42,13 +42,12 @@ class Judged:
 
     def has_passed(self, name: str, case: Case) -> bool:
         """Of a case that fails in another run, and not in this one. It may not have been run here."""
-        if not self.is_judged(name):
-            return False
+        if not (self.is_judged(name) and case.is_listed):
+            return self.is_judged(name)
         data = self.explained[name].data if name in self.explained else {}
         if case.id and isinstance(data.get("passed"), str):
             return case.id in data["passed"].split()
-        may_lack_cases = data.get("not_run") or self.record.cases_cut or not has_judged_all(self.record)
-        return not (case.is_listed and may_lack_cases)
+        return has_judged_all(self.record) and not (data.get("not_run") or self.record.cases_cut)
 
     def had_no_time_for(self, name: str) -> bool:
         """The check's subject had its basic cases, and the time ran out in the deeper ones."""

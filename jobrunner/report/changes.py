@@ -8,7 +8,7 @@ from ..base.text import count, one_line
 from ..compare import Change, Comparison, drift
 from ..compare.model import ABSENT, Drift, Effect, Fate
 from ..compare.outcomes import FAILING
-from . import faults
+from . import facts, faults
 from .verdicts import apart_from_faults, is_gone
 
 CHANGED_NUMBERS = "Numbers that changed"
@@ -61,6 +61,7 @@ def sections(comparison: Comparison, *, most: int, alike: int) -> list[Section]:
         _faults(comparison, "not checked again", "not compared", "Faults that were not checked again", most // 2),
         of_changes("regression", "Passed before, now gone", list(filter(is_gone, regressions)), most // 4),
         _other_numbers(comparison.drifts, most),
+        _limits(comparison),
         _differences(comparison),
         of_changes("better", "Better", comparison.having("better"), most // 4),
         of_changes("changed", "Changed", [change for change in changed if not _is_added(change)], most // 4),
@@ -140,6 +141,15 @@ def _cases(drifts: Sequence[Drift]) -> str:
     if len(totals) == 1:
         return count(sum(totals.values()), "case")
     return ", ".join(f"{count(amount, 'case')} {state}" for state, amount in totals.items())
+
+
+def _limits(comparison: Comparison) -> Section:
+    rows = [
+        [run.label, heading, text]
+        for run in (comparison.base, comparison.new)
+        for heading, text in facts.caveats(run.results).items()
+    ]
+    return Section("not compared", "Limits of the runs", ("Run", "Limit", "Detail"), rows)
 
 
 def _differences(comparison: Comparison) -> Section:

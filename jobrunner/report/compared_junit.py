@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from ..base.junit import Case, Result, Suite, document
 from ..compare import Change, Comparison, Series
 from ..compare.model import FAILING_EFFECTS, Effect
-from ..compare.reach import shortfall
-from . import changes, faults, verdicts
+from . import changes, facts, faults, verdicts
 
 _RESULTS: dict[Effect, Result] = {
     **dict.fromkeys(FAILING_EFFECTS, "failure"),
@@ -36,11 +35,8 @@ def _limits(comparison: Comparison) -> Iterator[Case]:
     if comparison.lacks_numbers:
         yield Case(classname, "no numbers could be compared", "failure", verdicts.verdict(comparison))
     for run in (comparison.base, comparison.new):
-        if run.results.narrowing:
-            yield Case(classname, f"{run.label} was narrowed", "skipped", "; ".join(run.results.narrowing))
-    for stage, record in comparison.new.results.stages.items():
-        if unjudged := shortfall(record):
-            yield Case(classname, f"{stage} is incomplete", "skipped", unjudged)
+        for heading, text in facts.caveats(run.results).items():
+            yield Case(classname, f"{run.label}: {heading}: {text}", "skipped", text)
 
 
 def _findings(comparison: Comparison) -> Iterator[Case]:

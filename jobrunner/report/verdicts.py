@@ -136,6 +136,8 @@ def _qualifiers(comparison: Comparison) -> list[str]:
     for run, which in ((base, "base"), (new, "new")):
         if run.narrowing:
             parts.append(f"the {which} run was narrowed ({one_line(some(run.narrowing, 2), 200)})")
+    if "Workers" in facts.caveats(new):
+        parts.append("tests ran on workers")
     if edited := _edited_files([comparison]):
         parts.append(f"the job's own {some(edited)} changed")
     return parts

@@ -32,6 +32,7 @@ def word(base, new):
         ({X: 0.1}, {X: "crashed"}, "regression"),
         ({X: {"output 0": 0.1}}, {X: {"output 0": 0.1, "output 1": 0.01}}, "regression"),
         ({X: NAN, PLAIN: 0.01}, {X: NAN, PLAIN: 0.1}, "regression"),
+        ({PLAIN: NAN, POISONED: NAN, WIDE: None}, {PLAIN: NAN, POISONED: NAN, WIDE: NAN}, "regression"),
         ({X: 2e-4}, {X: 3.9e-4}, "ok"),
         ({X: NAN}, {X: NAN}, "ok"),
         ({X: 1.4, W: 1.4}, {X: 0.1, W: None}, "ok"),
@@ -119,6 +120,21 @@ def test_results_of_an_earlier_version_are_a_base(after, expected):
 def test_the_error_of_a_users_own_check_may_grow():
     base, new = (record(checks={"x": Check(ok=False, known="told", data={"error": e})}) for e in (0.01, 0.5))
     assert compared(base, new).regressed and compared(new, base).passes
+
+
+@pytest.mark.parametrize(
+    "before, after, regressed",
+    [
+        ("assert 1.001 == 1", "TypeError: no such option", True),
+        ("KeyError: 0", "died on SIGSEGV", True),
+        ("assert 1.001 == 1", "AssertionError: Tensor-likes are not close", False),
+        ("died on SIGSEGV", "died on SIGABRT", False),
+        ("off by a little", "KeyError: 0", False),
+    ],
+)
+def test_another_exception_is_another_failure(before, after, regressed):
+    base, new = (record("failed", checks={"x": Check(ok=False, detail=detail)}) for detail in (before, after))
+    assert compared(base, new).regressed == regressed
 
 
 EVERY = [PLAIN, X, W, WIDE, X_WIDE, X_BF16, POISONED]

@@ -5,6 +5,7 @@ from fixtures.records import CHECKS, MACHINE, audit, compared, effects, record, 
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobrunner.base import variables
 from jobrunner.records.inputs import Inputs
 from jobrunner.records.results import Check, Scope
 from jobrunner.report import changes, verdicts
@@ -235,6 +236,16 @@ def test_the_jobs_own_edited_files_and_the_variables_that_differ_are_named():
     assert verdicts.verdict(comparison).endswith("the job's own conftest.py, k.py changed")
 
 
+def test_a_variable_that_an_earlier_version_stored_plainly_is_compared_and_shown_as_its_digest():
+    plain, digested, other = (
+        record(settings={"env": {"DB": value}})
+        for value in ("me:hunter2", variables.shown("DB", "me:hunter2"), variables.shown("DB", "you"))
+    )
+    assert not compared(plain, digested).differences
+    (difference,) = compared(plain, other).differences
+    assert difference.what == "variable DB" and "hunter2" not in difference.before
+
+
 def test_a_clean_verdict_admits_what_still_fails():
     assert verdicts.verdict(compared(record("failed"), record("failed"))) == "no regression; 1 stage still failing"
 
@@ -272,7 +283,7 @@ def test_a_run_equals_itself(stage):
 
 
 @given(records, records)
-def test_nothing_that_passed_is_lost_without_a_regression(base, new):
+def test_nothing_that_passed_is_lost_in_a_comparison_that_passes(base, new):
     def shown(stage):
         tests = stage.tests.outcomes() if stage.tests else {}
         return {
@@ -282,4 +293,4 @@ def test_nothing_that_passed_is_lost_without_a_regression(base, new):
             *(["stage"] if stage.status == "ok" else []),
         }
 
-    assert compared(base, new).regressed or shown(base) <= shown(new)
+    assert not compared(base, new).passes or shown(base) <= shown(new)
