@@ -4,7 +4,8 @@ from pydantic import Field
 
 from .model import Model, omitted
 
-_SIGNED = ("files", "listings", "groups", "probed", "missing_modules")
+#: Between the signatures of attempts that continued each other, where all of them must hold.
+AND = " & "
 
 
 class Inputs(Model):
@@ -16,10 +17,8 @@ class Inputs(Model):
     listings: dict[str, str] = omitted({})
     #: Files that are signed together, such as a package's modules or a data set.
     groups: dict[str, str] = omitted({})
-    #: Paths that it looked for and did not read, with whether they were there.
-    probed: dict[str, bool] = omitted({})
-    #: By folder, the modules that it looked for in vain, with spaces between them.
-    missing_modules: dict[str, str] = omitted({})
+    #: By folder, digests of the names of the files and modules that it looked for in vain.
+    absent: dict[str, str] = omitted({})
     #: Inherited variables that it named or read: `unset`, `set` for a secret, or else a digest of the value.
     variables: dict[str, str] = omitted({})
     #: Those of the files and groups that a stage of the same run made. Clearing them away changes nothing.
@@ -34,7 +33,22 @@ class Inputs(Model):
         """
         if earlier is None:
             return self
-        merged = {"stages": earlier.stages | self.stages, "variables": earlier.variables | self.variables}
+        merged: dict[str, object] = {
+            "stages": earlier.stages | self.stages,
+            "variables": earlier.variables | self.variables,
+        }
         if earlier.place == self.place:
-            merged |= {part: getattr(self, part) | getattr(earlier, part) for part in ("stages", *_SIGNED)}
+            rewritten = {name: signature for name, signature in self.files.items() if name in self.rewritten}
+            merged |= {
+                "files": self.files | earlier.files | rewritten,
+                "listings": self.listings | earlier.listings,
+                "groups": _both(self.groups, earlier.groups),
+                "absent": _both(self.absent, earlier.absent),
+                "intermediate": sorted({*self.intermediate, *earlier.intermediate}),
+            }
         return self.model_copy(update=merged)
+
+
+def _both(one: dict[str, str], other: dict[str, str]) -> dict[str, str]:
+    shared = {name: {*one[name].split(AND), *other[name].split(AND)} for name in one.keys() & other.keys()}
+    return one | other | {name: AND.join(sorted(signatures)) for name, signatures in shared.items()}

@@ -16,19 +16,22 @@ PRELUDE = "import glob, os, pathlib, subprocess; far = pathlib.Path(os.getcwd())
 SCRIPTS = {
     "reads": "(far / 'settings.json').read_text(); open(far / 'train.log').read()",
     "forks": "if not os.fork(): (far / 'by_child').read_text(); os.kill(os.getpid(), 9)\nos.wait()",
-    "probes": "assert not (far / 'override.cfg').exists() and os.path.isfile('flag')",
+    "probes": "import tempfile; tempfile.TemporaryFile(dir=far)\n"
+    "assert not (far / 'override.cfg').exists() and os.path.isfile('flag')",
     "tries": "try: open('local.cfg')\nexcept OSError: pass\ntry: import speedups\nexcept ImportError: pass",
     "globs": "glob.glob(f'{far}/shards/*.bin'); list(far.glob('parts/*.txt')); os.listdir(far / 'listed')",
+    "caches": "c = far / 'cached'\ntry: c.read_text()\nexcept OSError: c.write_text('1'); c.read_text()",
+    "starts": "subprocess.run(['cat', far / 'argument'])",
     "linked": "(far / 'current' / 'data').read_text()",
     "package": "import sys; sys.path.append(f'{far}/lib/site-packages'); import kit.used, single",
     "data_set": "[path.read_bytes() for path in far.glob('private/*/patient*.dat')]",
     "state": "n = far / 'count'; n.write_text(n.read_text() + '1'); m = far / 'made'; m.write_text(''); m.read_text()",
-    "variable": "os.getenv('MO' + 'DE'); os.environ.get('UN' + 'SET'); os.environ['API_' + 'TOKEN']",
+    "variable": "os.path.isfile(os.getenv('MO' + 'DE')); os.environ.get('UN' + 'SET'); os.environ['API_' + 'TOKEN']",
     "copies": "subprocess.run(['true'], env={**os.environ}); os.environ.copy(); list(os.environ.items())",
     "from_copy": "copy = dict(os.environ); copy['FLAVOUR']",
 }
 FILES = [
-    *("settings.json", "train.log", "by_child", "neighbour", "count", "own_path", "v1/data", "v2/data"),
+    *("settings.json", "train.log", "by_child", "neighbour", "count", "own_path", "argument", "v1/data", "v2/data"),
     *("shards/1.bin", "parts/1.txt", "listed/1", "lib/site-packages/single.py"),
     *(f"lib/site-packages/kit/{name}.py" for name in ("__init__", "used", "unused")),
     *(f"private/ward{index % 60}/patient{index}.dat" for index in range(300)),
@@ -97,6 +100,8 @@ def stale(audit, monkeypatch):
         ("private/ward7/patient67.dat", "data_set"),
         ("private/ward7/patient999.dat", "data_set"),
         ("count", "state"),
+        ("cached", "caches"),
+        ("argument", "starts"),
         ("own_path", "own_path"),
         *((name, "") for name in ("neighbour", "new", "made", "v2/data", "shards/1.bin", "shards/notes.txt")),
         *((name, "") for name in ("lib/site-packages/kit/unused.py", "private/ward0/unread.dat")),
@@ -150,6 +155,17 @@ def test_results_hold_no_inherited_value_and_no_list_of_a_data_sets_files(audit)
     assert "very-private" not in text and "patient1" not in text and "ward1" not in text
     variables = audit.record("variable")["inputs"]["variables"]
     assert (variables["API_TOKEN"], variables["UNSET"]) == ("set", "unset")
+
+
+def test_pytest_depends_on_its_tests_and_settings_and_not_on_what_lies_beside_them(ws):
+    ws.write("test_a.py", "def test_a(): pass")
+    neighbours = [ws.write(f"docs/{index}/page.py", "") for index in range(120)]
+    ws.job(shell("a", "pytest -q -p no:cacheprovider"))
+    assert ws.run() == 0
+    neighbours[0].rename(ws.folder / "docs/renamed.py")
+    assert ws.run("--resume") == 0 and ws.record("a")["attempt"] == 1
+    ws.write("docs/conftest.py", "")
+    assert ws.run("--resume") == 0 and ws.record("a")["attempt"] == 2
 
 
 def test_torch_compiles_as_before_and_its_checkpoints_and_switches_are_followed(ws):

@@ -306,6 +306,18 @@ def test_work_is_continued_after_a_kill_only_if_its_code_is_the_same(ws, edit, c
     assert bool(ws.log("a").strip()) == continues
 
 
+def test_an_attempt_that_continues_another_may_make_what_that_one_lacked(ws):
+    ws.write("count", "")
+    finish = "test -n \"$JOBRUNNER_PREVIOUS\" && python -c \"open('done', 'w')\" && exit"
+    ws.job(shell("a", f"cat count; date +%N > count; [ -e done ] && exit; {finish}; echo $$ > pid; sleep 300"))
+    runner = ws.spawn()
+    ws.pid("pid")
+    runner.terminate()
+    runner.wait()
+    assert ws.run("--resume") == 0
+    assert (ws.folder / "done").exists() and not ws.record("a")["stale"]
+
+
 def test_a_built_in_stages_fingerprint_covers_our_code_outside_its_package(ws, monkeypatch):
     ws.job({"name": "env"}, shell("a", "true"))
     audit = loader.load(str(ws.folder / "job.yaml"))

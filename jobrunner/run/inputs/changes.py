@@ -52,11 +52,11 @@ class Changes:
     def outputs(self, written: Iterable[str]) -> set[str]:
         """What is known to be the stage's, among these paths and any others."""
         files = (path for path in self._written | self._reported.updated if not os.path.isdir(path))
-        candidates = {*written, *self._reported.written, *files}
+        candidates = {*written, *self._reported.replaced, *files}
         return {path for path in candidates if self.has_changed(path, TICK_NS) and self.is_own(path)}
 
     def _made_folder(self, folder: str) -> bool:
-        if folder in self._reported.written or f"{folder}/" in self._written:
+        if folder in self._reported.replaced or f"{folder}/" in self._written:
             return True
         return os.path.dirname(folder) != folder and self._is_own_folder(os.path.dirname(folder))
 

@@ -24,8 +24,8 @@ _SUFFIX = re.compile(r"\.[A-Za-z][A-Za-z0-9]{0,11}")
 
 def key(folder: str, path: str, *, deep: bool) -> str:
     """Of the group in this folder to which the file belongs."""
-    suffix = os.path.splitext(path)[1]
-    return f"{folder}/{'**/' if deep else ''}*{suffix if _SUFFIX.fullmatch(suffix) else ''}"
+    suffix = _SUFFIX.fullmatch(path, path.rfind("."))
+    return f"{folder}/{'**/' if deep else ''}*{suffix[0] if suffix else ''}"
 
 
 def _parts(group: str) -> tuple[str, str, bool]:
@@ -53,7 +53,7 @@ def gather(files: Collection[str], most: int) -> dict[str, list[str]]:
 
 def _merged(entries: dict[str, list[str]], *, deep: bool) -> dict[str, list[str]]:
     """From the deepest folders up, joins the entries of one suffix wherever there are many."""
-    found = {}
+    found: dict[str, list[str]] = {}
     by_depth: dict[int, dict[str, dict[str, list[str]]]] = defaultdict(lambda: defaultdict(dict))
     for name, members in entries.items():
         folder = os.path.dirname(members[0])
@@ -106,7 +106,8 @@ class Signer:
                 status = os.stat(path)
                 sizes.append(status.st_size)
                 times.append(status.st_mtime_ns)  # the ctime moves when an installer makes one more hard link
-        names = [path.removeprefix(_parts(group)[0]) for path in matches]
+        folder = _parts(group)[0]
+        names = [path.removeprefix(folder) for path in matches]
         return " ".join([*(digests.of_value(part)[:12] for part in (names, sizes, times)), selection])
 
     def _matches(self, group: str) -> list[str]:

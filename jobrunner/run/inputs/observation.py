@@ -6,9 +6,10 @@ import os
 import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import islice
 
-from . import paths, signatures
+from . import absent, paths, signatures
 from .changes import Changes, status_of
 from .processes import TICK_NS, Processes, Ran
 from .reported import Reported
@@ -67,6 +68,8 @@ class Observation:
             if not self._scope.may_be_input(path) or (status and not stat.S_ISREG(status.st_mode)):
                 continue
             has_changed_since = status is None or status.st_ctime_ns != first.ctime
+            if status and status.st_ino == first.inode and paths.installed_root(path):
+                has_changed_since &= status.st_mtime_ns >= self._began  # an installer may have made a hard link
             was_there_before = first.ctime < self._began
             if was_there_before and not has_changed_since:
                 self.read.add(path)
@@ -74,6 +77,8 @@ class Observation:
                 self._sort_changed(path)
             else:
                 self._sort_written_then_read(path)
+        for path in filter(self._scope.may_be_input, self._reported.read_back - self._reported.read.keys()):
+            self._sort_written_then_read(path)
 
     def _sort_unreported(self) -> None:
         activity, changes = self._activity, self.changes
@@ -119,12 +124,14 @@ class Observation:
     def _sort_written_then_read(self, path: str) -> None:
         """The stage may have made it afresh, or the user may have saved it just before the stage got to it."""
         is_new = path in self._activity.created and not self._was_saved_by_hand(path)
-        if not is_new and not self.changes.is_own(path):
+        # What is made only where it is missing, such as a download, is read as it is by the next attempt.
+        is_cached = self._reported.probed.get(path) == 0 or path in self.spelled.tested
+        if is_cached or not (is_new or self.changes.is_own(path)):
             self.read.add(path)
 
     def _sort_nearby(self, path: str) -> None:
         """It is not known when the file was read, nor whether it was there at the start."""
-        if not os.path.isfile(path):
+        if not os.path.isfile(path) or path.endswith(".lock"):
             return
         if not self.changes.has_changed(path):
             self.read.add(path)
@@ -137,33 +144,30 @@ class Observation:
         ctimes = (self._reported.probed.get(path, 0), self._processes.reading.get(path, 0))
         return any(0 < ctime < self._began for ctime in ctimes) or path in self._named_at_start
 
-    def probed(self) -> dict[str, bool]:
-        """Paths that the stage looked for and did not read, as it found them."""
-        found = {}
-        seen = dict.fromkeys(self.spelled.tested) | self._reported.probed
-        for path, ctime in seen.items():
-            if path in self.read or path in self.edited or not self._scope.may_be_probed(path):
-                continue
-            if not os.path.exists(path):
-                if not ctime and path not in self._activity.written and not self.changes.is_own(path):
-                    found[path] = False
-            elif ctime == 0 and self.changes.is_foreign(path):
-                found[path] = False
-            elif not self.changes.has_changed(path, TICK_NS) and os.path.isfile(path):
-                found[path] = True
-        return found
+    def present(self) -> set[str]:
+        """Files that the stage looked for and found, and did not read."""
+        unread = {*self.spelled.tested, *self._reported.probed} - self.read
+        found = (path for path in unread if self._scope.may_be_probed(path) and os.path.isfile(path))
+        return {path for path in found if not self.changes.has_changed(path, TICK_NS)}
 
-    def missing_modules(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for path in sorted(self._reported.missing_modules):
+    def absent(self) -> set[str]:
+        """What it looked for in vain, and did not make then. Each is an entry of a folder that exists."""
+        in_vain = {path for path, ctime in self._reported.probed.items() if not ctime}
+        found = {path for path in in_vain - self.read if self.changes.is_foreign(path)}
+        for path in {*in_vain, *self.spelled.tested, *map(paths.folder_of_pattern, self._reported.patterns)}:
+            is_missing = not os.path.lexists(path) and path not in self._activity.written
+            if is_missing and self._scope.may_be_probed(path) and not self.changes.is_own(path):
+                found.add(absent.first_missing_part(path) or "")
+        return {path for path in found if path and self._scope.may_be_probed(path)}
+
+    def absent_modules(self) -> Iterator[str]:
+        """Each name is joined to a folder that lacked it."""
+        modules_in = cache(absent.modules_in)
+        for path in self._reported.missing_modules:
             folder, name = os.path.split(path)
-            if name.isidentifier() and os.path.isdir(folder) and self._scope.may_gain_modules(folder):
-                found[folder].append(name)
-        return {
-            folder: sorted(set(names) - signatures.modules_in(folder))
-            for folder, names in found.items()
-            if not self.changes.is_own(f"{folder}/")
-        }
+            may_arrive = os.path.isdir(folder) and self._scope.may_gain_modules(folder)
+            if may_arrive and name not in modules_in(folder) and not self.changes.is_own(path):
+                yield path
 
     def listings(self) -> dict[str, bool]:
         """Patterns that the stage asked for, each with whether a match has come too late for it."""
@@ -172,14 +176,15 @@ class Observation:
         found = {}
         for pattern in asked | set(self._guessed_patterns()):
             folder = paths.folder_of_pattern(pattern)
-            if not self._scope.may_be_probed(folder) or self.changes.is_own(f"{folder}/"):
+            if not (os.path.isdir(folder) and self._scope.may_be_probed(folder)) or self.changes.is_own(f"{folder}/"):
                 continue
             matches = signatures.matching("/", pattern)
-            new = {path for path in matches if self.changes.has_changed(path, TICK_NS)}
-            if (matches and new == set(matches)) or (pattern.endswith("/*") and paths.is_shared_as_a_whole(folder)):
-                continue  # the stage's own outputs, or everybody's
-            unread = set(matches) - self.read - self.rewritten
-            is_late = any(self._came_unbidden(path) for path in unread) and unread <= new
+            are_outputs = matches and all(self.changes.has_changed(path, TICK_NS) for path in matches)
+            if are_outputs or (pattern.endswith("/*") and paths.is_shared_as_a_whole(folder)):
+                continue
+            unread = [path for path in matches if path not in self.read and path not in self.rewritten]
+            are_new = all(self.changes.has_changed(path, TICK_NS) for path in unread)
+            is_late = are_new and any(map(self._came_unbidden, unread))
             if pattern in asked or is_late or not unread:
                 found[pattern] = is_late
         return found

@@ -20,7 +20,9 @@ _ENTRIES_OF_A_FOLDER = 5_000
 _ENTRIES_OF_A_TREE = 200_000
 _VOLATILE = ("/dev", "/proc", "/run", "/sys", "/var/log", "/var/run")
 _DISKS = ("/dev/shm", "/run/media")
-_LITTER = re.compile(r"/(\.git|\.hg|__pycache__|\.pytest_cache|\.hypothesis|\.nv|[^/]+\.(egg|dist)-info)(/|$)")
+_LITTER = re.compile(
+    r"/(\.(git|hg|pytest_cache|hypothesis|nv|triton)|__pycache__|torchinductor_[^/]+|[^/]+\.(egg|dist)-info)(/|$)"
+)
 PACKAGE_FOLDERS = ("/site-packages", "/dist-packages")
 _INSTALLED = re.compile(r".*/(site|dist)-packages(/[^/]+|$)|.*/lib(64)?/python3\.\d+t?(?=/|$)")
 _WILDCARD = re.compile(r"[*?[]")

@@ -5,7 +5,7 @@ from collections.abc import MutableMapping
 
 from ...records.inputs import Inputs
 from ...records.results import Record
-from . import groups, paths, signatures
+from . import absent, groups, paths, signatures
 from .scope import Scope
 
 
@@ -22,6 +22,8 @@ class Products:
         outputs = set(filter(self._scope.may_be_input, activity.outputs))
         written = outputs | set(filter(self._scope.may_be_input, activity.written))
         if written:
+            if record.inputs:  # it may have continued an attempt that had yet to make these
+                record.inputs = self._without(record.inputs, outputs, written=set())
             for earlier in self._ended - {name}:
                 if inputs := records[earlier].inputs:
                     remaining = self._without(inputs, outputs, written)
@@ -40,22 +42,19 @@ class Products:
         for name in inputs.intermediate:
             if absolute(name) in written and inputs.files.get(name) != signatures.EDITED:
                 inputs.files.pop(name, None)
-        for name in list(inputs.probed):
-            if paths.is_within(absolute(name), outputs):
-                del inputs.probed[name]
-        for folder, names in inputs.missing_modules.items():
-            made = {os.path.basename(path).partition(".")[0] for path in outputs if _is_in(path, absolute(folder))}
-            inputs.missing_modules[folder] = " ".join(name for name in names.split() if name not in made)
+        for folder, signature in inputs.absent.items():
+            inputs.absent[folder] = absent.without(signature, _entries_leading_to(outputs, absolute(folder)))
         for pattern, signature in inputs.listings.items():
             if signature != signatures.EDITED and any(paths.may_match(path, absolute(pattern)) for path in outputs):
                 inputs.listings[pattern] = signatures.of_listing(job_folder, pattern)
         for group, signature in inputs.groups.items():
             changed = written if group in inputs.intermediate else outputs
-            is_product = not paths.installed_root(absolute(group)) and signature != signatures.EDITED
+            is_product = not paths.installed_root(absolute(group)) and signatures.EDITED not in signature
             if is_product and any(groups.covers(absolute(group), path) for path in changed):
                 inputs.groups[group] = groups.Signer().sign_all(absolute(group))
         return inputs
 
 
-def _is_in(path: str, folder: str) -> bool:
-    return os.path.dirname(path) == folder
+def _entries_leading_to(files: set[str], folder: str) -> set[str]:
+    start = os.path.join(folder, "")
+    return {path.removeprefix(start).partition("/")[0] for path in files if path.startswith(start)}

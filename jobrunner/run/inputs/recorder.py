@@ -11,7 +11,7 @@ from pathlib import Path
 from ...base.redact import Redactor
 from ...job.loader import Step
 from ...records.inputs import Inputs
-from . import groups, paths, signatures, variables
+from . import absent, groups, paths, signatures, variables
 from .changes import status_of
 from .observation import Observation
 from .processes import Processes
@@ -21,7 +21,8 @@ from .spelled import Spelled
 from .watcher import JOB_FOLDERS
 
 _NAMED_FILES = 1_000
-# Of data outside the job's folder, and of paths that were not read, whose names may be private.
+_ABSENT_FILES = 300
+# Of data outside the job's folder, and of listed folders, whose names may be private.
 _NAMED_OTHERS = 100
 _WHOLLY_READ_IN_ALL = 256 << 20
 
@@ -70,13 +71,13 @@ class Recorder:
     def declared_inputs(self) -> Inputs:
         """Those that are known before the stage starts."""
         inputs = Inputs(place=signatures.place(self._scope.job_folder))
-        self._add_files(inputs, self._declared(inputs), {}, ())
+        self._add_files(inputs, self._declared(inputs), ())
         self._add_variables(inputs, self._spelled.variables)
         return self._redacted(inputs)
 
     def notes(self, inputs: Inputs) -> list[str]:
         signed = inputs.files | inputs.listings | inputs.groups
-        edited = [name for name, signature in signed.items() if signature == signatures.EDITED]
+        edited = [name for name, signature in signed.items() if signatures.EDITED in signature]
         notes = [f"{edited[0]} was changed after the stage had read it, so this record is stale"] if edited else []
         if self._scope.watcher.is_too_large:
             notes.append(f"only the nearest {JOB_FOLDERS:,} folders were watched for what it read")
@@ -99,13 +100,12 @@ class Recorder:
         edited = self._without_habits(seen)
         read = seen.read | seen.rewritten | (seen.edited - edited) | self._declared(inputs)
         read |= self._through_links(read)
-        self._add_files(inputs, read, seen.probed(), self._made_in_this_run(read))
+        self._add_files(inputs, read, self._made_in_this_run(read))
         self._add_listings(inputs, seen)
         for name in groups.gather(edited, _NAMED_OTHERS):
             (inputs.files if name in edited else inputs.groups)[scope.name(name)] = signatures.EDITED
         inputs.rewritten = sorted(map(scope.name, groups.gather(seen.rewritten | seen.edited, _NAMED_OTHERS)))
-        for folder, names in seen.missing_modules().items():
-            inputs.missing_modules[scope.name(folder)] = " ".join(names)
+        self._add_absent(inputs, seen)
         self._add_variables(inputs, self._variables_used(seen.spelled))
         return self._redacted(inputs)
 
@@ -131,7 +131,7 @@ class Recorder:
 
     def _without_habits(self, seen: Observation) -> set[str]:
         """Data that changes under two attempts in a row, each time while the stage is at work, is its own state."""
-        unclear = {path for path in seen.edited if not paths.is_code(path) and not seen.changes.is_foreign(path)}
+        unclear = {path for path in seen.edited if not (paths.is_handwritten(path) or seen.changes.is_foreign(path))}
         before = [signatures.absolute(self._scope.job_folder, name) for name in unclear and self._rewritten_before()]
         return seen.edited - {path for path in unclear if any(groups.covers(group, path) for group in before)}
 
@@ -152,7 +152,8 @@ class Recorder:
 
     def _add_listings(self, inputs: Inputs, seen: Observation) -> None:
         """Where a file that does not exist yet would have been read too."""
-        scope, patterns = self._scope, seen.listings()
+        scope = self._scope
+        patterns = dict.fromkeys(map(glob.escape, seen.present()), False) | seen.listings()
         # The folders of a data set's classes or speakers are listed by the thousand.
         for key, members in groups.gather(patterns, _NAMED_OTHERS).items():
             name = scope.name(key)
@@ -166,14 +167,17 @@ class Recorder:
             name = signatures.TESTS if is_inside else f"{scope.name(folder)}/{signatures.TESTS}"
             inputs.listings[name] = signatures.of_listing(scope.job_folder, name)
 
-    def _add_files(self, inputs: Inputs, read: set[str], probed: Mapping[str, bool], made: Collection[str]) -> None:
+    def _add_absent(self, inputs: Inputs, seen: Observation) -> None:
+        lacking = seen.absent()
+        gathered = groups.gather(lacking, _ABSENT_FILES).keys()
+        for group in sorted(gathered - lacking):
+            inputs.groups.setdefault(self._scope.name(group), groups.Signer().sign(group, ()))
+        for folder, signature in absent.signed(gathered & lacking, seen.absent_modules()).items():
+            inputs.absent[self._scope.name(folder)] = signature
+
+    def _add_files(self, inputs: Inputs, read: set[str], made: Collection[str]) -> None:
         scope, signer = self._scope, groups.Signer()
         singles, grouped = self._gathered(read)
-        for name in sorted(groups.gather(probed, _NAMED_OTHERS)):
-            if name in probed:
-                inputs.probed[scope.name(name)] = probed[name]
-            else:
-                grouped.setdefault(name, [])
         for group, members in sorted(grouped.items()):
             inputs.groups[scope.name(group)] = signer.sign(group, read)
             if any(path in made for path in members):

@@ -28,10 +28,13 @@ class Reported:
         self.variables: set[str] = set()
         #: Files that were read before the stage wrote them, if it did.
         self.read: dict[str, FirstRead] = {}
-        #: Those of them that were opened for writing as well.
+        self.read_back: set[str] = set()
+        #: Files that were opened for reading and writing at once.
         self.updated: set[str] = set()
-        #: Files and whole folders that it made, wrote or removed.
+        #: Files that it wrote, and files or folders that it made, moved or removed.
         self.written: set[str] = set()
+        #: Those of them with which anything inside came or went. A temporary file is opened by its folder's name.
+        self.replaced: set[str] = set()
         #: Paths that it looked for, each with its ctime the first time, or 0 if it was not there.
         self.probed: dict[str, int] = {}
         self.patterns: set[str] = set()
@@ -71,9 +74,10 @@ class Reported:
                 folder, _, suffix = text.rpartition("/*")
                 kinds = self.read_in_bulk if kind == "read-many" else self.written_in_bulk
                 kinds.add((self._real_folder(folder), suffix))
-            case "write" | "replace":
+            case "replace" | "mkdir" if kind == "replace" or not status.ctime:
                 self.written.add(self._real(text))
-            case "mkdir" | "update" if not status.ctime:
+                self.replaced.add(self._real(text))
+            case "write" | "update" if kind == "write" or not status.ctime:
                 self.written.add(self._real(text))
             case "read" | "update" if status.ctime:
                 self._add_read(text, status, may_write=kind == "update")
@@ -82,7 +86,9 @@ class Reported:
 
     def _add_read(self, given: str, status: FirstRead, *, may_write: bool) -> None:
         path = self._real(given)
-        if path not in self.written:
+        if path in self.written:
+            self.read_back.add(path)
+        else:
             self.read.setdefault(path, status)
         if may_write:
             self.updated.add(path)

@@ -8,15 +8,12 @@ import glob
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from ...base import digests
-from ...records.inputs import Inputs
-from . import groups, paths
+from ...records.inputs import AND, Inputs
+from . import absent, groups, paths
 
 #: Ends the key of a listing of every file that pytest would collect or obey.
 TESTS = "**/test_*.py"
@@ -68,15 +65,14 @@ class Checker:
     def first_change(self, inputs: Inputs) -> str | None:
         """The name of an input that is no longer as the stage saw it."""
         has_moved = self.has_moved(inputs)
-        parts: list[tuple[Mapping[str, Any], Callable[[str, Any, bool], bool]]] = [
+        parts = [
             (inputs.files, self._is_same_file),
             (inputs.listings, self._is_same_listing),
             (inputs.groups, self._is_same_group),
-            (inputs.probed, self._is_as_found),
         ]
         for signed, is_same in parts:
             for name, signature in signed.items():
-                if signature == EDITED:
+                if EDITED in signature:
                     return name
                 if has_moved and self._belongs_to_the_machine(name):
                     continue
@@ -85,11 +81,11 @@ class Checker:
                     self._answers[question] = is_same(name, signature, has_moved)
                 if not self._answers[question] and not self._was_cleared_away(name, inputs):
                     return name
-        for folder, names in inputs.missing_modules.items():
+        for folder, signature in inputs.absent.items():
             if has_moved and _is_outside(folder):
                 continue
-            if arrived := modules_in(absolute(self._folder, folder)).intersection(names.split()):
-                return os.path.normpath(f"{folder}/{min(arrived)}")
+            if arrived := absent.first_arrival(absolute(self._folder, folder), signature):
+                return os.path.normpath(f"{folder}/{arrived}")
         return None
 
     def _belongs_to_the_machine(self, name: str) -> bool:
@@ -123,31 +119,29 @@ class Checker:
         group = absolute(self._folder, name)
         if has_moved and self._signer.is_empty(group):
             return True
-        return self._signer.is_same(group, signature, with_times=not has_moved)
-
-    def _is_as_found(self, name: str, was_there: bool, has_moved: bool) -> bool:
-        if has_moved and (was_there or _is_outside(name)):
-            return True
-        return os.path.exists(absolute(self._folder, name)) == was_there
+        return all(self._signer.is_same(group, each, with_times=not has_moved) for each in signature.split(AND))
 
 
 def _is_outside(name: str) -> bool:
     return name == ".." or name.startswith(("/", "../"))
 
 
-def modules_in(folder: str) -> set[str]:
-    """The names that could be imported from it."""
-    with suppress(OSError):
-        names = os.listdir(folder)
-        return {name.partition(".")[0] for name in names if "." not in name or name.endswith((".py", ".so"))}
-    return set()
-
-
 def matching(job_folder: str, pattern: str) -> list[str]:
     if not pattern.endswith(TESTS):
         names = glob.glob(pattern, root_dir=job_folder, recursive=True)
-        is_generated = cache(lambda folder: paths.is_generated(absolute(job_folder, folder)))
-        return sorted(name for name in names if not _is_left_by_tools(name, pattern, is_generated))
+        start = paths.folder_of_pattern(pattern)
+
+        @cache
+        def is_left_by_tools(name: str) -> bool:
+            """Litter, results and environments, where a wildcard has found them."""
+            if len(name) <= len(start):
+                return False
+            folder, _, last = name.rpartition("/")
+            may_be_folder = "." not in last[1:]
+            is_generated = may_be_folder and paths.is_generated(absolute(job_folder, name))
+            return digests.is_litter(last) or is_generated or is_left_by_tools(folder)
+
+        return sorted(name for name in names if not is_left_by_tools(name))
     root = absolute(job_folder, pattern.removesuffix(TESTS))
     return sorted(
         os.path.relpath(entry.path, root)
@@ -155,17 +149,6 @@ def matching(job_folder: str, pattern: str) -> list[str]:
         for entry in entries
         if paths.is_test(entry.name) or entry.name in _PYTEST_SETTINGS
     )
-
-
-def _is_left_by_tools(name: str, pattern: str, is_generated: Callable[[str], bool]) -> bool:
-    """Litter, and results or environments in which a wildcard has found it."""
-    start = paths.folder_of_pattern(pattern)
-    folder = name if "." not in os.path.basename(name) else os.path.dirname(name)
-    while len(folder) > len(start):
-        if digests.is_litter(os.path.basename(folder)) or is_generated(folder):
-            return True
-        folder = os.path.dirname(folder)
-    return digests.is_litter(os.path.basename(name))
 
 
 def _digest(path: str, size: int, sampled: bool) -> str:

@@ -55,7 +55,9 @@ class Spelled:
         """In any language."""
         self.variables.update(_PYTHON_VARIABLE.findall(text))
         # These may be read from a copy of the environment, or by a program that the script starts.
-        self.variables |= self.environment.keys() & {*_EXPANSION.findall(text), *_QUOTED.findall(text)}
+        names = {*_EXPANSION.findall(text), *_QUOTED.findall(text)}
+        prefixes = tuple(name for name in names if name.endswith("_") and name.isupper())
+        self.variables.update(name for name in self.environment if name in names or name.startswith(prefixes))
         text = _EXPANSION.sub(lambda found: self.environment.get(found[1], ""), text)
         words = {*_WORD.findall(text), *_QUOTED.findall(text)}
         self.words.update(map(os.path.basename, words))

@@ -39,7 +39,8 @@ _OF_THE_SESSION = re.compile(
 # These say where things are on one machine, or how much of it there is.
 _OF_THE_MACHINE = re.compile(
     r"""(\w+_)?HOME | USER(NAME)? | LOGNAME | LANG(UAGE)? | LC_\w+ | TZ | XDG_\w+ | LD_\w+ | PYTHON(PATH|USERBASE)
-    | VIRTUAL_ENV | CONDA_\w+ | CC | CXX | CUDA_(PATH|ROOT) | \w+_VISIBLE_DEVICES | \w+_NUM_THREADS | NCCL_\w+
+    | VIRTUAL_ENV | CONDA_\w+ | CC | CXX | CUDA_(PATH|ROOT|DEVICE_ORDER|MPS_\w+)
+    | \w+_VISIBLE_DEVICES | \w+_NUM_THREADS | NCCL_\w+
     | (CUDA|CUDNN|CUBLAS|PYTORCH|TRITON)\w*_VERSION | TRITON_\w+_PATH | \w+_CACHE | SSL_CERT_\w+ | \w+_CA_BUNDLE""",
     re.VERBOSE,
 )

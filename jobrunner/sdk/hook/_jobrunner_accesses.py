@@ -21,6 +21,7 @@ _LOG = os.environ.get("JOBRUNNER_ACCESSES", "")
 _DETAILED_BYTES = 16 << 20
 # These list folders for their own purposes. What a glob asks for is logged as its pattern.
 _LISTERS = ("importlib", "/pkg_resources/", "/pkgutil.py", "/_pytest/", "/glob.py", "/glob/")
+_HELPERS = (__file__, "/pathlib", "genericpath")
 _logged: "set[object]" = set()
 _iterated_names: "dict[object, object]" = {}
 _log_size = 0
@@ -48,20 +49,34 @@ def _log_path(kind: str, given: "Any") -> None:
         return
     path = _absolute(given)
     if _log_size > _DETAILED_BYTES and kind in ("read", "write", "probe") and not path.endswith(".py"):
-        kind, path = kind + "-many", dirname(path) + "/*" + splitext(path)[1]
-    if (kind, path) not in _logged:
-        _logged.add((kind, path))
+        _log_text(kind + "-many", dirname(path) + "/*" + splitext(path)[1])
+    elif (kind, path) not in _logged and not (kind == "probe" and _is_collecting_tests()):
         try:
             status = stat(path)
         except OSError:
-            _append(kind, path)
+            _log_text(kind, path)
         else:
+            _logged.add((kind, path))
             _append(kind, path, status.st_ctime_ns, status.st_ino)
 
 
+def _caller() -> str:
+    """The file of the nearest frame that is neither ours nor one of the standard library's helpers."""
+    frame: Any = sys._getframe()
+    while frame.f_back and any(helper in frame.f_code.co_filename for helper in _HELPERS):
+        frame = frame.f_back
+    return str(frame.f_code.co_filename)
+
+
+def _is_collecting_tests() -> bool:
+    """pytest looks into everything beside the tests. The runner lists those, and has no use for the rest."""
+    caller = _caller()
+    return "/_pytest/" in caller and not caller.endswith("/findpaths.py")
+
+
 def _log_text(kind: str, text: str) -> None:
-    if (kind, text) not in _logged:
-        _logged.add((kind, text))
+    if (kind, text, 0) not in _logged:  # apart from the same path once it is there
+        _logged.add((kind, text, 0))
         _append(kind, text)
 
 
@@ -89,6 +104,19 @@ def _on_open(path: "Any", mode: "str | None", flags: int) -> None:
         _log_path("update" if flags & os.O_RDWR else "read", path)
 
 
+def _on_library(path: "Any") -> None:
+    if path and "/" in fsdecode(path):
+        _log_path("read", path)
+
+
+def _on_program(executable: "Any", arguments: "Any", folder: "Any", _: object) -> None:
+    """It may well read the files among its arguments."""
+    for argument in arguments:
+        path = os.path.join(fsdecode(folder or ""), fsdecode(argument))
+        if os.path.lexists(path):
+            _log_path("probe", path)
+
+
 def _on_listing(folder: "Any") -> None:
     caller = sys._getframe(3).f_code  # beyond _quietly and _audit
     is_pathlib_glob = "/pathlib" in caller.co_filename and caller.co_name != "iterdir"
@@ -112,8 +140,9 @@ def _on_rename(source: "Any", target: "Any", source_descriptor: int, target_desc
 
 _HANDLERS: "dict[str, Callable[..., object]]" = {
     "open": _on_open,
-    "import": lambda name, extension, *_: extension and _log_path("read", extension),
-    "ctypes.dlopen": lambda name: "/" in fsdecode(name) and _log_path("read", name),
+    "import": lambda name, extension, *_: _on_library(extension),
+    "ctypes.dlopen": _on_library,
+    "subprocess.Popen": _on_program,
     "sqlite3.connect": lambda path: _log_path("update", path),
     "os.listdir": _on_listing,
     "os.scandir": _on_listing,
