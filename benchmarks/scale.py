@@ -36,7 +36,7 @@ def scan(folder: Path, functions: int, calls: int) -> float:
     (folder / "library.py").write_text("".join(map(LIBRARY.format, range(functions))))
     (folder / "workload.py").write_text(WORKLOAD.format(functions=functions, calls=calls))
     settings = {"device": "cpu", "effort": "quick", "packages": ["library"], "run": "python workload.py"}
-    command = job(folder, "scan", [{"name": "scan", "with": {**settings, "check_time": "1h", "quiet_time": "1h"}}])
+    command = job(folder, "scan", [{"name": "scan", "with": {**settings, "check_time": "1h"}}])
     out = tempfile.mkdtemp(dir=folder)
     took = seconds([*command, "--out", out], folder)
     assert reading.read(Path(out)).stages["scan"].metrics["functions_checked"].value == functions

@@ -10,11 +10,12 @@ from ..records.results import Record, Results
 from . import faults
 
 MACHINE_WORDS = {"gpu": "GPU", "driver": "Driver", "cpu": "CPU", "cores": "Cores", "python": "Python"}
+NOT_JUDGED = "Not judged"
 _STATUS_WORDS = {
     "failed": "failed",
     "crashed": "crashed",
     "timeout": "timed out",
-    "incomplete": "incomplete",
+    "incomplete": "left work unjudged",
     "interrupted": "interrupted",
     "blocked": "blocked",
     "running": "still running",
@@ -78,8 +79,8 @@ def all_clear(results: Results) -> str:
 
 
 def _workers(results: Results) -> dict[str, int]:
-    suites = {name: record for name, record in results.stages.items() if record.uses == "pytest"}
-    return {name: record.info["workers"] for name, record in suites.items() if type(record.info.get("workers")) is int}
+    amounts = {name: record.info.get("workers") for name, record in results.stages.items() if record.uses == "pytest"}
+    return {name: amount for name, amount in amounts.items() if isinstance(amount, int) and amount > 1}
 
 
 def caveats(results: Results) -> dict[str, str]:
@@ -88,7 +89,7 @@ def caveats(results: Results) -> dict[str, str]:
     found = {
         "Narrowed": results.narrowing,
         "Left out by the job": [f"{name}: {left}" for name, record in stages if (left := _tests_left_out(record))],
-        "Not judged": [f"{name}: {r.scope.shortfall}" for name, r in stages if r.scope and r.scope.unjudged],
+        NOT_JUDGED: [f"{name}: {shortfall}" for name, record in stages if (shortfall := _shortfall(record))],
         "Cut short": [
             f"{name}: {record.cases_cut:,} of {record.info['depth']['planned']:,} cases did not run"
             for name, record in stages
@@ -100,6 +101,13 @@ def caveats(results: Results) -> dict[str, str]:
         ],
     }
     return {heading: one_line("; ".join(phrases), 600) for heading, phrases in found.items() if phrases}
+
+
+def _shortfall(record: Record) -> str:
+    """Of a stage that broke off, it goes without saying."""
+    if record.status == "incomplete":
+        return record.reason or ""
+    return record.scope.shortfall if record.scope and record.scope.unjudged and record.ran_to_its_end else ""
 
 
 def _tests_left_out(record: Record) -> str:

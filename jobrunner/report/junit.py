@@ -1,12 +1,12 @@
-"""Runs and comparisons as JUnit XML, for a CI system."""
+"""A run as JUnit XML, for a CI system."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ..base.junit import Case, Result, Suite, document
-from ..compare import Comparison, Series, outcomes
+from ..compare import outcomes
 from ..records.results import Record, Results
-from . import changes, facts, faults, verdicts
+from . import facts, faults
 from .faults import Ranked
 
 # Any other state, such as `crashed`, `timeout` or `blocked`, is an error.
@@ -69,37 +69,3 @@ def _as_stale(case: Case) -> Case:
     if case.result != "passed":
         return case
     return replace(case, result="skipped", message="stale: the stage has changed since it ran", body="")
-
-
-def of_series(series: Series, *, fail_on_change: bool = False) -> str:
-    """A suite for each pair of runs. Only regressions fail, and changed numbers if that was asked for."""
-    suites = []
-    for comparison in series.comparisons:
-        _, sentence = verdicts.comparability([comparison])
-        lines = [verdicts.verdict(comparison), sentence]
-        for section in changes.sections(comparison, most=40, alike=4):
-            lines += ["", section.title, *("  ".join(row) for row in section.rows)]
-        cases = list(_comparison_cases(comparison, fail_on_change))
-        started = comparison.new.results.started
-        suites.append(Suite(verdicts.pair(comparison), cases, "compare", started, stdout="\n".join(lines)))
-    return document(suites)
-
-
-def _comparison_cases(comparison: Comparison, fail_on_change: bool) -> Iterator[Case]:
-    pair = verdicts.pair(comparison)
-    for _, stage, fault in comparison.faults_that_are("new"):
-        yield Case(f"{pair}.{stage}", f"new fault: {fault.title}", "failure", fault.title, faults.failing(fault))
-    results: dict[str, Result] = {"regression": "failure", "fixed": "passed", "better": "passed"}
-    results["not compared"] = "skipped"
-    touched = {each.stage for each in comparison.faults_that_are("new")}
-    for change in comparison.changes:
-        result = results.get(change.effect)
-        if change.kind == "numbers":
-            result = "failure" if fail_on_change else "skipped"
-        if result and change.kind != "fault":
-            touched.add(change.stage)
-            move = f"{change.before} → {change.after}"
-            yield Case(f"{pair}.{change.stage}", f"{change.kind} {change.name}", result, move, change.detail)
-    for stage, record in comparison.new.results.stages.items():
-        if stage not in touched and record.secs is not None:
-            yield Case(f"{pair}.{stage}", "no regression")

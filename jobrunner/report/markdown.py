@@ -107,7 +107,7 @@ def _series_blocks(series: Series) -> Iterator[str]:
     if len(comparisons) == 1:
         yield headings[0]
     else:
-        yield f"## Comparison of {len(series.runs)} runs: {'a regression' if series.regressed else 'no regression'}"
+        yield f"## Comparison of {len(series.runs)} runs: {verdicts.worst_word(comparisons)}"
         rows = [[verdicts.pair(each), verdicts.word(each), verdicts.verdict(each)] for each in comparisons]
         yield table(("Runs", "Verdict", "Why"), rows)
     _, sentence = verdicts.comparability(comparisons)

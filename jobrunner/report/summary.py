@@ -31,7 +31,8 @@ def print_job(results: Results, path: Path) -> None:
     _section("Notes", [[name, note] for name, record in results.stages.items() for note in record.notes])
     terminal.say()
     for heading, text in facts.caveats(results).items():
-        terminal.say(f"{heading}: {text}")
+        if heading != facts.NOT_JUDGED:  # each stage has listed that above
+            terminal.say(f"{heading}: {text}")
     if hint := faults.how_to_accept(results, str(path.parent if path.name == reading.FILE_NAME else path)):
         terminal.say(hint)
     terminal.write(terminal.paint(results.status))
@@ -159,7 +160,11 @@ def _print_quoted(lines: Sequence[str], margin: str) -> None:
 
 def _print_trouble(name: str, record: Record, folder: Path) -> None:
     terminal.say(f"\n{name}: {record.status}")
-    if facts.has_trouble_besides_faults(record):
+    if record.scope and record.scope.unjudged and (record.status == "incomplete" or record.ran_to_its_end):
+        listed = list(record.scope.unjudged.items())[:_LISTED_FAULTS]
+        terminal.table([["not judged", part, why] for part, why in listed])
+        _say_how_many_more(record.scope.planned - record.scope.judged - len(listed))
+    if facts.has_trouble_besides_faults(record) and record.status != "incomplete":
         if record.reason:
             terminal.table([[record.reason]])
         _print_quoted(record.stderr.strip().splitlines()[-_STDERR_LINES:], "  ")

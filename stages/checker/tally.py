@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from jobrunner.base import digests
+
 from .results import Result
 
 _LISTED_CASES = 20
@@ -27,7 +29,18 @@ def checks(results: Iterable[Result]) -> dict[str, Check]:
 
 
 def summarise(results: list[Result]) -> Check:
-    """The results of one check."""
+    """The results of one check. It lists the cases that passed, so that `compare` knows them from those never run."""
+    check = _summarise(results)
+    if any(result.case or result.where for result in results):
+        check.data["passed"] = " ".join(sorted({_id(result) for result in results if result.outcome == "passed"}))
+    return check
+
+
+def _id(result: Result) -> str:
+    return digests.of_value(result.case)[:6]
+
+
+def _summarise(results: list[Result]) -> Check:
     counts = Counter(result.outcome for result in results)
     totals = ", ".join(f"{amount} {outcome}" for outcome, amount in sorted(counts.items()))
     failures = sorted((result for result in results if result.failed), key=lambda result: (result.size, result.case))
@@ -60,6 +73,7 @@ def _failed(failures: list[Result], totals: str) -> Check:
 def _as_failure(result: Result) -> dict[str, Any]:
     message = result.detail[:_MESSAGE_CHARS]
     failure = {"outcome": result.outcome, "where": result.where, "message": message, "fault": result.fault}
+    failure["id"] = _id(result)
     errors = {
         tensor: float(f"{error:.3g}") if math.isfinite(error) else math.inf for tensor, error in result.errors.items()
     }

@@ -164,5 +164,5 @@ def test_junit_keeps_users_text_and_stays_well_formed():
 
 def test_only_regressions_fail_a_comparisons_junit():
     good, bad = audit(broken=False), audit()
-    assert outcomes(junit.of_series(series(good, bad)))["check resume/adamw-24"] == "failure"
-    assert set(outcomes(junit.of_series(series(bad, good))).values()) == {None, "skipped"}
+    assert outcomes(compared_junit.of_series(series(good, bad)))["check resume/adamw-24"] == "failure"
+    assert set(outcomes(compared_junit.of_series(series(bad, good))).values()) == {None, "skipped"}

@@ -94,7 +94,7 @@ def test_a_rerun_keeps_earlier_faults_until_it_has_looked_for_them(ws):
         runner.wait()
         (ws.folder / "waiting").unlink()
         for text in every_format(ws):
-            assert "off by 3" in text and "off by 1" not in text
-        assert ws.cli("show", "out") == 0 and "found by attempt 1" in ws.output
+            assert "off by 3" in text
+        assert ws.cli("show", "out") == 0 and "found by attempt 1" in ws.output and "off by 1" not in ws.output
     ws.env["WAIT"] = "0"
     assert ws.run("--resume") == 0 and "earlier_faults" not in ws.record("a")

@@ -102,7 +102,7 @@ def test_metrics_as_scripts_really_write_them(ws):
     )
     assert ws.run() == 1
     assert [name for name, status in ws.statuses().items() if status == "ok"] == ["nested", "logged"]
-    assert ws.record("nested")["metrics"]["ms"] == {"value": 2, "better": None, "samples": [3, 1, 2]}
+    assert ws.record("nested")["metrics"]["ms"] == {"value": 2, "better": None, "samples": [3, 1, 2], "reports": 1}
     assert ws.record("rewritten")["reason"] == "loss is 9.0, above its max of 4.0"
     assert "not one JSON object" in ws.record("garbled")["reason"]
     assert ws.metric("infinite", "loss") == "-Infinity"

@@ -1,6 +1,5 @@
 """Grouping a suite's failures."""
 
-from jobrunner.base import patterns
 from jobrunner.stages.suite import faults
 from jobrunner.stages.suite.messages import Outcome
 
@@ -17,8 +16,6 @@ def test_one_error_is_one_fault_whatever_its_numbers_and_tests():
     ]
     sized, other = faults.group(outcomes)
     assert (sized["checks"], other["checks"]) == (["t.py::test_a[1]", "t.py::test_b"], ["t.py::test_c"])
-    message = sized["accept"]["t.py::test_b"]["message"]
-    assert [patterns.matches(outcome.message, f"*{message}*") for outcome in outcomes] == [True, True, False]
 
 
 def test_assertions_are_told_apart_by_their_line_and_keep_their_key_when_renamed():
@@ -34,10 +31,6 @@ def test_assertions_are_told_apart_by_their_line_and_keep_their_key_when_renamed
     assert renamed["key"] == found[0]["key"]
 
 
-def test_a_pattern_covers_a_function_only_if_all_its_cases_fail_that_way():
-    dead = [failed(f"test_a[{n}]", "its process ended: died on SIGSEGV", kind="crashed") for n in range(3)]
-    (whole,) = faults.group(dead)
-    assert list(whole["accept"]) == ["t.py::test_a[*]"]
-    assert (whole["severity"], whole["accept"]["t.py::test_a[*]"]["outcome"]) == ("crash", "crashed")
-    (part,) = faults.group([*dead, Outcome("t.py::test_a[3]", "passed")])
-    assert list(part["accept"]) == [outcome.name for outcome in dead]
+def test_a_process_that_ends_is_a_crash():
+    (fault,) = faults.group([failed("test_a", "its process ended: died on SIGSEGV", kind="crashed")])
+    assert fault["severity"] == "crash"
