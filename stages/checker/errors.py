@@ -23,7 +23,10 @@ _HINTS_AT_A_LIMIT = re.compile(r"support|must|require|expect|contiguous|only|exc
 def _message(error: BaseException, withheld: Collection[str] | None) -> str:
     if withheld is None:
         return str(error)
-    return withholding.message(error, withheld, is_the_authors=_is_from_a_raise_statement(error))
+    is_from_torch_check = any(
+        frame.f_code.co_name == "_check_with" for frame, _ in traceback.walk_tb(error.__traceback__)
+    )
+    return withholding.message(error, withheld, is_the_authors=is_from_torch_check or _is_from_a_raise_statement(error))
 
 
 def describe(error: BaseException, withheld: Collection[str] | None = None) -> str:

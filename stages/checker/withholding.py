@@ -3,6 +3,7 @@
 import re
 import traceback
 from collections.abc import Collection, Iterator
+from types import CodeType
 from typing import Any
 
 #: It stands for what was left out.
@@ -51,6 +52,9 @@ def _spelled_by(error: BaseException) -> Iterator[str]:
         constants: list[Any] = [*code.co_consts, *code.co_names]
         constants += [frame.f_globals.get(name) for name in code.co_names if name.isupper()]
         for constant in constants:
-            for text in constant if isinstance(constant, tuple | frozenset) else [constant]:
-                if isinstance(text, str):
-                    yield from re.findall(f"{_NUMBER}|{_WORD}", text)
+            if isinstance(constant, str):
+                yield from re.findall(f"{_NUMBER}|{_WORD}", constant)
+            elif isinstance(constant, tuple | frozenset):
+                constants.extend(constant)
+            elif isinstance(constant, CodeType):  # a lambda
+                constants.extend(constant.co_consts)

@@ -4,11 +4,13 @@ import ast
 import faulthandler
 import importlib
 import inspect
+import math
 import os
 import sys
 import textwrap
 from dataclasses import dataclass
 from functools import cache, partial, reduce, update_wrapper
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -126,7 +128,10 @@ def _silence_this_process() -> None:
 
 def _hider(callee: Any, target: Target, call: Call) -> Hider:
     defaults = [each for each in arguments.signature_of(callee, target.kind).defaults.values() if type(each) in _PLAIN]
-    sizes = {size for shape in call.shapes.values() for size in shape}
+    spans = (
+        shape[start:stop] for shape in call.shapes.values() for start, stop in combinations(range(len(shape) + 1), 2)
+    )
+    sizes = set(map(math.prod, spans))  # such as the number of tokens in a batch
     return Hider(sizes, lambda value: value in defaults or vocabulary.is_spelled(target.module, value))
 
 

@@ -82,9 +82,8 @@ class Grader:
         if self.case.family not in _SKETCHED or not self.prober.is_plain(self.point) or self.expectation.is_random:
             return
         if self.space.privacy.has_recorded_tensors(self.point):  # a small one could be worked out from its sketch
-            self.seen.gaps.append(
-                "cases on recorded tensors leave no sketch, so `compare` cannot see their numbers move"
-            )
+            if self.case.family != "given":
+                self.seen.gaps.append("it ran on recorded tensors and left no sketch, so `compare` sees no drift")
             return
         outline, sample = self.space.outline, self.expectation.script.sample
         name = f"{self.point.dtype} {self.prober.announcement(self.case, 'forward').case}"

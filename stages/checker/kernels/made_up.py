@@ -1,6 +1,6 @@
 """Made-up tensors in place of recorded ones, with as much of their structure as a valid call may need.
 
-They take over shapes, the rough range of the values, their order, and the places of padding. Nothing else.
+They take over shapes, the rough range of the values, their order, and the lengths of padding. Nothing else.
 """
 
 import math
@@ -33,7 +33,10 @@ def _bound(extreme: int, sizes: Collection[int]) -> int:
     """Not beyond the real one, so that it is as valid an index."""
     if not extreme or extreme in sizes or extreme + 1 in sizes:
         return extreme
-    return int(math.copysign(1 << (abs(extreme).bit_length() - 1), extreme))
+    size = abs(extreme)
+    unit = 10 ** (len(str(size)) - 2) if size >= 1000 else size + 1  # two digits of a small number are too much of it
+    bound = max(size - size % unit, 1 << (size.bit_length() - 1))
+    return bound if extreme > 0 else -bound
 
 
 def coarse_args(draw: Callable[..., Tensor], args: Sequence[Any], sizes: Collection[int]) -> tuple[Any, ...]:
@@ -62,7 +65,12 @@ def is_only_structure(tensor: Tensor, sizes: Collection[int]) -> bool:
     if low == high:
         return low in _MARKERS or low in sizes or (tensor.is_floating_point() and rounded(low) == low)
     are_markers = all(end in _MARKERS or (end <= -domains.MASK_VALUE and _is_a_limit(end)) for end in (low, high))
-    return are_markers and bool(((values == low) | (values == high)).all()) and domains.is_monotone((values > low) * 1)
+    return are_markers and bool(((values == low) | (values == high)).all()) and _is_at_one_end(values > low)
+
+
+def _is_at_one_end(marked: Tensor) -> bool:
+    """Of each row, so that it tells only a length. In a shorter row, any mark is."""
+    return marked.ndim > 0 and marked.shape[-1] >= 3 and domains.is_monotone(marked.long())
 
 
 def _is_a_limit(number: float) -> bool:
@@ -96,10 +104,16 @@ def _like(tensor: Tensor, sizes: Collection[int], seed: int) -> Recipe | Tensor:
         return torch.complex(*(_made(_floats(part.double(), seed + 1)).double() for part in (tensor.real, tensor.imag)))
     values = tensor.double() if tensor.is_floating_point() else tensor.long()
     padding = _padding(values)
+    markers = values[padding]
     if padding.any():
-        values = values.masked_fill(padding, values[~padding].min() if not padding.all() else 0)
+        values = values.masked_fill(padding, 0 if padding.all() else values[~padding].min())
     made = _floats(values, seed) if tensor.is_floating_point() else _integers(values, sizes, seed)
-    return torch.where(padding, tensor.to(values), _made(made).to(values)) if padding.any() else made
+    if not padding.any():
+        return made
+    if not _is_at_one_end(padding):
+        order = torch.randperm(padding.numel(), generator=torch.Generator().manual_seed(seed))
+        padding = (order < len(markers)).view(padding.shape)
+    return _made(made).to(values.dtype).masked_scatter(padding, markers.sort().values)
 
 
 def _made(made: Recipe | Tensor) -> Tensor:

@@ -37,6 +37,10 @@ def Quote(ctx, x, tokens, tag):
     return x * 2
 
 @function
+def ByName(ctx, weights, chosen):
+    return ignoring_strides(weights[chosen]) + sum(weights.values())
+
+@function
 def Rare(ctx, x, tokens, tag):
     return ignoring_strides(x) * 1 if int(tokens.max()) % 1000 == 611 and tag.endswith("11") else x * 1
 
@@ -49,6 +53,7 @@ kit.Gate.apply(x, tokens, torch.arange(11), tag, [86753, 55501, 90211], 72.4183,
 kit.Copy.apply(torch.tensor([9100.375 + 12.5 * step for step in range(9)]))
 kit.Quote.apply(x, tokens, tag)
 kit.Rare.apply(x, tokens, tag)
+kit.ByName.apply({tag: x, "patient-86753": x + 1}, tag)
 """
 PRIVATE = re.compile(
     rb"(?i)patient|tneitap|(?<![\w.])(4711|1174|31337|27183|4861[012]|14143|17321|86753|55501|90211|72\.418"
@@ -93,7 +98,7 @@ def test_every_fault_is_found_and_no_recorded_value_is_told(ws):
     faults = scan(ws, "out")
     assert not leaks(ws, "out")
     assert {name: bool(fault.get("reproducer")) for name, fault in faults.items()} == {
-        **dict.fromkeys(["Gate", "Copy", "Quote"], True),
+        **dict.fromkeys(["Gate", "Copy", "Quote", "ByName"], True),
         "Rare": False,
     }
     record = ws.record("scan")

@@ -21,9 +21,9 @@ def like(tensor, sizes=()):
 def test_integers_stay_valid_indices_in_their_order_and_with_their_padding(numbers, is_sorted):
     real = torch.tensor(sorted(numbers) if is_sorted else numbers)
     made = like(real)
-    assert made.shape == real.shape and torch.equal(made == -100, real == -100) and made.max() <= real.max()
+    assert made.shape == real.shape and (made == -100).sum() == (real == -100).sum() and made.max() <= real.max()
     assert ((made >= 0) | (made == -100)).all()
-    if is_sorted and real.sum() not in real.shape and (real[real >= 0].sum() > len(real)):
+    if is_sorted and len(real) > 2 and real.clamp_min(0).sum() > len(real):
         assert (made.diff() >= 0).all()
 
 
@@ -31,7 +31,7 @@ def test_integers_stay_valid_indices_in_their_order_and_with_their_padding(numbe
 @given(st.lists(st.floats(width=32), min_size=1, max_size=12), st.sampled_from([torch.float32, torch.bfloat16]))
 def test_any_floats_can_be_made_up(numbers, dtype):
     real = torch.tensor(numbers, dtype=dtype)
-    assert torch.equal(like(real).isnan(), real.isnan())
+    assert like(real).isnan().sum() == real.isnan().sum()
 
 
 def test_structure_is_kept_and_values_are_not():
@@ -40,7 +40,11 @@ def test_structure_is_kept_and_values_are_not():
     offsets = like(torch.tensor([0, 1371, 2894, 4000]), [4000])
     assert offsets[[0, -1]].tolist() == [0, 4000] and (offsets.diff() > 0).all() and 1371 not in offsets
     assert like(torch.tensor([1371, 29, 2600]), [4000]).sum() == 4000
-    assert like(torch.tensor([48611])).item() == 32768
+    assert like(torch.tensor([48611])).item() == 48000
+    pages = torch.tensor([[2917, 1234, -1], [2345, -1, -1]])
+    assert torch.equal(like(pages) < 0, pages < 0)
+    for labels in (order[:, None] % 2, order % 2 * 2 - 1):
+        assert not torch.equal(like(labels), labels)
     table = torch.arange(24.0).view(6, 4).cos().repeat(1, 2)
     assert torch.equal(*like(table).chunk(2, -1)) and not torch.isin(like(table), table).any()
     causal = torch.full((5, 5), -torch.inf).triu(1)
@@ -80,6 +84,7 @@ def refuse(text):
     "call, said",
     [
         (refuse, "ValueError: a width of 64 is needed for … in torch.float16"),
+        (lambda text: torch._check(False, lambda: f"unknown {text[::-1]}"), "RuntimeError: unknown …"),
         (lambda text: {}[text[::-1]], "KeyError: '…'"),
         (lambda text: torch.zeros(3)[len(text)], "IndexError: index … is out of bounds for dimension … with size …"),
     ],
