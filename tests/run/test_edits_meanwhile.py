@@ -63,6 +63,13 @@ def test_what_a_stage_is_seen_to_rewrite_leaves_it_current_and_the_rest_does_so_
     assert not ws.record("hidden")["stale"] and not ws.record("opaque")["stale"]
 
 
+def test_an_output_that_somebody_reads_is_no_input(ws):
+    ws.write("progress.txt", "")
+    ws.job(shell("a", f"{BUSY_SHELL}; date >> progress.txt"))
+    run_during(ws, "cat progress.txt")
+    assert "files" not in ws.record("a")["inputs"]
+
+
 def test_somebody_elses_reads_and_edits_do_not_count_while_the_stage_is_only_python(ws):
     ws.write("wait.py", BUSY_PYTHON)
     for name in ("other.py", "README.md", "unread.csv"):

@@ -57,3 +57,15 @@ def test_our_hook_leaves_the_users_sitecustomize_in_place_and_outlives_its_files
     env = variables(PYTHONPATH=str(ws.folder / "own"))
     done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("42\n", "")
+
+
+def test_our_hook_does_not_disturb_destructors_that_run_as_python_ends(variables):
+    script = """
+import os, sys
+class Late:
+    def __del__(self, stat=os.stat, environ=os.environ, write=os.write, id=id):
+        id(stat("/")), environ["PATH"], write(1, b"fine")
+sys.late, sys.kept_alive = Late(), list(sys.modules.values())
+"""
+    done = subprocess.run([sys.executable, "-c", script], env=variables(), capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("fine", "")

@@ -112,6 +112,8 @@ class Observation:
             return False
         if os.path.basename(path) in self.spelled.words:
             return True
+        if path in self._activity.written and self.changes.is_own(path):
+            return False  # somebody is following its output
         was_only_python = self._activity.opened[path] == Ran.PYTHON
         return not path.endswith(_LOGS) and not (was_only_python and path.endswith(_NEVER_READ_NATIVELY))
 
@@ -119,7 +121,8 @@ class Observation:
         return path in self._scope.watcher.original_files or self.changes.is_foreign(path)
 
     def _sort_changed(self, path: str) -> None:
-        (self.rewritten if self.changes.is_own(path) else self.edited).add(path)
+        if os.path.isfile(path) or not os.path.exists(path):  # not a pipe, say
+            (self.rewritten if self.changes.is_own(path) else self.edited).add(path)
 
     def _sort_written_then_read(self, path: str) -> None:
         """The stage may have made it afresh, or the user may have saved it just before the stage got to it."""

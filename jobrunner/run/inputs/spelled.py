@@ -35,6 +35,7 @@ class Spelled:
 
     job_folder: str
     environment: Mapping[str, str]
+    #: The last part of every word, other than the names of outputs.
     words: set[str] = field(default_factory=set)
     #: Existing paths that lead away from the folder of the job or of the script.
     leaving: set[str] = field(default_factory=set)
@@ -71,7 +72,7 @@ class Spelled:
         text = _COMMENT.sub("", text)
         self.variables.update(_SHELL_VARIABLE.findall(text), self.environment.keys() & _CAPITALS.findall(text))
         text = self._expanded(text)
-        self.add_text(text, folder)
+        self.add_text(_OUTPUT.sub(" ", text), folder)
         starts = {self.job_folder, folder}
         starts.update(_resolved(_CD.findall(text), starts))
         self.tested.update(_resolved(_TEST.findall(text), starts))

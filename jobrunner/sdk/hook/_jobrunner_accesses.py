@@ -4,6 +4,7 @@ Each entry is appended at once, so that forks, os._exit and SIGKILL lose nothing
 whichever Python 3 the stage starts, and must never be the reason why a program fails.
 """
 
+import atexit
 import os
 import sys
 from importlib.machinery import PathFinder
@@ -257,4 +258,6 @@ def start() -> None:
     _Logging("probe", os, "access")
     _follow_variables()
     _follow_missing_modules()
+    # Python empties the modules that it knows of, and the destructors that run then still come through here.
+    atexit.register(sys.modules.pop, __name__, None)
     sys.addaudithook(_audit)
