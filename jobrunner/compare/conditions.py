@@ -24,7 +24,8 @@ def of_record(record: Record) -> dict[str, str]:
     workers = record.info.get("workers") if record.uses == "pytest" else None
     settings = dict(record.settings)
     # Earlier versions stored these values as they are.
-    own = {name: variables.shown(name, str(value)) for name, value in dict(settings.pop("env", {})).items()}
+    given = inherited | dict(settings.pop("env", {}))
+    shown = {name: variables.shown(name, str(value)) for name, value in given.items()}
     found = {
         **record.machine,
         "device": record.info.get("device"),
@@ -32,7 +33,7 @@ def of_record(record: Record) -> dict[str, str]:
         "compile caches": record.compile_cache,
         "uses": record.uses,
         "workers": workers if workers != 1 else None,
-        **{VARIABLE + name: value for name, value in (inherited | own).items() if not name.endswith("_CACHE_DIR")},
+        **{VARIABLE + name: value for name, value in shown.items() if not name.endswith("_CACHE_DIR")},
         **dict(flattened(settings, "setting ")),
     }
     return {

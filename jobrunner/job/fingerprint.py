@@ -12,7 +12,7 @@ from .spec import BUILTINS
 
 _BOUNDS = ("timeout", "stall_timeout", "retries", "required")
 # The parts of this package that a stage's process may import.
-_RUN_BY_STAGES = ("api.py", "testing.py", "base", "sdk", "sources")
+_RUN_BY_STAGES = ("api.py", "testing", "base", "sdk", "sources")
 
 
 def settings(audit: Audit, step: Step) -> dict[str, Any]:

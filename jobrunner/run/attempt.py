@@ -1,5 +1,6 @@
 """One attempt at one stage: start it, watch it, and say how it ended."""
 
+import math
 import os
 import shutil
 import time
@@ -65,6 +66,8 @@ class Attempt:
         self.env = launch.variables(
             context.audit, step, self.channels, self.folder / "artifacts", environment, previous, context.redactor
         )
+        seconds_left = min(step.stage.timeout or math.inf, context.deadline - time.monotonic())
+        self.env["JOBRUNNER_DEADLINE"] = str(time.time() + seconds_left)
         self.recorder = Recorder(
             context.scope,
             step,

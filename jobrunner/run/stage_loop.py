@@ -1,6 +1,5 @@
 """The loop over a job's stages, which keeps results.json true after each step."""
 
-import shlex
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ from ..base import machine
 from ..job import fingerprint
 from ..job.loader import Step
 from ..records.results import ClaimRecord, Record, Status
-from . import claims, earlier_faults, findings, launch, plan, staleness
+from . import claims, earlier_faults, findings, launch, plan, rerun, staleness
 from .attempt import Attempt
 from .context import RunContext
 from .environments import Environments
@@ -145,12 +144,12 @@ class StageLoop:
 
     def _next_record(self, step: Step, status: Status, **fields: Any) -> Record:
         last = self._records[step.name]
-        rerun = shlex.join([*self._command, "--only", step.name]) if self._command else None
+        command = rerun.command(self._command, step.name) if self._command else None
         return Record(
             **{"attempt": last.attempt, **fields},
             status=status,
             uses=step.uses,
-            rerun=rerun and self._context.redactor.text(rerun),
+            rerun=command and self._context.redactor.text(command),
             earlier_faults=earlier_faults.handed_on(last),
             history=self._context.store.archive(step.name, last, self._why_stale.pop(step.name, None)),
         )

@@ -2,20 +2,15 @@
 
 import os
 import platform
-import re
 import shutil
 from importlib import metadata
 from pathlib import Path
 
 from jobrunner.api import Context
-from jobrunner.base import machine
+from jobrunner.base import machine, variables
 
 from . import Params
 
-_AFFECTS_RESULTS = re.compile(
-    r"(PY)?TORCH|TRITON_|CUDA_|CUBLAS|CUDNN|NCCL_|NVIDIA_TF32|OMP_|MKL_|OPENBLAS_|PYTHONHASHSEED"
-)
-_SENSITIVE = re.compile(r"TOKEN|SECRET|PASSWORD|_KEY")
 _GIB = 1 << 30
 
 
@@ -27,8 +22,9 @@ def record(ctx: Context) -> None:
     # Reversed, so that the copy that `import` finds wins.
     packages = {found.name.lower(): found.version for found in reversed(list(metadata.distributions())) if found.name}
     ctx.info("packages", dict(sorted(packages.items())))
-    relevant = sorted(name for name in os.environ if _AFFECTS_RESULTS.match(name) and not _SENSITIVE.search(name))
-    ctx.info("variables", {name: os.environ[name] for name in relevant})
+    relevant = sorted(name for name in os.environ if variables.SWITCH.match(name) or name == "PYTHONHASHSEED")
+    shown = {name: variables.shown(name, os.environ[name]) for name in relevant if not variables.looks_secret(name)}
+    ctx.info("variables", shown)
     for name in ("TORCH_COMPILE_DISABLE", "TORCHDYNAMO_DISABLE", "TRITON_INTERPRET", "CUDA_LAUNCH_BLOCKING"):
         if os.environ.get(name, "0") not in ("", "0"):
             ctx.note(f"{name}={os.environ[name]} is set, which changes what later stages measure")

@@ -56,7 +56,12 @@ class Workload:
             raise Failed(f"directory: there is no folder {os.path.abspath(directory)}")
         gate = Gate(self._scratch / "gate")
         gate.folder.mkdir()
-        limits = command.Limits(self.ctx.out / "stop-recording", self.params.record_time, self.params.quiet_time)
+        limits = command.Limits(
+            self.ctx.out / "stop-recording",
+            self.params.record_time,
+            self.params.quiet_time,
+            float(os.environ["JOBRUNNER_DEADLINE"]),
+        )
         variables = imports.variables(self.journal.folder, self.packages, gate.folder)
         return command.Command(self.journal, gate, limits, self._show_progress).run(script, directory, variables)
 

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 
 from jobrunner.base.text import inert, one_line
 from jobrunner.cli.dispatch import main
-from jobrunner.report import blocks, facts, issue, junit, markdown, summary
+from jobrunner.report import blocks, compared_junit, facts, issue, junit, markdown, summary
 from jobrunner.report import compared as table
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 from xml.etree.ElementTree import Element
 
+from ...base import variables
 from ...base.markup import Node, tag
 from ...base.names import flattened
 from ...base.text import count, figures, one_line, quantity
@@ -70,7 +71,7 @@ def everything(name: str, record: Record) -> Element:
         "Flaky tests": tag("pre", "\n".join(tests.flaky)) if tests and tests.flaky else None,
         "Metrics": _values({key: quantity(metric.value, metric.unit) for key, metric in record.metrics.items()}),
         "Info": _values(coverage.other_info(record)),
-        "Settings": _values(record.settings),
+        "Settings": _values(_settings(record)),
         "Usage": _values(facts.usage(record)),
         "Earlier attempts": _values(attempts),
         "Files, beside results.json": tag("pre", "\n".join(files)) if files else None,
@@ -85,6 +86,14 @@ def everything(name: str, record: Record) -> Element:
         ([tag("h4", title), part] for title, part in parts.items() if part is not None),
         rerun(record),
     )
+
+
+def _settings(record: Record) -> dict[str, Any]:
+    """Older results hold every value of `env`."""
+    env = record.settings.get("env")
+    if not isinstance(env, dict):
+        return record.settings
+    return record.settings | {"env": {name: variables.shown(name, str(value)) for name, value in env.items()}}
 
 
 def _values(values: Mapping[str, Any]) -> Element | None:

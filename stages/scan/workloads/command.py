@@ -1,5 +1,6 @@
 """A user's command as the workload. It runs to its end, with all that it starts, unless the user asks for a stop."""
 
+import math
 import os
 import shlex
 import shutil
@@ -27,15 +28,21 @@ _SECONDS_BEFORE_A_NOTICE = 10
 # A stopped script never tells its helpers to end. They are ended once none has done anything for this long.
 _IDLE_SECONDS = 30
 _UNKILLABLE_SECONDS = 10
+# What is kept of a `timeout`, for a save to finish and for the checks.
+_KEPT_SHARE, _MOST_KEPT_SECONDS = 0.25, 300
 
 
 @dataclass(frozen=True)
 class Limits:
-    """The user's ways to ask for a stop. `stop_file` asks by coming to exist."""
+    """The user's ways to ask for a stop. `stop_file` asks by coming to exist.
+
+    At the `deadline`, in seconds since the epoch, the runner kills the stage. The command is stopped in time for that.
+    """
 
     stop_file: Path
     record_time: float | None = None
     quiet_time: float | None = None
+    deadline: float = math.inf
 
 
 class Command:
@@ -50,6 +57,8 @@ class Command:
         #: How often each process was seen to have torch, but no recorder.
         self._unwatched: Counter[int] = Counter()
         self._began = self._phase_began = time.monotonic()
+        seconds_left = limits.deadline - time.time()
+        self._most_seconds = seconds_left - min(_KEPT_SHARE * seconds_left, _MOST_KEPT_SECONDS)
 
     def run(self, script: str, directory: Path, variables: dict[str, str]) -> Outcome:
         tree.adopt_orphans()
@@ -91,6 +100,8 @@ class Command:
             asked = f"at the `record_time` of {text.duration(limits.record_time)}"
         elif limits.quiet_time and self._novelty.has_repeated_for(limits.quiet_time):
             asked = f"after the `quiet_time` of {text.duration(limits.quiet_time)} with nothing new"
+        elif now - self._began > self._most_seconds:
+            asked = "as the `timeout` drew near"
         else:
             return ""
         self._phase_began = now

@@ -6,6 +6,7 @@ Each command is run from a child process, as it waits for every descendant of th
 import os
 import sys
 import textwrap
+import time
 
 import pytest
 
@@ -68,6 +69,11 @@ def run(tmp_path, monkeypatch):
         return ending.value
 
     return start
+
+
+def test_a_command_is_stopped_inside_a_call_before_a_timeout_would_kill_it(run):
+    outcome = run("try: train()\nfinally: save()", deadline=time.time() + 1)
+    assert "as the `timeout` drew near" in outcome.gap and is_whole()
 
 
 def is_whole(name="checkpoint"):
