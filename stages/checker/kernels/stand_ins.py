@@ -130,7 +130,7 @@ class Hider:
     def _is_extent(self, number: Any) -> bool:
         if not isinstance(number, numbers.Integral):
             return False
-        return number in self._sizes or abs(number) <= _SMALL or int(number).bit_count() == 1
+        return number in self._sizes or abs(int(number)) <= _SMALL or int(number).bit_count() == 1
 
     def _is_option(self, number: Any) -> bool:
         if number in self._sizes or made_up.is_round(number):
