@@ -40,9 +40,8 @@ class KnownFile:
         self._yaml = YAML()
         self._yaml.width, self._yaml.preserve_quotes = _ONE_ENTRY_A_LINE, True
         self._yaml.indent(mapping=2, sequence=4, offset=2)
-        self._document = self._yaml.load(path.read_bytes()) if self.entries else None
-        if self._document is None:
-            self._document = CommentedMap()
+        self._document: CommentedMap = self._yaml.load(path.read_bytes()) if self.entries else CommentedMap()
+        if not self.entries:
             self._document.yaml_set_start_comment(_HEADER)
 
     def remove(self, stage: str, is_obsolete: Callable[[str, Known], bool]) -> None:
@@ -111,5 +110,5 @@ def _what_it_names(entry: Any) -> Any:
 
 
 def _bound(entry: Entry) -> float:
-    error = Known(reason="any", error=entry.get("error")).error
+    error = Known.model_validate({"reason": "any", "error": entry.get("error")}).error
     return float("inf") if error is None else error

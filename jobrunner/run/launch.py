@@ -14,6 +14,7 @@ from typing import Any
 
 from ..base import digests, machine
 from ..base.redact import Redactor
+from ..base.variables import looks_secret
 from ..job import scripts
 from ..job.loader import Audit, Step
 from ..job.spec import BUILTINS
@@ -22,8 +23,6 @@ from ..sdk import events
 _HOOK = str(Path(__file__).parents[1] / "sdk/hook")
 # What an outer jobrunner set for the stage that runs this one.
 _INHERITED = ("JOBRUNNER_UPSTREAM", "JOBRUNNER_PREVIOUS", "JOBRUNNER_ENVIRONMENT", "JOBRUNNER_SOURCE")
-# Only where a word ends: TOKENIZERS_PARALLELISM and MAX_TOKENS are settings.
-_NAME_OF_A_SECRET = re.compile(r"(TOKEN|SECRETS?|PASSWORD|PASSWD|CREDENTIALS?|KEY)(_|$)", re.IGNORECASE)
 _NEW_PYTHON_PATH = re.compile(r"\bPYTHONPATH=(?!\S*PYTHONPATH)|\bunset PYTHONPATH")
 _HOOKED_PROGRAM = """#!/bin/sh
 case ":$PYTHONPATH:" in *:{hook}:*) ;; *) export PYTHONPATH={hook}"${{PYTHONPATH:+:$PYTHONPATH}}" ;; esac
@@ -125,13 +124,14 @@ def variables(
     return env
 
 
-def _env_without_secrets(audit: Audit, step: Step, redactor: Redactor) -> dict[str, str]:
-    """The part of the job's and the stage's `env` that a reproducer may carry to a public tracker."""
-    return {
-        name: value
-        for name, value in (audit.job.env | step.stage.env).items()
-        if name not in audit.job.secrets and not _NAME_OF_A_SECRET.search(name) and redactor.text(value) == value
-    }
+def _env_without_secrets(audit: Audit, step: Step, redactor: Redactor) -> dict[str, str | None]:
+    """The job's and the stage's `env`, for reproducers. One may name a secret, but never holds it."""
+
+    def is_secret(name: str, value: str) -> bool:
+        return name in audit.job.secrets or looks_secret(name) or redactor.text(value) != value
+
+    given = audit.job.env | step.stage.env
+    return {name: None if is_secret(name, value) else value for name, value in given.items()}
 
 
 def _replaces_python_path(step: Step, folder: Path) -> bool:

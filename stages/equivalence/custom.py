@@ -41,6 +41,8 @@ class _Listening(Context):
         if not self._selection.has(name):
             return bool(ok)
         verdict = super().check(name, ok, detail, **data)
+        if data.get("unjudged") in (True, "not run"):
+            self.unjudged(name, str(detail))
         if not verdict or name not in self.verdicts:
             self.verdicts[name] = (verdict, str(detail))
         return verdict

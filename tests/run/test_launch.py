@@ -47,7 +47,7 @@ def test_triton_gets_a_cache_folder_only_if_it_can_be_written_and_no_other_setti
 def test_a_reproducer_is_offered_the_jobs_settings_but_nothing_that_may_be_a_secret(variables):
     settings = {"TRITON_INTERPRET": "1", "TOKENIZERS_PARALLELISM": "false"}
     secrets = {"MINE": "hush-hush", "COPY": "a hush-hush", "INDEX": "http://me:pw@127.0.0.1/", "WANDB_API_KEY": "k"}
-    assert json.loads(variables(**settings, **secrets)["JOBRUNNER_JOB_ENV"]) == settings
+    assert json.loads(variables(**settings, **secrets)["JOBRUNNER_JOB_ENV"]) == settings | dict.fromkeys(secrets)
 
 
 def test_our_hook_leaves_the_users_sitecustomize_in_place_and_outlives_its_files(ws, variables):
