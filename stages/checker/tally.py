@@ -31,7 +31,7 @@ def checks(results: Iterable[Result]) -> dict[str, Check]:
 def summarise(results: list[Result]) -> Check:
     """The results of one check. It lists the cases that passed, so that `compare` knows them from those never run."""
     check = _summarise(results)
-    if any(result.case or result.where for result in results):
+    if "unjudged" not in check.data and any(result.case or result.where for result in results):
         check.data["passed"] = " ".join(sorted({_id(result) for result in results if result.outcome == "passed"}))
     return check
 

@@ -107,7 +107,7 @@ def test_a_hang_costs_one_case_and_leaves_a_stack(audit):
 def test_a_refusal_is_shown_and_does_not_fail(audit):
     for name, words in (("forward/picky/transposed/fp32", "contiguous"), ("forward/picky/cold/fp16", "not supported")):
         assert (check(audit, name)["ok"], words in check(audit, name)["detail"]) == (True, True)
-    assert check(audit, "forward/picky/cold/fp16")["data"]["unjudged"] == "refused"
+    assert check(audit, "forward/picky/cold/fp16")["data"] == {"unjudged": "refused"}
     assert not [name for name in audit.failing("equivalence") if "/picky" in name]
 
 

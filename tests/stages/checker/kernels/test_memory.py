@@ -39,7 +39,7 @@ def check_seven(error, failures, *, side="candidate", factor=1):
 def test_a_case_that_never_gets_memory_is_no_fault_and_no_pass(error):
     report, check = check_seven(error, 100)
     assert not report.faults
-    assert check.data == {"not_run": 1} and "ran out of memory" in check.detail
+    assert check.data["not_run"] == 1 and "ran out of memory" in check.detail
 
 
 @pytest.mark.parametrize("side", ["candidate", "reference"])

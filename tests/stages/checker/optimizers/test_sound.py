@@ -88,7 +88,7 @@ def test_an_option_that_the_reference_ignores_is_vacuous():
 
 def test_values_of_the_job_s_own_choice_are_tried():
     report = audit(vary={"eps": [0.25], "betas": []})
-    assert "option/betas/AdamW" not in report.checks and report.checks["option/eps/AdamW"].data == {}
+    assert "option/betas/AdamW" not in report.checks and list(report.checks["option/eps/AdamW"].data) == ["passed"]
 
 
 def test_a_reference_that_raises_is_not_run_and_nothing_passes_on_its_word():
