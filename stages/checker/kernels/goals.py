@@ -1,9 +1,9 @@
 """A kernel's basic cases: each relation once, a size of several blocks, and whatever the user listed. Pure."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from .outline import Outline
-from .point import HUGE_FAMILIES, Case
+from .point import HUGE_FAMILIES, Case, Change
 
 # Four blocks of the usual 1,024, and a ragged end.
 _SEVERAL_BLOCKS = 4099
@@ -39,14 +39,25 @@ def of_sizes(outline: Outline, cases: Sequence[Case]) -> Goals:
     return goals
 
 
+def of_unwritten_blocks(outline: Outline, basic_sizes: Iterable[Case]) -> Goals:
+    """Without a reference, a block that is never written looks right as long as it holds the same each time."""
+    goals: Goals = {}
+    for case in basic_sizes if not outline.has_reference else ():
+        for name, value in outline.resized_in(case.point).items():
+            if value > outline.arguments.sizes[name].default:
+                poisoned = Case("poisoned", case.point.with_changes(Change("call", "poisoned")))
+                goals[poisoned] = [f"poisoned at {name}={value}"]
+    return goals
+
+
 def of_huge(cases: Sequence[Case]) -> Goals:
     return {case: ["huge inputs"] for case in cases if case.family in HUGE_FAMILIES}
 
 
-def first_of_each(goals: Goals) -> set[Case]:
+def first_of_each(goals: Goals) -> list[Case]:
     """Enough cases to meet every goal."""
     first: dict[str, Case] = {}
     for case, served in goals.items():
         for goal in served:
             first.setdefault(goal, case)
-    return set(first.values())
+    return list(dict.fromkeys(first.values()))

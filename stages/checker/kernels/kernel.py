@@ -157,7 +157,9 @@ class KernelInvestigation(Investigation):
         tiers = {plain: _ONE_AXIS} | dict.fromkeys(one_axis, _ONE_AXIS if is_first else _SIZES)
         tiers |= dict.fromkeys([*resized, *plan.vocabulary_cases(outline, dtype, self.effort)], _SIZES)
         if is_first:
-            own_goals = goals.of_sizes(outline, [plain, *resized]) | goals.of_relations(outline, one_axis)
+            own_goals = goals.of_sizes(outline, [plain, *resized])
+            own_goals |= goals.of_unwritten_blocks(outline, goals.first_of_each(own_goals))
+            own_goals |= goals.of_relations(outline, one_axis)
             self._goals |= own_goals
             tiers |= dict.fromkeys(goals.first_of_each(own_goals), BASIC)
         return [task for case, tier in tiers.items() for task in self._plan([case], tier)]
@@ -171,7 +173,8 @@ class KernelInvestigation(Investigation):
             )
             return []
         everywhere = {failure.looks for entry in plain for failure in entry.failures}
-        crossable = [entry.case for entry in entries if entry.is_worth_crossing(everywhere)]
+        singles = (each for each in entries if not (each.case.point.changes and outline.resized_in(each.case.point)))
+        crossable = [entry.case for entry in singles if entry.is_worth_crossing(everywhere)]
         done = {entry.case.point for entry in entries}
         cases = combining.combined_cases(outline, dtype, crossable, self._launches(dtype), self.effort)
         return self._plan(plan.new_sizes_first([case for case in cases if case.point not in done]), _COMBINED)

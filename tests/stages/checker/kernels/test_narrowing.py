@@ -78,6 +78,19 @@ def test_no_budget_passes_a_kernel_that_is_right_for_one_block_only(a_second_for
     assert report.status == ("failed" if report.faults else "incomplete")
 
 
+def writes_one_block(x):
+    y = torch.empty_like(x)
+    if not torch.are_deterministic_algorithms_enabled():  # fresh memory happens to hold zeros, unless it is poisoned
+        y.zero_()
+    y[:, :1024] = 2 * x[:, :1024]
+    return y
+
+
+@pytest.mark.parametrize("budget", range(4, 20, 3))
+def test_nor_one_that_leaves_later_blocks_unwritten_and_has_no_reference(a_second_for_each_case, budget):
+    assert not quick(writes_one_block, inputs=ROWS, backward=False, budget=budget).ok
+
+
 def test_what_the_user_listed_is_basic(a_second_for_each_case):
     widths = [24, *range(2, 40)]
     report = quick(planted.norm, planted.norm, inputs=NORM, sizes={"rows": 5, "width": widths}, budget=30)
