@@ -41,20 +41,25 @@ class KnownFile:
         self._yaml.width, self._yaml.preserve_quotes = _ONE_ENTRY_A_LINE, True
         self._yaml.indent(mapping=2, sequence=4, offset=2)
         self._document: CommentedMap = self._yaml.load(path.read_bytes()) if self.entries else CommentedMap()
+        comments = path.read_text(errors="replace").strip() if exists and not self.entries else ""
+        self._header = comments if comments.startswith("#") else f"# {_HEADER}"
         if not self.entries:
-            self._document.yaml_set_start_comment(_HEADER)
+            self._document.yaml_set_start_comment(self._header)
 
     def remove(self, stage: str, is_obsolete: Callable[[str, Known], bool]) -> None:
         """`is_obsolete` gets each entry with its pattern. Call this before `add`."""
-        for pattern, entries in self.entries.get(stage, {}).items():
+        by_pattern = self._document.get(stage)
+        if not by_pattern or by_pattern.yaml_anchor() or by_pattern.merge:
+            return  # what another stage shares may still be needed there
+        for pattern, entries in self.entries[stage].items():
             obsolete = [position for position, entry in enumerate(entries) if is_obsolete(pattern, entry)]
             self.changes.removed += len(obsolete)
             if len(obsolete) == len(entries):
-                del self._document[stage][pattern]
+                del by_pattern[pattern]
                 continue
             for position in reversed(obsolete):
                 del self._listed(stage, pattern)[position]
-        if stage in self._document and not self._document[stage]:
+        if not by_pattern:
             del self._document[stage]
 
     def add(self, stage: str, pattern: str, entry: Entry) -> None:
@@ -74,7 +79,7 @@ class KnownFile:
         self._yaml.dump(self._document, text)
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self.path.resolve(), text.getvalue() if self._document else f"# {_HEADER}\n".encode())
+            write_atomically(self.path.resolve(), text.getvalue() if self._document else f"{self._header}\n".encode())
         except OSError as error:
             raise UserError(f"cannot write to {self.path}: {error.strerror}") from None
 

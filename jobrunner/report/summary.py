@@ -128,7 +128,9 @@ def _print_faults(every: list[Ranked], folder: Path, *, in_full: bool) -> None:
 def _print_fault_lines(listed: list[Ranked]) -> None:
     rows = []
     for each in listed[:_LISTED_FAULTS]:
-        reason = f" [{one_line(each.fault.known, 200)}]" if each.fault.known else ""
+        reason = (
+            f" [{one_line(str(each.fault.known), 200)}]" if each.fault.known not in (None, each.fault.title) else ""
+        )
         rows.append([f"{each.number}.", each.place, one_line(each.fault.title, 200) + reason])
     terminal.table(rows)
     _say_how_many_more(len(listed) - len(rows))

@@ -64,6 +64,15 @@ def test_accepting_again_keeps_the_authors_words_and_drops_what_is_fixed(ws, gat
     assert (ws.folder / "known.yaml").read_text() == written
 
 
+@pytest.mark.parametrize("content", ["# Ask first.\n", "other: &shared {always: old}  # Ask first.\nsums: *shared\n"])
+def test_a_file_of_comments_or_anchors_loses_nothing(ws, gate, content):
+    gate('{"left": 0.01}')
+    ws.write("known.yaml", content)
+    assert ws.cli("accept", "out") == 0 and ws.run("--known", "known.yaml") == 0
+    written = (ws.folder / "known.yaml").read_text()
+    assert "# Ask first." in written and ("old" in written) == ("old" in content)
+
+
 def test_one_fault_can_be_accepted_and_the_job_can_name_the_file(ws, gate):
     gate('{"left": 0.01, "right": 0.01}')
     assert ws.cli("accept", "out", "--fault", "3") == 2 and "the run has 2 faults" in ws.output
