@@ -35,7 +35,7 @@ class Outcome:
 def finished(folder: Path) -> bool:
     if not (folder / reading.FILE_NAME).exists():
         return False
-    return all(record.status in ("ok", "failed") for record in reading.read(folder).stages.values())
+    return all(record.status in ("ok", "incomplete", "failed") for record in reading.read(folder).stages.values())
 
 
 def outcome(pair: Pair, out: Path, method: str) -> Outcome:
@@ -73,7 +73,7 @@ def _of_scan(broken: Record, fixed: Record, shows_as: str) -> Outcome:
     if not all("functions_checked" in record.metrics for record in (broken, fixed)):
         return Outcome("not checked")
     result = _by_faults(broken, fixed, shows_as)
-    if result.verdict == "missed" and any("cut short" in row["remark"] for row in broken.info["coverage"]):
+    if result.verdict == "missed" and broken.cases_cut:
         return replace(result, verdict="cut short")
     return result
 

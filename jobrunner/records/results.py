@@ -142,14 +142,13 @@ class Scope(Model):
 
     @property
     def shortfall(self) -> str:
-        """What was not judged, in one line. Parts that share a reason are named together."""
-        by_reason: dict[str, list[str]] = {}
-        for part, why in self.unjudged.items():
-            by_reason.setdefault(why, []).append(part)
-        reasons = [f"{some(parts, 3)}: {why}" for why, parts in by_reason.items()]
-        if reasons[2:]:
-            reasons[2:] = [f"and {count(len(reasons) - 2, 'other reason')}"]
-        return f"{self.planned - self.judged:,} of {count(self.planned, 'part')} not judged: {'; '.join(reasons)}"
+        """What was not judged, in one line that gives the first reason."""
+        why = next(iter(self.unjudged.values()))
+        alike = [part for part, reason in self.unjudged.items() if reason == why]
+        such_as = ":" if len(alike) == len(self.unjudged) else ", such as"
+        return (
+            f"{self.planned - self.judged:,} of {count(self.planned, 'part')} not judged{such_as} {some(alike)}: {why}"
+        )
 
 
 class Usage(Model):

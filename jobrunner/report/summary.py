@@ -166,6 +166,8 @@ def _print_trouble(name: str, record: Record, folder: Path) -> None:
         listed = list(record.scope.unjudged.items())[:_LISTED_FAULTS]
         terminal.table([["not judged", part, why] for part, why in listed])
         _say_how_many_more(record.scope.planned - record.scope.judged - len(listed))
+    elif record.status == "incomplete":
+        terminal.table([[record.reason or ""]])
     if facts.has_trouble_besides_faults(record) and record.status != "incomplete":
         if record.reason:
             terminal.table([[record.reason]])

@@ -4,7 +4,7 @@ import signal
 
 from ..base import causes
 from ..base.causes import first_line
-from ..job.spec import Stage
+from ..job.spec import BUILTINS, Stage
 from ..records.results import Status
 from .evidence import Evidence
 from .findings import Findings
@@ -62,6 +62,8 @@ def decide(
         return "incomplete", scope.shortfall
     if is_python and not (evidence.checks or evidence.metrics or evidence.tests):
         return "failed", "no evidence: the stage reported no check and no metric"
+    if is_python and scope is None and (stage.uses or stage.name) in BUILTINS:
+        return "incomplete", "the stage did not say what it set out to judge"
     if is_python and not (evidence.metrics or evidence.tests or _has_judged_check(evidence)):
         return "incomplete", "none of its checks could be judged"
     return "ok", None

@@ -51,8 +51,9 @@ def with_faults(titles, status="failed", **fields):
     return Record(status=status, faults=faults, **fields)
 
 
-def scanned(titles, remark=""):
-    return with_faults(titles, metrics={"functions_checked": Metric(value=1)}, info={"coverage": [{"remark": remark}]})
+def scanned(titles, cases_cut=0):
+    depth = {"run": 10, "planned": 10 + cases_cut}
+    return with_faults(titles, uses="scan", metrics={"functions_checked": Metric(value=1)}, info={"depth": depth})
 
 
 def test_each_pair_has_a_valid_job_and_each_job_a_pair(catalog):
@@ -78,9 +79,9 @@ def test_a_catch_is_the_bug_on_the_broken_release_alone(judge, broken, fixed, fi
 @pytest.mark.parametrize(
     ("broken", "verdict"),
     [
-        (scanned(["the bug"], "cut short"), "caught"),
+        (scanned(["the bug"], 3), "caught"),
         (scanned([]), "missed"),
-        (scanned([], "cut short"), "cut short"),
+        (scanned([], 3), "cut short"),
         (with_faults([], reason="no kernel was seen: the workload made no call to a kernel"), "no kernel seen"),
         (with_faults([], reason="no kernel was seen: the command exited with code 1"), "not checked"),
     ],

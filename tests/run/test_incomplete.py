@@ -33,7 +33,8 @@ def test_a_part_that_was_planned_and_not_judged_is_incomplete(ws):
     assert ws.run() == 1
     results, record = ws.results(), ws.record("a")
     assert (results["status"], record["status"], record["faults"]) == ("incomplete", "incomplete", [])
-    assert record["reason"].startswith("2 of 3 parts not judged: gpu: it has no room; tpu: the stage ended before")
+    assert record["reason"] == "2 of 3 parts not judged, such as gpu: it has no room"
+    assert record["scope"]["unjudged"]["tpu"] == "the stage ended before it got that far"
     assert results["claims"][0]["verdict"] == "untested"
     assert all("it has no room" in text for text in every_format(ws))
 

@@ -20,16 +20,22 @@ _UNFOLDED_ROWS = 15
 
 def trouble(name: str, record: Record) -> Element:
     """For a stage whose end no fault explains."""
+    is_incomplete = record.status == "incomplete"
     return tag(
         "article.trouble",
         tag("h3", name, badge(record.status)),
-        tag("p", record.reason),
-        tag("p.muted", f"Last progress: {figures(record.progress)}") if record.progress else None,
+        _unjudged(record) if is_incomplete and record.scope and record.scope.unjudged else tag("p", record.reason),
+        tag("p.muted", f"Last progress: {figures(record.progress)}") if record.progress and not is_incomplete else None,
         [tag("h4", "End of stderr"), output(record.stderr)] if record.stderr.strip() else None,
         fold("Stacks", tag("pre", record.stacks)) if record.stacks else None,
         rerun(record),
         id=f"trouble-{name}",
     )
+
+
+def _unjudged(record: Record) -> Element:
+    rows = list(record.scope.unjudged.items()) if record.scope else []
+    return _unless_long(table("gaps", ("Not judged", "Why"), rows), len(rows))
 
 
 def rerun(record: Record) -> Node:
@@ -63,9 +69,10 @@ def everything(name: str, record: Record) -> Element:
     if len(files) > _LISTED_FILES:
         files[_LISTED_FILES:] = [f"… {count(len(files) - _LISTED_FILES, 'more file')}"]
     attempts = {f"attempt {old.attempt}": f"{old.status}: {old.reason or ''}".strip(": ") for old in record.history}
-    tests = record.tests
+    tests, is_short = record.tests, record.scope and record.scope.unjudged
     unlisted = facts.unlisted_tests(record)
     parts: dict[str, Node] = {
+        "Not judged": _unjudged(record) if is_short and record.status != "incomplete" else None,
         "Checks": checks.listing(record.checks),
         "Tests": [_values(tests.counts), tag("p.muted", unlisted) if unlisted else None] if tests else None,
         "Flaky tests": tag("pre", "\n".join(tests.flaky)) if tests and tests.flaky else None,
