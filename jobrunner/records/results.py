@@ -29,7 +29,7 @@ FAILING_TESTS = ("failed", "error")
 UNNAMED_TENSOR = "result"
 CHECKER_STAGES = ("equivalence", "scan")
 CAN_NARROW = (*CHECKER_STAGES, "pytest")
-_NARROWING_KEYS = {"select": "only {} was selected", "only": "only {} was checked", "skip": "{} was left out"}
+_NARROWING_KEYS = {"select": "selected only {}", "only": "checked only {}", "skip": "left out {}"}
 _UNPACKED_BYTES = 256 << 20
 
 

@@ -161,7 +161,7 @@ def is_qualified(results: Results) -> bool:
 def gist(record: Record) -> str:
     """One line: why the stage is not ok, or else what it showed."""
     parts = [record.reason] if record.reason else _shown(record)
-    parts += record.narrowing
+    parts += ["narrowed"] if record.narrowing else []
     if record.attempt > 1:
         parts.append(f"attempt {record.attempt}")
     return one_line(("(stale) " if record.stale else "") + "; ".join(parts))

@@ -107,7 +107,7 @@ def test_every_format_tells_of_a_newly_judged_failure_and_of_a_narrowed_run(comp
     save(tmp_path, "a", results(s=narrowed))
     save(tmp_path, "b", results(s=record("failed", uses="scan", checks={"x": "ok", "y": "failed"})))
     code, said = compare("a", "b", "--format", form)
-    assert code == 1 and "1 newly judged failure" in said and "only x was selected" in said
+    assert code == 1 and "1 newly judged failure" in said and "selected only x" in said
     assert form != "junit" or 'failures="1"' in said
 
 

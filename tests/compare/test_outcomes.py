@@ -143,7 +143,7 @@ def test_what_a_narrowed_run_left_out_is_not_fixed():
     narrowed = record(uses="equivalence", checks={"x": "ok"}, settings={"with": {"select": ["x"]}})
     comparison = compared(whole, narrowed)
     assert not comparison.having("fixed") and [each.fate for each in comparison.faults] == ["not checked again"]
-    assert "the new run was narrowed (a: only x was selected)" in verdicts.verdict(comparison)
+    assert "the new run was narrowed (a: selected only x)" in verdicts.verdict(comparison)
     assert effects(narrowed, whole)["y"] == "newly judged failure"
 
 

@@ -54,11 +54,11 @@ def test_a_narrowed_run_says_so_in_every_format(ws):
     ws.job({"name": "pytest"}, shell("other", "false"))
     assert ws.run("--check", "*::test_a") == 0
     assert ws.results("out/narrowed")["narrowed"] == [
-        "pytest: only *::test_a was selected",
+        "pytest: selected only *::test_a",
         "other: left out by --only",
     ]
     for text in every_format(ws, "out/narrowed"):
-        assert "Narrowed" in text and "was selected" in text and "left out by --only" in text
+        assert "Narrowed" in text and "selected only" in text and "left out by --only" in text
 
 
 def test_a_claim_on_a_suite_looks_at_its_tests(ws):
