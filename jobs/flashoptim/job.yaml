@@ -120,19 +120,34 @@ stages:
           candidate: flashoptim:FlashLion
           reference: flashsim.py:TextbookLion
           simulator: flashsim.py:Lion
-    known:
-      gradient_scale/*:
-        - reason: the fp16 scale of a group underflows for small gradients
-          outcome: wrong
-          where: {gradient_scale: [1e-8, 1e-7, 1e-6, 1e-5]}
-        - reason: the fp16 scale of a group overflows for large gradients
-          outcome: wrong
-          where: {gradient_scale: 1e6}
+    known:                            # each `error` is twice what was measured
+      gradient_scale/1e-05/adam*: &underflow
+        reason: the fp16 scale of a group underflows for small gradients
+        outcome: wrong
+        tensor: update
+        error: 0.14
+      gradient_scale/1e-06/adam*: {<<: *underflow, error: 2.5}
+      gradient_scale/1e-07/adam*: {<<: *underflow, error: 14}
+      gradient_scale/1e-08/adam*: {<<: *underflow, error: 1.7}
+      gradient_scale/1e-05/lion*: {<<: *underflow, error: 0.16}
+      gradient_scale/1e-06/lion*: {<<: *underflow, error: 1.4}
+      gradient_scale/1e-07/lion*: {<<: *underflow, error: 1.7}
+      gradient_scale/1e-08/lion*: {<<: *underflow, error: 1.7}
+      gradient_scale/1e-07/sgd*: {<<: *underflow, error: 0.14}
+      gradient_scale/1e-08/sgd*: {<<: *underflow, error: 0.89}
+      gradient_scale/1e+06/adam*: &overflow
+        reason: &overflows the fp16 scale of a group overflows for large gradients
+        outcome: wrong
+        tensor: update
+        message: NaN
+      gradient_scale/1e+06/sgd*: *overflow
+      gradient_scale/1e+06/lion*: {<<: *underflow, reason: *overflows, error: 1.7}
       option/dampening/sgd*: &dampening
         reason: the first step is dampened too, unlike torch.optim.SGD's; 0.1.4 documents this
         outcome: wrong
+        tensor: update
+        error: 0.78
         where: {option: dampening}
-        message: relative error
       groups/sgd*: *dampening
       schedule/sgd*: *dampening
       gradients_unchanged/*-fp32-unfused:
