@@ -23,8 +23,12 @@ from jobrunner.base import variables
 from ..checker import scripts
 from ..checker.results import Reproducer
 
-# They say what of this machine a run may use. Every trial keeps them, and no script sets them.
-_OF_THE_MACHINE = {"CUDA_VISIBLE_DEVICES", "HOME", "PATH", "TMPDIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"}
+# They say what of this machine a run may use, or what it may cache. Every trial keeps them, and no script sets them.
+_OF_THE_MACHINE = {
+    *("CUDA_VISIBLE_DEVICES", "HOME", "PATH", "TMPDIR"),
+    *("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TRITON_CACHE_AUTOTUNING"),
+    *("OMP_NUM_THREADS", "MKL_NUM_THREADS"),  # the checker's workers have one thread, whatever these say
+}
 _READ_AT_START = re.compile(r"PYTHON(?!PATH$)|LD_|DYLD_|MALLOC_")
 _WORD = re.compile(r"[A-Za-z][A-Za-z_-]{0,15}\d{0,2}")
 _MADE_UP = "made-up"

@@ -10,7 +10,7 @@ from jobrunner.stages.checker import scripts
 from jobrunner.stages.checker.results import Reproducer
 from jobrunner.stages.shared import needed_variables
 
-JOB = {"OMP_NUM_THREADS": "1", "API_KEY": None, "DB_URL": "password=madeUp4711", "FUSE": "1", "MODE": "fast"}
+JOB = {"TRITON_INTERPRET": "1", "API_KEY": None, "DB_URL": "password=madeUp4711", "FUSE": "1", "MODE": "fast"}
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def in_a_clean_shell(script, **variables):
     [
         ("'FUSE' in env", {"FUSE"}),
         ("env.get('MODE') == 'fast' and env.get('FUSE') == '1'", {"MODE", "FUSE"}),
-        ("'FUSE' in env or 'OMP_NUM_THREADS' in env", {"OMP_NUM_THREADS"}),
+        ("'FUSE' in env or 'TRITON_INTERPRET' in env", {"TRITON_INTERPRET"}),
         ("bool(env['DB_URL'])", {"DB_URL"}),
     ],
 )
@@ -64,7 +64,7 @@ def test_a_needed_credential_is_only_named(narrowed, name, value):
 def test_a_script_that_cannot_be_tried_sets_only_torchs_switches(narrowed):
     assert narrowed("False")[0] is None
     script = needed_variables.untried(Reproducer("\n".join(scripts.opening("a fault", {}))), JOB)
-    assert "os.environ.update({'OMP_NUM_THREADS': '1'})" in script and "API_KEY, DB_URL, FUSE, MODE" in script
+    assert "os.environ.update({'TRITON_INTERPRET': '1'})" in script and "API_KEY, DB_URL, FUSE, MODE" in script
     assert "madeUp" not in script
 
 
