@@ -140,47 +140,62 @@ stages:
           options: {shared_angles: [false, true], half_rotary: [false, true]}
           dtypes: [fp32, bf16]
           sizes: {batch: [1, 2], seq: [1, 9], kv_heads: [3], group: [2], head: [80, 128]}
-    known:
+    known:                            # each `error` is twice what was measured
       inputs_unchanged/cross_entropy/*: &overwritten_logits
         reason: the forward pass leaves the gradient in the caller's logits
         outcome: wrong
-        message: "logits: * of its elements were changed"
+        tensor: logits
+        message: of its elements were changed
       inputs_unchanged/weighted_cross_entropy/*: *overwritten_logits
       backward/cross_entropy/*: &strided_logits
         reason: the gradient is wrong when the rows of the logits are not contiguous
         outcome: wrong
+        tensor: gradient of logits
+        error: 23
         where: {layout: [transposed, strided], layout_of: logits}
       backward/weighted_cross_entropy/*: *strided_logits
       "*/cross_entropy/masked/*": &masked_block
         reason: the loss is NaN when the first 32,768 logits of a row are -inf
         outcome: wrong
+        tensor: [output, gradient of logits]
         where: {values: -inf first, values_of: logits, classes: [50257, 131072]}
         message: non-finite
       "*/weighted_cross_entropy/masked/*": *masked_block
       backward/linear_cross_entropy/*:
         - reason: a second backward pass scales the saved gradients again
           outcome: wrong
+          tensor: [gradient of x, gradient of weight, gradient of bias]
+          error: 3.4
           where: {call: twice}
-        - reason: the weight and the bias get no gradient unless the input wants one
+        - &only_with_the_input
+          reason: the weight and the bias get no gradient unless the input wants one
           outcome: wrong
+          tensor: [gradient of weight, gradient of bias]
+          error: 2
           where: {only_grad: [weight, bias]}
       inputs_unchanged/*glu/*:
         reason: the backward pass leaves the gradients in the caller's inputs
         outcome: wrong
+        tensor: [gate, up]
         message: of its elements were changed
       backward/*glu/*:
         reason: a second backward pass reads those gradients as its inputs
         outcome: wrong
+        tensor: [gradient of gate, gradient of up]
+        error: 2.7
         where: {call: twice}
       inputs_unchanged/rope/*: &turned_in_place
         reason: queries, keys and their upstream gradients are turned in place
         outcome: wrong
+        tensor: [q, k]
         message: of its elements were changed
-      grad_output_unchanged/rope/*: *turned_in_place
+      grad_output_unchanged/rope/*: {<<: *turned_in_place, tensor: grad_output of *}
 
   - name: scan
     with:
       device: cuda
+      # These import `datasets` and CUTLASS.
+      ignore: [test/convergence, test/cutedsl/test_fused_scaled_cross_entropy_forward_fragment_sm90.py]
       functions:
         "*score_centering": {surrogate: true}  # a policy gradient, which is not the derivative of the loss
         LigerFusedLinearGRPOFunction: {surrogate: true}  # likewise: its old policy is by default a detached copy of the new
@@ -189,24 +204,24 @@ stages:
       backward/*LUMulFunction/twice/*: &second_pass
         reason: a second backward pass reads what the first one overwrote or scaled
         outcome: wrong
-      backward/LigerMLPFunction/twice/*: *second_pass
-      backward/LigerFusedLinearCrossEntropyFunction/twice/*: *second_pass
-      backward/LigerFusedLinearKLDivFunction/twice/*: *second_pass
-      backward/fused_linear_jsd.LigerFusedLinearJSDFunction/twice/*: *second_pass
-      backward/LigerVocabParallelCEFunction/twice/*: *second_pass
-      backward/triton_grpo_loss/twice/*: *second_pass
+        tensor: gradient of *
+        error: 2.9
+      backward/LigerMLPFunction/twice/*: {<<: *second_pass, error: 37}
+      backward/LigerFusedLinearCrossEntropyFunction/twice/*: {<<: *second_pass, error: 4.2}
+      backward/LigerFusedLinearKLDivFunction/twice/*: {<<: *second_pass, error: 3.4}
+      backward/fused_linear_jsd.LigerFusedLinearJSDFunction/twice/*: {<<: *second_pass, error: 3.4}
+      backward/LigerVocabParallelCEFunction/twice/*: {<<: *second_pass, error: 0.26}
       backward/LigerCrossEntropyFunction/*:
         <<: *strided_logits
+        tensor: gradient of _input
+        error: 510
         where: {layout: [transposed, strided], layout_of: _input}
-      backward/LigerFusedLinearCrossEntropyFunction/*:
-        - reason: the weight and the bias get no gradient unless the input wants one
-          outcome: wrong
-          where: {only_grad: [weight, bias]}
-        - reason: token scaling is documented to be left out of the derivative
-          outcome: wrong
-          where: {use_token_scaling: true}
-          message: slope of the forward pass
+      backward/LigerFusedLinearCrossEntropyFunction/*: *only_with_the_input
       "*/compute_routing_metadata/*":
-        reason: it takes its indices to be contiguous, which its one caller ensures
-        outcome: wrong
-        where: {layout_of: topk_indices}
+        - &strided_indices
+          reason: it takes its indices to be contiguous, which its one caller ensures
+          outcome: wrong
+          tensor: output[?]
+          error: 2
+          where: {layout_of: topk_indices}
+        - {<<: *strided_indices, tensor: ["output[5]", "output[6]"], error: null}  # their lengths change

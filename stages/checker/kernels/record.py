@@ -45,7 +45,7 @@ class Entry:
         if reply.death and results and results[-1].symptom is None and results[-1].failed:
             # A reference's death is not the candidate's. An error of the checker's own must not pass as either's.
             if reply.death.how == "stalled" and _COMPILING.search(reply.death.trace):
-                detail = "Triton was still compiling when the case's time ran out"
+                detail = "Triton was still compiling at the `case_timeout`"
                 results[-1] = replace(results[-1], outcome="not run", detail=detail, traceback="")
             elif results[-1].is_reference and reply.death.how != "raised":
                 side = "reference" if outline.has_reference else "plain call"
