@@ -27,11 +27,18 @@ class Names:
         self._names = set(names)
         self._matches = Counter(pattern for name in self._names for pattern in _patterns_for(name))
 
-    def shortened(self, names: Iterable[str]) -> dict[str, str]:
-        own = set(names)
-        matches = Counter(pattern for name in own & self._names for pattern in _patterns_for(name))
-        whole = {pattern for pattern, amount in matches.items() if amount == self._matches[pattern] > 1}
-        return {name: next((each for each in _patterns_for(name) if each in whole), name) for name in own}
+    def shortened(self, errors: Mapping[str, float]) -> dict[str, str]:
+        """`errors` has each name's worst. Names share a pattern, and so a bound, only if they are about as far off."""
+        matched: dict[str, list[float]] = defaultdict(list)
+        for name in errors.keys() & self._names:
+            for pattern in _patterns_for(name):
+                matched[pattern].append(errors[name])
+        usable = {
+            pattern
+            for pattern, sizes in matched.items()
+            if len(sizes) == self._matches[pattern] > 1 and max(sizes) <= _SPREAD * min(sizes)
+        }
+        return {name: next((each for each in _patterns_for(name) if each in usable), name) for name in errors}
 
 
 def _patterns_for(name: str) -> list[str]:
@@ -66,7 +73,10 @@ class Hints(Protocol):
 
 def accepting(failures: Sequence[Failure], reason: str, names: Names, hints: Hints) -> dict[str, list[Entry]]:
     """By pattern. A fault of too many checks gets none."""
-    scopes = names.shortened(failure.name for failure in failures)
+    worst: dict[str, float] = defaultdict(float)
+    for failure in failures:
+        worst[failure.name] = max([worst[failure.name], *failure.case.errors.values()])
+    scopes = names.shortened(worst)
     scopes |= {name: pattern for pattern in hints.patterns for name in patterns.select(scopes, pattern)}
     if len(set(scopes.values())) > limits.LISTED_FAULT_CHECKS:
         return {}

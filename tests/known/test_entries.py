@@ -102,6 +102,13 @@ def test_a_pattern_covers_no_name_that_passes(failing, patterns):
     assert list(known_for([wrong(name, 0.1) for name in failing], names=names)) == patterns
 
 
+def test_one_optimizer_that_is_far_off_does_not_loosen_the_others():
+    errors = {"r/adam-a": 6.8, "r/adam-b": 6.7, "r/sgd": 0.07}
+    failures = [wrong(name, error) for name, error in errors.items()]
+    known = known_for(failures, names=errors)
+    assert list(known) == ["r/adam-*", "r/sgd"] and not accepts(known, failures[2], errors={"output": 0.2})
+
+
 @pytest.mark.parametrize(("typed", "error"), [("0.001", 0.001), ("0.1%", 0.001), ("0.1 %", 0.001), ("1e-3", 0.001)])
 def test_an_error_is_a_number_or_a_percentage(typed, error):
     assert Known(reason="why", error=typed).error == pytest.approx(error)
