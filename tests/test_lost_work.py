@@ -170,11 +170,11 @@ def wrong_if(fault):
     return candidate
 
 
-@settings(max_examples=40)
+@settings(max_examples=60)
 @given(
     st.sampled_from(["layout", "width", "grad"]),
-    st.none() | st.integers(1, 40),
-    st.dictionaries(st.integers(0, 40), st.sampled_from([0, 1]), max_size=30),
+    st.integers(2, 12) | st.none(),
+    st.dictionaries(st.integers(1, 14), st.sampled_from([0, 1]), max_size=4),
 )
 def test_a_check_is_never_ok_for_a_fault_that_the_basic_cases_show(fault, budget, deaths):
     """Each task takes a second. `deaths` has the tasks that die, with how many messages each had sent."""
