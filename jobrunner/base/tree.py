@@ -17,6 +17,14 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
+def stat_fields(pid: int) -> list[bytes]:
+    """Those of /proc/PID/stat from the state on. Raises OSError if the process has ended."""
+    with open(f"/proc/{pid}/stat", "rb") as stat:
+        if fields := stat.read().rpartition(b")")[2].split():
+            return fields
+    raise ProcessLookupError(pid)
+
+
 def _parents() -> dict[int, int]:
     if not LINUX:
         with os.popen("exec ps -A -o pid= -o ppid=") as listing:
@@ -24,9 +32,8 @@ def _parents() -> dict[int, int]:
     parents = {}
     for pid in filter(str.isdigit, os.listdir("/proc")):
         try:
-            with open(f"/proc/{pid}/stat", "rb") as stat:
-                parents[int(pid)] = int(stat.read().rpartition(b")")[2].split()[1])
-        except (OSError, IndexError):
+            parents[int(pid)] = int(stat_fields(int(pid))[1])
+        except OSError:
             continue  # it has just ended
     return parents
 

@@ -10,7 +10,7 @@ from ..compare import Change, Comparison, Run, compare, outcomes
 from ..compare.cases import paired
 from ..compare.drift import amount
 from ..compare.model import ABSENT, FAILING_EFFECTS, Case
-from ..compare.reach import has_judged_all, judged_less, ran, reached_its_end, shortfall
+from ..compare.reach import judged_less, ran, reached_its_end
 from ..records.results import Record, Results
 from .search import Verdict
 
@@ -108,8 +108,8 @@ class _Revision:
             verdict, why = self._judge_change(symptom.change, record)
         if verdict != "good":
             return verdict, why
-        if shortfall(record) and judged_less(self.comparison.base.results.stages[stage], record):
-            return "skip", f"{stage}: {shortfall(record)}"
+        if record.shortfall and judged_less(self.comparison.base.results.stages[stage], record):
+            return "skip", f"{stage}: {record.shortfall}"
         if not self._has_judged(symptom, record):
             return "skip", f"the failing cases of {symptom.change.name} were not judged"
         return verdict, why
@@ -130,7 +130,7 @@ class _Revision:
 
     def _has_judged(self, symptom: Symptom, record: Record) -> bool:
         if symptom.change.effect == "newly judged failure":  # the good revision did not judge it either
-            return has_judged_all(record) and not record.cases_cut
+            return record.has_judged_all and not record.cases_cut
         checks = self.checks[symptom.change.stage]
         return all(
             checks.has_passed(case.check, case) or paired(checks.failing.get(case.check, []), [case])[0][0]
@@ -144,7 +144,7 @@ class _Revision:
             if (drift.stage, drift.subject) != (symptom.stage, symptom.name):
                 continue
             # A stage that was cut short has fewer values, and may have stopped before the cases that change.
-            is_cut_short = not has_judged_all(record) or record.cases_cut
+            is_cut_short = not record.has_judged_all or record.cases_cut
             if drift.state == "changed" and not (drift.is_metric and is_cut_short):
                 return "bad", f"{name} {amount(drift.size)}"
             is_partial = is_cut_short and (drift.is_metric or "not comparable" in drift.cases)

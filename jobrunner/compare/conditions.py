@@ -11,7 +11,6 @@ from ..records import legacy
 from ..records.inputs import Inputs
 from ..records.results import Record, Results
 from .model import Difference
-from .reach import has_judged_all
 
 HARDWARE = ("gpu", "cpu", "cores", "device")
 UNFINISHED = ("running", "interrupted")
@@ -115,7 +114,7 @@ def _edited_files(base: Record, new: Record) -> Iterator[tuple[str, str, str]]:
         old, current = before.get(name, "none"), after.get(name, "none")
         # A file that only one run read is a difference if it is a module beside the job, such as a new conftest.py.
         is_own_module = name.endswith(".py") and not name.startswith(("/", "../"))
-        counts = (name in before and name in after) or (is_own_module and has_judged_all(base) and has_judged_all(new))
+        counts = (name in before and name in after) or (is_own_module and base.has_judged_all and new.has_judged_all)
         if old != current and counts:
             yield ("input " if name.startswith("/") else FILE) + name, old, current
 

@@ -8,10 +8,9 @@ from typing import NamedTuple
 from ..base import sketches
 from ..base.sketches import Movement, State
 from ..base.text import share
-from ..records.results import Record
+from ..records.results import CHECKER_STAGES, Record
 from .model import Change, Drift
 
-SKETCHING_STAGES = ("equivalence", "scan")
 _WORST_FIRST: tuple[State, ...] = ("changed", "not comparable", "within rounding", "identical")
 _EXACT_PROJECTIONS = sketches.MANY // 2
 _FAR_LARGER = 3
@@ -25,7 +24,7 @@ class _Tensor(NamedTuple):
 
 def of_stage(stage: str, base: Record, new: Record, labels: tuple[str, str]) -> list[Drift]:
     """`labels` name the two runs."""
-    if not (base.sketches or new.sketches or {base.uses, new.uses} & set(SKETCHING_STAGES)):
+    if not (base.sketches or new.sketches or {base.uses, new.uses} & set(CHECKER_STAGES)):
         return []
     lacking = [label for label, record in zip(labels, (base, new), strict=True) if not record.sketches]
     if lacking:

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from ..base.text import count
 from ..job.spec import BUILTINS
 from ..records.metrics import Metric
-from ..records.results import Record
+from ..records.results import CHECKER_STAGES, Record
 from . import metrics, timings
-from .drift import SKETCHING_STAGES
 from .model import Drift, NumbersState
 
 _Finding = tuple[NumbersState, float | None, str]
@@ -24,7 +23,7 @@ def of_stage(stage: str, base: Record, new: Record) -> Iterator[Drift]:
 
 def _should_repeat(metric: Metric, record: Record) -> bool:
     """A built-in stage gives a tolerance to those figures that it expects again, unless it has sketches for that."""
-    if timings.is_timing(metric) or record.uses in SKETCHING_STAGES:
+    if timings.is_timing(metric) or record.uses in CHECKER_STAGES:
         return False
     return record.uses not in BUILTINS or metric.tolerance is not None
 

@@ -10,7 +10,6 @@ from ..records import grouping
 from ..records.results import FAILING_TESTS, Check, Record
 from . import cases
 from .model import ABSENT, Case, CaseFate, Change, Effect, Kind, Standing
-from .reach import has_judged_all
 
 PASSING = frozenset({"ok", "passed", "flaky", "xpassed"})
 FAILING = frozenset({"failed", "error", "known"})
@@ -47,11 +46,11 @@ class Judged:
         data = self.explained[name].data if name in self.explained else {}
         if case.id and isinstance(data.get("passed"), str):
             return case.id in data["passed"].split()
-        return has_judged_all(self.record) and not (data.get("not_run") or self.record.cases_cut)
+        return self.record.has_judged_all and not (data.get("not_run") or self.record.cases_cut)
 
     def had_no_time_for(self, name: str) -> bool:
         """The check's subject had its basic cases, and the time ran out in the deeper ones."""
-        if not (self.record.cases_cut and has_judged_all(self.record)) or cases.subject(name) not in self._subjects:
+        if not (self.record.cases_cut and self.record.has_judged_all) or cases.subject(name) not in self._subjects:
             return False
         return name not in self.explained or self.explained[name].data.get("unjudged") == "not run"
 

@@ -17,24 +17,15 @@ def reached_its_end(record: Record) -> bool:
     return record.status == "ok" or (record.status == "failed" and has_evidence)
 
 
-def shortfall(record: Record) -> str:
-    """What it set out to judge and did not, or nothing. A stage that failed may have a shortfall too."""
-    return record.scope.shortfall if record.scope and record.scope.unjudged else ""
-
-
-def has_judged_all(record: Record) -> bool:
-    return record.ran_to_its_end and not shortfall(record)
-
-
 def saw_all(record: Record, other: Record) -> bool:
     """What `other` has and this record lacks was neither left out nor out of its reach."""
-    return reached_its_end(record) and not shortfall(record) and set(record.narrowing) <= set(other.narrowing)
+    return reached_its_end(record) and not record.shortfall and set(record.narrowing) <= set(other.narrowing)
 
 
 def judged_less(base: Record, new: Record) -> bool:
     """The new run left unjudged a part that the base judged, or broke off where the base came to its end."""
-    if has_judged_all(base):
-        return reached_its_end(base) and not has_judged_all(new)
+    if base.has_judged_all:
+        return reached_its_end(base) and not new.has_judged_all
     if base.status not in ("incomplete", "failed") or base.ended_early or not (base.scope and new.scope):
         return False
     has_more = new.scope.planned - new.scope.judged > base.scope.planned - base.scope.judged

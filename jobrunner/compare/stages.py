@@ -8,7 +8,7 @@ from ..records import legacy
 from ..records.results import Record, Results
 from . import conditions, drift, faults, histories, metrics, outcomes, renames
 from .model import ABSENT, FAILING_EFFECTS, Change, Comparison, Effect, Kind, Run
-from .reach import is_left_out, judged_less, ran, saw_all, shortfall
+from .reach import is_left_out, judged_less, ran, saw_all
 
 
 def compare(base: Run, new: Run, *, fail_on_change: bool = False) -> Comparison:
@@ -79,7 +79,7 @@ def _status_change(
     has_lost_parts = bool(base and new and judged_less(base, new))
     if before == after and not unreached and not has_lost_parts:
         return None
-    details = [*dict.fromkeys((new.reason, shortfall(new))), *new.narrowing] if new else []
+    details = [*dict.fromkeys((new.reason, new.shortfall)), *new.narrowing] if new else []
     if unreached:
         lost = ", ".join(count(amount, kind) for kind, amount in Counter(item.kind for item in unreached).items())
         details.append(f"{lost} of the base {'not reported' if names_line_up else 'named otherwise in the new run'}")

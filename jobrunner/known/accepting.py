@@ -26,8 +26,7 @@ def remove_what_is_fixed(file: KnownFile, stage: str, record: Record) -> None:
     failures = record.failures
     outcomes = record.tests.outcomes() if record.tests else {}
     unlisted = [name for name, outcome in outcomes.items() if outcome in FAILING_TESTS and name not in failures]
-    passing = [name for name, outcome in outcomes.items() if outcome == "passed"]
-    passing += [name for name, check in record.checks.items() if check.state == "passed"]
+    passing = record.passing()
 
     def is_obsolete(pattern: str, entry: Known) -> bool:
         cases = [case for name in patterns.select(failures, pattern) for case in failures[name].failing_cases()]

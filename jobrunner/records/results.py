@@ -260,10 +260,29 @@ class Record(Model):
         return self.status in ("ok", "failed") and not self.ended_early
 
     @property
+    def unjudged(self) -> dict[str, str]:
+        """The first of the parts that it set out to judge and did not, each with the reason."""
+        return self.scope.unjudged if self.scope else {}
+
+    @property
+    def shortfall(self) -> str:
+        """Those in one line, or nothing. A stage that failed may have a shortfall too."""
+        return self.scope.shortfall if self.scope and self.scope.unjudged else ""
+
+    @property
+    def has_judged_all(self) -> bool:
+        return self.ran_to_its_end and not self.unjudged
+
+    @property
     def is_whole(self) -> bool:
-        """Nothing was left out, unjudged or cut short, so a fault that it does not have was looked for."""
-        is_short = self.narrowing or self.cases_cut or (self.scope and self.scope.unjudged)
-        return self.ran_to_its_end and not is_short
+        """Nor was anything left out or cut short, so a fault that it does not have was looked for."""
+        return self.has_judged_all and not self.narrowing and not self.cases_cut
+
+    def passing(self) -> list[str]:
+        """The names of the tests and checks that passed."""
+        outcomes = self.tests.outcomes() if self.tests else {}
+        tests = [name for name, outcome in outcomes.items() if outcome == "passed"]
+        return tests + [name for name, check in self.checks.items() if check.state == "passed"]
 
     @property
     def failures(self) -> dict[str, Check]:

@@ -107,7 +107,7 @@ def _shortfall(record: Record) -> str:
     """Of a stage that broke off, it goes without saying."""
     if record.status == "incomplete":
         return record.reason or ""
-    return record.scope.shortfall if record.scope and record.scope.unjudged and record.ran_to_its_end else ""
+    return record.shortfall if record.ran_to_its_end else ""
 
 
 def _tests_left_out(record: Record) -> str:

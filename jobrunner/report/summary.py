@@ -51,7 +51,7 @@ def print_stage(results: Results, name: str, folder: Path) -> None:
     _print_faults(own_faults, folder, in_full=True)
 
     _section("Left out", [[phrase] for phrase in record.narrowing])
-    _section("Not judged", list(record.scope.unjudged.items()) if record.scope else [])
+    _section("Not judged", list(record.unjudged.items()))
     test_failures = record.tests.failures if record.tests else {}
     _section("Failing checks", _check_rows(record.checks, "failed"))
     _section("Failing tests", _check_rows(test_failures, "failed"))
@@ -162,8 +162,8 @@ def _print_quoted(lines: Sequence[str], margin: str) -> None:
 
 def _print_trouble(name: str, record: Record, folder: Path) -> None:
     terminal.say(f"\n{name}: {record.status}")
-    if record.scope and record.scope.unjudged and (record.status == "incomplete" or record.ran_to_its_end):
-        listed = list(record.scope.unjudged.items())[:_LISTED_FAULTS]
+    if record.scope and record.unjudged and (record.status == "incomplete" or record.ran_to_its_end):
+        listed = list(record.unjudged.items())[:_LISTED_FAULTS]
         terminal.table([["not judged", part, why] for part, why in listed])
         _say_how_many_more(record.scope.planned - record.scope.judged - len(listed))
     elif record.status == "incomplete":

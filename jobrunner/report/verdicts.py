@@ -8,7 +8,6 @@ from ..base.text import count, one_line, some
 from ..compare import Change, Comparison, Run, drift
 from ..compare.conditions import FILE, HARDWARE, UNFINISHED, VARIABLE
 from ..compare.model import ABSENT, Effect, Fate
-from ..compare.reach import shortfall
 from ..records.results import Results
 from . import facts
 
@@ -127,7 +126,7 @@ def _qualifiers(comparison: Comparison) -> list[str]:
         still = [(name, record) for name, record in new.stages.items() if name in base.stages]
         if failing := sum(record.went_wrong and base.stages[name].went_wrong for name, record in still):
             parts.append(f"{count(failing, 'stage')} still failing")
-        if incomplete := sum(bool(shortfall(record)) for _, record in still):
+        if incomplete := sum(bool(record.shortfall) for _, record in still):
             parts.append(f"{count(incomplete, 'stage')} incomplete")
     if stale := sum(record.stale for results in (base, new) for record in results.stages.values()):
         parts.append(count(stale, "stale record"))

@@ -28,7 +28,7 @@ def judge(claim: Claim, records: Mapping[str, Record]) -> ClaimRecord:
     """A `known` failure still counts against a claim. Part of the evidence can refute one, but not confirm it."""
     record = records[claim.stage]
     measurements = [] if record.stale else [_of_metric(claim, record), _of_checks(claim, record)]
-    if record.scope and (missing := _parts_it_covers(claim, record, list(record.scope.unjudged))):
+    if missing := _parts_it_covers(claim, record):
         measurements.append(_Measurement(f"no evidence from {some(missing, 1)}", is_whole=False))
     if claim.checks and (record.narrowing or record.cases_cut):
         measurements.append(_Measurement(is_whole=False))
@@ -94,9 +94,10 @@ def _did_not_run(check: Check) -> bool:
     return bool(check.data.get("not_run"))
 
 
-def _parts_it_covers(claim: Claim, record: Record, parts: list[str]) -> list[str]:
+def _parts_it_covers(claim: Claim, record: Record) -> list[str]:
     """The checker's parts are its subjects, and a claim may be about some of them only."""
-    if record.uses != "equivalence":
+    parts = list(record.unjudged)
+    if not parts or record.uses != "equivalence":
         return parts
     matched = [name for pattern in claim.checks for name in patterns.select(record.checks, pattern) if "/" in name]
     return [

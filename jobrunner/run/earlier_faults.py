@@ -17,7 +17,8 @@ def settled(record: Record) -> Record:
     if record.is_whole:
         return record.model_copy(update={"earlier_faults": []})
     found_again = {fault.key for fault in record.faults}
-    cleared = _cleared(record)
+    # The checker's checks sum up many cases, and the failing one may not have run.
+    cleared = set() if record.uses in CHECKER_STAGES else set(record.passing())
     standing = [
         fault
         for fault in record.earlier_faults
@@ -32,12 +33,3 @@ def settled(record: Record) -> Record:
         return record.model_copy(update={"earlier_faults": standing})
     reason = f"attempt {new.attempt} found a fault, and this one had no time to look for it again: {new.title}"
     return record.model_copy(update={"earlier_faults": standing, "status": "incomplete", "reason": reason})
-
-
-def _cleared(record: Record) -> set[str]:
-    """The checker's checks sum up many cases, and the failing one may not have run."""
-    outcomes = record.tests.outcomes() if record.tests else {}
-    cleared = {name for name, outcome in outcomes.items() if outcome == "passed"}
-    if record.uses in CHECKER_STAGES:
-        return cleared
-    return cleared | {name for name, check in record.checks.items() if check.state == "passed"}

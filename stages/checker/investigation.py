@@ -51,6 +51,11 @@ class Reply:
     def why_unfinished(self) -> str:
         return self.cut or (self.death.reason if self.death else "")
 
+    @property
+    def why_not_started(self) -> str:
+        """Of a subject's first task."""
+        return f"could not start: {self.death.reason}" if self.death else self.cut
+
     def results(self) -> list[Result]:
         """The results among the messages. A death becomes the failure of the last one that was `running`."""
         sent = [message for message in self.messages if isinstance(message, Result)]
@@ -96,7 +101,7 @@ class Investigation(ABC):
 
     def give_up(self, check: str, reply: Reply) -> None:
         """Its first task gave nothing. That is a crash if the user's code could not even be loaded."""
-        why = f"could not start: {reply.death.reason}" if reply.death else reply.cut
+        why = reply.why_not_started
         self.findings.add_unfinished(check, "crashed" if reply.death else "not run", why)
         self.findings.leave_unjudged(why)
 

@@ -24,7 +24,7 @@ def trouble(name: str, record: Record) -> Element:
     return tag(
         "article.trouble",
         tag("h3", name, badge(record.status)),
-        _unjudged(record) if is_incomplete and record.scope and record.scope.unjudged else tag("p", record.reason),
+        _unjudged(record) if is_incomplete and record.unjudged else tag("p", record.reason),
         tag("p.muted", f"Last progress: {figures(record.progress)}") if record.progress and not is_incomplete else None,
         [tag("h4", "End of stderr"), output(record.stderr)] if record.stderr.strip() else None,
         fold("Stacks", tag("pre", record.stacks)) if record.stacks else None,
@@ -34,7 +34,7 @@ def trouble(name: str, record: Record) -> Element:
 
 
 def _unjudged(record: Record) -> Element:
-    rows = list(record.scope.unjudged.items()) if record.scope else []
+    rows = list(record.unjudged.items())
     return _unless_long(table("gaps", ("Not judged", "Why"), rows), len(rows))
 
 
@@ -69,10 +69,10 @@ def everything(name: str, record: Record) -> Element:
     if len(files) > _LISTED_FILES:
         files[_LISTED_FILES:] = [f"… {count(len(files) - _LISTED_FILES, 'more file')}"]
     attempts = {f"attempt {old.attempt}": f"{old.status}: {old.reason or ''}".strip(": ") for old in record.history}
-    tests, is_short = record.tests, record.scope and record.scope.unjudged
+    tests = record.tests
     unlisted = facts.unlisted_tests(record)
     parts: dict[str, Node] = {
-        "Not judged": _unjudged(record) if is_short and record.status != "incomplete" else None,
+        "Not judged": _unjudged(record) if record.unjudged and record.status != "incomplete" else None,
         "Checks": checks.listing(record.checks),
         "Tests": [_values(tests.counts), tag("p.muted", unlisted) if unlisted else None] if tests else None,
         "Flaky tests": tag("pre", "\n".join(tests.flaky)) if tests and tests.flaky else None,

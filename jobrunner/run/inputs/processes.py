@@ -14,6 +14,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from ...base import tree
 from . import paths
 
 #: The kernel accounts for a running thread's time, and advances the clock of files, only at its next tick.
@@ -106,7 +107,7 @@ class Processes:
     def _belongs(self, pid: int) -> bool:
         if pid not in self._is_ours:
             try:
-                parent = int(_status(pid)[1])
+                parent = int(tree.stat_fields(pid)[1])
             except PermissionError:
                 parent = 0
             except OSError:
@@ -135,16 +136,8 @@ class Processes:
                 self.reading[path] = os.stat(path).st_ctime_ns
 
 
-def _status(pid: int) -> list[bytes]:
-    """The fields of /proc/PID/stat from the state on."""
-    with open(f"/proc/{pid}/stat", "rb") as file:
-        if fields := file.read().rpartition(b")")[2].split():
-            return fields
-    raise ProcessLookupError(pid)
-
-
 def _describe(pid: int) -> _Process:
-    fields = _status(pid)
+    fields = tree.stat_fields(pid)
     program = os.path.basename(os.readlink(f"/proc/{pid}/exe"))
     cpu_clock = (~pid << 3) | 2  # what clock_getcpuclockid() returns
     return _Process(program, time.clock_gettime_ns(cpu_clock), fields[0] != b"S", int(fields[8]))
@@ -153,6 +146,6 @@ def _describe(pid: int) -> _Process:
 def _counts_are_kept() -> bool:
     """Not so on macOS, nor under gVisor, where every process has had no page faults."""
     try:
-        return int(_status(os.getpid())[7]) > 0
+        return int(tree.stat_fields(os.getpid())[7]) > 0
     except OSError:
         return False

@@ -227,7 +227,7 @@ class KernelInvestigation(Investigation):
             for dtype in self.expected_dtypes:
                 self.give_up(f"finished/{self.name}/{dtype}", reply)
             return
-        why = f"could not start: {reply.death.reason}" if reply.death else reply.cut
+        why = reply.why_not_started
         self.findings.not_covered.append(why)
         if reply.death:
             self.findings.leave_unjudged(why)

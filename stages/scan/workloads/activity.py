@@ -28,7 +28,7 @@ class Activity:
     def __init__(self, ignored: Path) -> None:
         self.pids: list[int] = []
         self._ignored = (os.path.join(os.path.realpath(ignored), ""), "/dev/", "/proc/", "/sys/")
-        self._work: dict[int, tuple[str, ...]] = {}
+        self._work: dict[int, tuple[bytes, ...]] = {}
         self._last_busy = time.monotonic()
         self._files: dict[str, _OpenFile] = {}
 
@@ -43,7 +43,7 @@ class Activity:
                         files[path] = file._replace(size=size)
                     else:
                         files[path] = _OpenFile(now, size, size)
-                work[pid] += (Path(f"/proc/{pid}/io").read_text(),)
+                work[pid] += (Path(f"/proc/{pid}/io").read_bytes(),)
         self.pids, self._files = list(work), files
         if work != self._work or self.is_saving:
             self._work, self._last_busy = work, now
@@ -64,8 +64,8 @@ def has_loaded_torch(pid: int) -> bool:
     return False
 
 
-def _cpu_ticks(pid: int) -> tuple[str, ...]:
-    return tuple(Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()[11:13])
+def _cpu_ticks(pid: int) -> tuple[bytes, ...]:
+    return tuple(tree.stat_fields(pid)[11:13])
 
 
 def _open_for_writing(pid: int, ignored: tuple[str, ...]) -> Iterator[tuple[str, int]]:
