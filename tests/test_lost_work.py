@@ -16,8 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobrunner.cli import main
-from jobrunner.stages.checker import allowance, investigation
-from jobrunner.stages.checker.investigation import Death
+from jobrunner.stages.checker.core import allowance, investigation
+from jobrunner.stages.checker.core.investigation import Death
 from support.kernel_audits import quick
 
 FIRST, LAST = map(int, os.environ.get("LOSS_SEEDS", "0-6").split("-"))

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 import torch
 
-from ..stages.checker.allowance import Allowance
-from ..stages.checker.investigation import run_here
+from ..stages.checker.core.allowance import Allowance
+from ..stages.checker.core.investigation import run_here
+from ..stages.checker.core.selection import Selection
 from ..stages.checker.kernels import direct
 from ..stages.checker.kernels.kernel import KernelInvestigation
 from ..stages.checker.kernels.suspects import Standard
-from ..stages.checker.selection import Selection
 from ..stages.shared import apart
 from .report import KnownPath, Report, read_known
 

@@ -10,8 +10,8 @@ from ..known import entries, matching, remarks
 from ..known.matching import Failure
 from ..known.writing import KnownFile
 from ..records.results import Check
-from ..stages.checker import tally
-from ..stages.checker.results import Fault
+from ..stages.checker.core import tally
+from ..stages.checker.core.results import Fault
 
 _STAGE = "check"
 

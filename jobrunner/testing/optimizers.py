@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from ..stages.checker import scripts
-from ..stages.checker.investigation import run_here
+from ..stages.checker.core.investigation import run_here
+from ..stages.checker.faults import scripts
 from ..stages.checker.optimizers.audit import Audit
 from ..stages.checker.optimizers.faults import Book
 from ..stages.checker.optimizers.investigation import OptimizerInvestigation

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Literal
 
 from ..base.errors import UserError
 from ..base.text import count
-from ..stages.checker import tally
-from ..stages.checker.results import Fault, Findings, gaps_of
-from ..stages.checker.selection import NO_SUCH_CHECK
+from ..stages.checker.core import tally
+from ..stages.checker.core.results import Fault, Findings, gaps_of
+from ..stages.checker.core.selection import NO_SUCH_CHECK
 
 if TYPE_CHECKING:
     from ..job.spec import Known

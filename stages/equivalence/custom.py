@@ -6,10 +6,10 @@ from typing import Any
 from jobrunner.api import Context
 from jobrunner.sdk.refs import load
 
-from ..checker import scripts
-from ..checker.investigation import Investigation, Reply, Rounds, Task
-from ..checker.results import Fault, Reproducer, Result
-from ..checker.selection import Selection
+from ..checker.core.investigation import Investigation, Reply, Rounds, Task
+from ..checker.core.results import Fault, Reproducer, Result
+from ..checker.core.selection import Selection
+from ..checker.faults import scripts
 from . import CustomCheck
 
 _REPRODUCER = """\

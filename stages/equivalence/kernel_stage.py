@@ -7,7 +7,7 @@ from functools import partial
 from jobrunner.api import Context
 from jobrunner.sdk.refs import load, load_module
 
-from ..checker.investigation import Investigation
+from ..checker.core.investigation import Investigation
 from ..checker.kernels.inputs import FLOAT_DTYPES
 from ..checker.kernels.kernel import KernelInvestigation
 from ..checker.kernels.subject import Subject

@@ -4,11 +4,11 @@ from functools import partial
 
 from jobrunner.api import Context
 
-from ..checker.allowance import Allowance
-from ..checker.investigation import Investigation
+from ..checker.core.allowance import Allowance
+from ..checker.core.investigation import Investigation
+from ..checker.core.selection import Selection
 from ..checker.kernels.kernel import KernelInvestigation
 from ..checker.optimizers.investigation import OptimizerInvestigation
-from ..checker.selection import Selection
 from ..shared import devices, sharing_imports, triton_sharing
 from ..shared.investigating import investigate
 from ..shared.isolate import preload

@@ -8,14 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..checker.investigation import Investigation, Rounds, Task
+from ..checker.core.investigation import Investigation, Rounds, Task
+from ..checker.core.results import Result
 from ..checker.kernels.inputs import check_names
 from ..checker.kernels.recipes import DTYPES
 from ..checker.kernels.sample import Sample
 from ..checker.kernels.sides import Side
 from ..checker.kernels.space import Space
 from ..checker.kernels.subject import Subject
-from ..checker.results import Result
 from ..shared import timings
 from ..shared.stopwatch import Stopwatch
 

@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from jobrunner.api import Failed
 from jobrunner.base import causes
 
-from ..checker.kernels.watch import untuned
+from ..internals.launches import untuned
 from ..shared.stopwatch import Stopwatch
 from ..shared.timings import yardstick
 from ..shared.turns import SharedLink

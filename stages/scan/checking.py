@@ -8,11 +8,11 @@ from functools import partial
 
 from jobrunner.api import Context
 
-from ..checker.allowance import Allowance
-from ..checker.investigation import Investigation
+from ..checker.core.allowance import Allowance
+from ..checker.core.investigation import Investigation
+from ..checker.core.selection import Selection
 from ..checker.kernels.kernel import KernelInvestigation
 from ..checker.kernels.suspects import Standard
-from ..checker.selection import Selection
 from ..shared import devices
 from ..shared.investigating import investigate
 from ..shared.publishing import Publisher

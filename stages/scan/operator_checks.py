@@ -10,13 +10,14 @@ from torch.utils import _pytree as pytree
 
 from jobrunner.base import recorded
 
-from ..checker import errors, scripts
-from ..checker.allowance import BASIC, EXPLAINING
-from ..checker.investigation import Investigation, Reply, Rounds, Task
+from ..checker.core import errors
+from ..checker.core.allowance import BASIC, EXPLAINING
+from ..checker.core.investigation import Investigation, Reply, Rounds, Task
+from ..checker.core.results import Fault, Reproducer, Result, Severity
+from ..checker.faults import scripts
 from ..checker.kernels import privacy, proving, stand_ins
 from ..checker.kernels.subject import Subject
 from ..checker.kernels.suspects import Standard
-from ..checker.results import Fault, Reproducer, Result, Severity
 
 
 @dataclass(frozen=True)

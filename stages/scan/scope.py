@@ -6,7 +6,7 @@ The checker's `Publisher` calls a function judged once it has had its basic case
 from jobrunner.api import Context
 from jobrunner.base import text
 
-from ..checker.selection import Selection
+from ..checker.core.selection import Selection
 from . import choice, coverage
 from .checking import Plan
 from .recording.journal import Journal

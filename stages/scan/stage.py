@@ -13,8 +13,8 @@ from jobrunner.api import Context, Failed
 from jobrunner.base import text
 from jobrunner.base.errors import suggest
 
+from ..checker.core.selection import Selection
 from ..checker.kernels.evidence import FROM_THE_SLOPE
-from ..checker.selection import Selection
 from ..shared import devices, sharing_imports, triton_sharing
 from ..shared.isolate import preload
 from . import Params, checking, choice, compiling, coverage, entries, scope, subjects

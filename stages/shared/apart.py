@@ -4,9 +4,9 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from typing import Literal
 
-from ..checker.allowance import Allowance
-from ..checker.investigation import Investigation
-from ..checker.results import Findings
+from ..checker.core.allowance import Allowance
+from ..checker.core.investigation import Investigation
+from ..checker.core.results import Findings
 from . import devices
 from .investigating import investigate
 

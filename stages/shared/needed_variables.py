@@ -20,8 +20,8 @@ from pathlib import Path
 
 from jobrunner.base import variables
 
-from ..checker import scripts
-from ..checker.results import Reproducer
+from ..checker.core.results import Reproducer
+from ..checker.faults import scripts
 
 # They say what of this machine a run may use, or what it may cache. Every trial keeps them, and no script sets them.
 _OF_THE_MACHINE = {

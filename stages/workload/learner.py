@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from jobrunner.api import Failed
 from jobrunner.sdk import refs
 
-from ..checker.kernels.watch import untuned
 from ..checker.optimizers.any_optimizer import AnyOptimizer, set_mode
+from ..internals.launches import untuned
 from .build import new_optimizer
 from .settings import Method, Workload
 

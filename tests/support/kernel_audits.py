@@ -5,8 +5,8 @@ from unittest import mock
 
 import torch
 
+from jobrunner.stages.checker.core.results import Reproducer
 from jobrunner.stages.checker.kernels.proving import exit_code_of
-from jobrunner.stages.checker.results import Reproducer
 from jobrunner.testing import check
 
 ROWS = {"x": ["rows", "width"]}

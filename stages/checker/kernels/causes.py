@@ -8,7 +8,7 @@ axes belongs to the same fault.
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field, replace
 
-from ..investigation import Reply, Task
+from ..core.investigation import Reply, Task
 from . import plan
 from .evidence import CaseResult
 from .inputs import GRAD_OUTPUT

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from .evidence import Launch, path_of
+from ...internals.launches import Launch, path_of
 from .inputs import Effort
 from .outline import Outline
 from .point import Case, Change, Point

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from ..results import FAILURES
+from ..core.results import FAILURES
 from .judge import ABOUT_ZERO, EMPTY
 from .outline import Outline
 from .quotient import UNSETTLED

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from .. import scripts
+from ..faults import scripts
 from .inputs import FLOAT_DTYPES, Effort, Input, check_names, check_settings, size_names
 from .recipes import DTYPES
 from .subject import Call, Subject, Unusable

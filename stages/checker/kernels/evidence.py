@@ -3,12 +3,13 @@
 import math
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 from jobrunner.base.sketches import Sketch
 
-from ..results import Result
-from ..withholding import GAP
+from ...internals.launches import Launch
+from ..core.results import Result
+from ..core.withholding import GAP
 from .point import Case, Point
 
 Aspect = Literal["forward", "backward", "output_type", "inputs_unchanged", "grad_output_unchanged"]
@@ -108,14 +109,6 @@ class CaseResult(Result):
         return replace(self, detail=defects[0].detail, symptom=replace(self.failure, defects=defects))
 
 
-@dataclass(frozen=True)
-class Launch:
-    """A Triton kernel, and the compile-time constants that its caller chose."""
-
-    kernel: str
-    constants: tuple[tuple[str, Any], ...]
-
-
 @dataclass
 class Seen:
     """All else that a case showed. `blind` says why a tensor showed nothing; `ruled_out`, why the case was no case."""
@@ -135,11 +128,3 @@ class Seen:
     notes: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     sketches: list[Sketch] = field(default_factory=list)
-
-
-def path_of(launches: frozenset[Launch]) -> frozenset[Launch]:
-    """The launches without their block sizes: which kernels ran, and with which switches."""
-    return frozenset(
-        Launch(launch.kernel, tuple((name, value) for name, value in launch.constants if type(value) is not int))
-        for launch in launches
-    )

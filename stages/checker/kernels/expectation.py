@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import errors
-from . import watch
+from ...internals.switches import without_tf32
+from ..core import errors
 from .patterns import PATTERNS
 from .recipes import DTYPES
 from .rounding import Rounding, jittered, roundoff, smallest
@@ -63,7 +63,7 @@ class Expectation:
         self.has_reference = space.subject.reference is not None
         self.backward_error: Exception | None = None
         self.is_exact = self.has_reference
-        with watch.without_tf32(space.device):
+        with without_tf32(space.device):
             own = Trial(space, "reference", script, seed=space.seed)
             self._learn_from(own)
             self.own = self.forward_of(own)
@@ -159,7 +159,7 @@ class Expectation:
         self, wide: torch.dtype, convert: Convert, rounding: AbstractContextManager[Any], seed: int
     ) -> dict[str, Tensor]:
         script = self.script if self.upstream else replace(self.script, with_backward=False)
-        with watch.without_tf32(self.space.device), rounding:
+        with without_tf32(self.space.device), rounding:
             trial = Trial(self.space, "reference", script, convert=convert, dtype=wide, device=self.device, seed=seed)
             values = self.forward_of(trial)
             if self.upstream:

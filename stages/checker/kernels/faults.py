@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from ..results import Fault, Severity
+from ..core.results import Fault, Severity
 from .causes import Cause, need_of
 from .evidence import FROM_THE_SLOPE, CaseResult
 from .inputs import GRAD_OUTPUT

@@ -7,8 +7,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from .. import sketching
-from . import watch
+from ...internals.launches import Launches
+from ...internals.switches import without_tf32
+from ..core import sketching
 from .evidence import CaseResult, Defect, Seen, Symptom
 from .expectation import Expectation
 from .judge import ABOUT_ZERO, Rule, Verdict, judge
@@ -29,7 +30,7 @@ class Grader:
         prober: Prober,
         case: Case,
         expectation: Expectation,
-        launches: watch.Launches,
+        launches: Launches,
         seen: Seen,
         rerun: Callable[[str], Tensor] | None = None,
     ) -> None:
@@ -43,7 +44,7 @@ class Grader:
         """A gradient is no more exact than the dtypes in which its `upstream` gradients arrived."""
         rule = self._rule(is_backward=names[0] in self.expectation.backward)
         rule = replace(rule, unit=max([rule.unit, *map(roundoff, upstream)]))
-        with watch.Launches().watching():
+        with Launches().watching():
             verdicts = {name: judge(name, found[name], self.expectation, rule) for name in names}
             wrong = [name for name, verdict in verdicts.items() if verdict.outcome == "wrong"]
             if wrong and rule.unit < TF32_ROUNDOFF and rule.tolerance is None and self._uses_tf32(wrong[0], found):
@@ -74,7 +75,7 @@ class Grader:
         if self.space.device != "cuda" or not self.rerun or found[name].shape != truth.shape:
             return False
         again = self.rerun(name)
-        with watch.without_tf32("cuda"):
+        with without_tf32("cuda"):
             strict = self.rerun(name)
         return is_error_of_tf32(truth, found[name], again, strict)
 

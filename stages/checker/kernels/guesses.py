@@ -6,7 +6,7 @@ Without a reference, nothing rejects arguments whose shapes no longer fit each o
 
 from collections.abc import Generator
 
-from ..investigation import Reply, Task
+from ..core.investigation import Reply, Task
 from .causes import Cause, Runner, is_same
 from .outline import Outline
 from .point import Case, Point

@@ -12,8 +12,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from .. import errors
-from . import watch
+from ...internals.launches import Launches
+from ..core import errors
 from .evidence import CaseResult, Seen, Symptom
 from .expectation import Expectation
 from .grading import Grader
@@ -92,9 +92,9 @@ def _obstacle(space: Space, case: Case, tall: Tall, expectation: Expectation) ->
 def probe_huge(prober: Prober, case: Case, with_backward: bool) -> Iterator[CaseResult]:
     space, running = prober.space, prober.announcement(case, "forward")
     yield replace(running, is_reference=True)
-    tall, launches, withheld = Tall(space, case), watch.Launches(), space.privacy.withheld(case.point)
+    tall, launches, withheld = Tall(space, case), Launches(), space.privacy.withheld(case.point)
     try:
-        with watch.Launches().watching():
+        with Launches().watching():
             expectation = Expectation(space, Script(tall.few, with_backward=with_backward))
             obstacle = _obstacle(space, case, tall, expectation)
     except Exception as error:

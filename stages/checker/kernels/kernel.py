@@ -5,11 +5,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .. import errors
-from ..allowance import BASIC, FOR_EVERY_SUBJECT
-from ..basics import Basics
-from ..investigation import Investigation, Reply, Rounds, Task
-from ..results import FAILURES, Reproducer, Result, describe_cut
+from ..core import errors
+from ..core.allowance import BASIC, FOR_EVERY_SUBJECT
+from ..core.basics import Basics
+from ..core.investigation import Investigation, Reply, Rounds, Task
+from ..core.results import FAILURES, Reproducer, Result, describe_cut
 from . import combining, coverage, goals, huge, narrowing, plan, proving, reproducer
 from .evidence import Launch
 from .inputs import Effort

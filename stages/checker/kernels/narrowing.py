@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from ..selection import Selection
+from ..core.selection import Selection
 from .evidence import Aspect
 from .layouts import LAYOUTS
 from .patterns import PATTERNS

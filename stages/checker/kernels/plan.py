@@ -5,7 +5,8 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from .evidence import Launch, Seen, path_of
+from ...internals.launches import Launch, path_of
+from .evidence import Seen
 from .inputs import GRAD_OUTPUT, Effort
 from .layouts import LAYOUTS
 from .outline import Outline

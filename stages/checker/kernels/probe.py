@@ -9,9 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import errors
-from ..results import Outcome
-from . import quotient, refusals, relevance, side_effects, watch
+from ...internals.launches import Launches
+from ...internals.switches import poisoned_memory, without_tf32
+from ..core import errors
+from ..core.results import Outcome
+from . import quotient, refusals, relevance, side_effects
 from .evidence import Aspect, CaseResult, Defect, Seen, Symptom
 from .expectation import Expectation
 from .grading import Grader
@@ -38,7 +40,7 @@ class Probe:
         self.prober, self.case, self.with_backward = prober, case, with_backward
         self.space, self.outline, self.point = prober.space, prober.space.outline, case.point
         self.seen = Seen()
-        self.launches = watch.Launches(self.point.value_of("config"))
+        self.launches = Launches(self.point.value_of("config"))
         self.is_plain = prober.is_plain(self.point)
         self.running = prober.announcement(case, "forward")
         self.withheld = self.space.privacy.withheld(self.point)
@@ -105,7 +107,7 @@ class Probe:
     def _make_script(self) -> None:
         if not self.outline.arguments.are_valid(self.point.sizes):
             raise _NoCase("a derived size is not whole")
-        with watch.Launches().watching():
+        with Launches().watching():
             cost = relevance.estimate_cost(self.space, self.case)
         self.seen.largest = int(cost.largest)
         if cost.is_too_high(self.case):
@@ -122,7 +124,7 @@ class Probe:
         is_roomy = all(size >= _LEAST_SIZE_FOR_FP32 for size in resized)
         has_fp32 = self.point.dtype != "fp32" and "fp32" in self.outline.dtypes
         against_fp32 = self.is_plain and has_fp32 and is_roomy and self.case.family != "cold"
-        beneath = watch.Launches()
+        beneath = Launches()
         try:
             with beneath.watching():
                 expectation = self.prober.expectation(self.script, against_fp32)
@@ -155,7 +157,7 @@ class Probe:
         with ExitStack() as stack:
             stack.enter_context(self.launches.watching())
             if self.point.value_of("call") == "poisoned":
-                stack.enter_context(watch.poisoned_memory())
+                stack.enter_context(poisoned_memory())
             try:
                 yield
             finally:
@@ -248,7 +250,7 @@ class Probe:
         found = {name: arrived.get(name, torch.zeros_like(self.expectation.own[name])) for name in names}
         verdicts = self.grader.verdicts(found, names, [trial.values[path].dtype for path in upstream])
         if self._wants_quotients() and all(verdict.outcome != "wrong" for verdict in verdicts.values()):
-            with watch.without_tf32(self.space.device), self._conditions():
+            with without_tf32(self.space.device), self._conditions():
                 verdicts |= quotient.judge_gradients(self.space, self.script, found, upstream, self.launches.uses_tf32)
         yield self.grader.result(self.running, verdicts)
 

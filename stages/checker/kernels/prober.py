@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from . import watch
+from ...internals.compiler import Compiler
 from .evidence import Aspect, CaseResult
 from .expectation import Expectation
 from .point import Case, Point, check_name
@@ -16,7 +16,7 @@ _OTHER_SEED = 1000
 class Prober:
     def __init__(self, name: str, label: str, space: Space, *, takes_sketches: bool = True) -> None:
         self.name, self.label, self.space, self.takes_sketches = name, label, space, takes_sketches
-        self.compiler = watch.Compiler()
+        self.compiler = Compiler()
         self._expectations: dict[tuple[Point, bool, bool], Expectation] = {}
 
     def announcement(self, case: Case, aspect: Aspect) -> CaseResult:

@@ -10,9 +10,9 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from ..allowance import EXPLAINING
-from ..investigation import Reply, Task
-from ..results import Fault, Reproducer
+from ..core.allowance import EXPLAINING
+from ..core.investigation import Reply, Task
+from ..core.results import Fault, Reproducer
 from .causes import Cause, is_same
 from .evidence import CaseResult
 from .outline import Outline

@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from .. import errors
+from ..core import errors
 from . import draws
 from .evidence import FROM_THE_SLOPE, Measure
 from .judge import Verdict, amount_off

@@ -1,19 +1,17 @@
 """What each case of one subject gave, as the parent keeps it. No torch here."""
 
-import re
 from dataclasses import dataclass, replace
 
-from ..allowance import OUT_OF_TIME, STOPPED
-from ..errors import NO_MEMORY
-from ..investigation import Reply
+from ...internals.launches import is_compiling
+from ..core.allowance import OUT_OF_TIME, STOPPED
+from ..core.errors import NO_MEMORY
+from ..core.investigation import Reply
 from . import refusals
 from .evidence import CaseResult, Seen, Symptom
 from .outline import Outline
 from .point import Case
 
 _MOST_CROSSED_ELEMENTS = 1 << 21
-# A very wide block can take minutes to compile. The second frame waits for another process to do that.
-_COMPILING = re.compile(r'triton/compiler/compiler\.py", line \d+ in compile|triton_sharing\.py", line \d+ in locked')
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Entry:
         is_lost = bool(why_not_run) and why_not_run not in (OUT_OF_TIME, STOPPED)
         if reply.death and results and results[-1].symptom is None and results[-1].failed:
             # A reference's death is not the candidate's. An error of the checker's own must not pass as either's.
-            if reply.death.how == "stalled" and _COMPILING.search(reply.death.trace):
+            if reply.death.how == "stalled" and is_compiling(reply.death.trace):
                 detail = "Triton was still compiling at the `case_timeout`"
                 results[-1] = replace(results[-1], outcome="not run", detail=detail, traceback="")
             elif results[-1].is_reference and reply.death.how != "raised":

@@ -1,6 +1,6 @@
 """When an exception means that a case was not the candidate's to pass."""
 
-from .. import errors
+from ..core import errors
 from .inputs import GRAD_OUTPUT
 from .outline import Outline, Trust
 from .point import AS_GIVEN, Case

@@ -10,8 +10,10 @@ import torch
 
 from jobrunner.base import recorded
 
-from .. import scripts
-from ..results import Reproducer
+from ...internals.launches import forcing_lines
+from ...internals.switches import poisoning_lines
+from ..core.results import Reproducer
+from ..faults import scripts
 from . import draws, endings, huge, layouts, modules, quotient, stand_ins
 from .evidence import CaseResult, Defect
 from .inputs import GRAD_OUTPUT
@@ -196,15 +198,10 @@ class _Writer:
         if call == "no_grad":
             lines.append("torch.set_grad_enabled(not unusual)")
         if call == "poisoned":
-            lines.append("torch.use_deterministic_algorithms(unusual, warn_only=True)  # fills fresh memory with NaN")
+            lines += poisoning_lines("unusual")
         if self.failure.is_tuned and self.point.value_of("config") != TUNED:
             config = self.point.value_of("config") or 0
-            lines += [
-                "from triton.runtime.autotuner import Autotuner  # one config runs, as in the audit",
-                f"chosen = lambda tuner: tuner.configs[{config} if unusual else 0 :][:1] or tuner.configs[:1]",
-                "Autotuner.prune_configs = lambda tuner, _: chosen(tuner)",
-                "for tuner in __import__('gc').get_objects(): type(tuner) is Autotuner and tuner.cache.clear()",
-            ]
+            lines += forcing_lines(f"{config} if unusual else 0")
         if space.subject.autocast:
             lines.append(f"torch.autocast({space.device!r}, {DTYPES[space.subject.autocast]}).__enter__()")
         return [*lines, f"torch.manual_seed({space.seed})"]

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..allowance import EXPLAINING
-from ..investigation import Reply, Rounds, Task
-from ..results import Findings
+from ..core.allowance import EXPLAINING
+from ..core.investigation import Reply, Rounds, Task
+from ..core.results import Findings
 from . import faults, guesses, proving
 from .causes import Explainer
 from .outline import Outline

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..results import Outcome, Severity
+from ..core.results import Outcome, Severity
 
 Shape = tuple[int, ...]
 MATRIX: Shape = (32, 128)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..results import Fault, Result
+from ..core.results import Fault, Result
 from . import reproducer
 from .audit import Audit
 from .cases import ACCURACY_QUESTIONS, ORDINARY, Case, Habits

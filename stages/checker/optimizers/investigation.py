@@ -7,11 +7,11 @@ from typing import Any
 
 from jobrunner.base.sketches import Sketch
 
-from ..allowance import EXPLAINING, OUT_OF_TIME, STOPPED
-from ..basics import Basics
-from ..errors import NO_MEMORY
-from ..investigation import Investigation, Reply, Rounds, Task
-from ..results import Result, describe_cut
+from ..core.allowance import EXPLAINING, OUT_OF_TIME, STOPPED
+from ..core.basics import Basics
+from ..core.errors import NO_MEMORY
+from ..core.investigation import Investigation, Reply, Rounds, Task
+from ..core.results import Result, describe_cut
 from . import accuracy, faults, judging, planning
 from .audit import Audit
 from .cases import ACCURACY_QUESTIONS, ORDINARY, Case, Habits, Plan

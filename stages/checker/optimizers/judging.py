@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from jobrunner.base.sketches import Sketch
 
-from .. import errors, sketching
-from ..results import Result
+from ..core import errors, sketching
+from ..core.results import Result
 from . import accuracy, behaviour, inputs, measures, simulated
 from .cases import ACCURACY_QUESTIONS, Case, Question, Scenario
 from .playing import play_afresh

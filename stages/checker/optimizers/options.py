@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import Tensor
 
-from .. import errors
-from ..results import Outcome
+from ..core import errors
+from ..core.results import Outcome
 from . import measures
 from .any_optimizer import keywords_of
 from .cases import Scenario

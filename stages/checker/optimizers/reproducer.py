@@ -4,8 +4,8 @@ import ast
 from collections.abc import Mapping
 from typing import Any
 
-from .. import scripts
-from ..results import Reproducer, Result
+from ..core.results import Reproducer, Result
+from ..faults import scripts
 from . import measures, run_script, simulated
 from .audit import Audit
 from .cases import ACCURACY_QUESTIONS, Case, Habits

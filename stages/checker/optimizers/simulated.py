@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from .. import errors
+from ..core import errors
 from . import inputs, measures
 from .cases import Case, Scenario
 from .playing import Player

@@ -5,8 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from .. import errors
-from ..results import Outcome
+from ..core import errors
+from ..core.results import Outcome
 from .cases import Scenario
 from .playing import play
 from .subject import Observation, Side, Subject

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from ...checker import errors
+from ...checker.core import errors
 from . import arguments, launchers, snapshots
 from .arguments import Unrecordable
 from .brake import Brake

@@ -14,7 +14,7 @@ from typing import Any
 import pytest
 import torch
 
-from ...checker.kernels import watch
+from ...internals import launches
 from ...shared import devices, triton_sharing
 from ...shared.checkout import Checkout
 from ...shared.pool import Channel
@@ -145,7 +145,7 @@ class _Runner:
         self.outcome, self.error = "passed", ""
         triton_sharing.share()
         torch.manual_seed(self.seed)  # so that a test makes the same calls wherever it runs
-        with watch.Launches().watching():  # an autotuned kernel runs its first config, and compiles no other
+        with launches.Launches().watching():  # an autotuned kernel runs its first config, and compiles no other
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
         showed_more = self.journal.written_calls > calls_before
         self.channel.send(("finished", self.outcome, _last_error(self.error), showed_more))

@@ -1,7 +1,7 @@
 """What several calls of one function show of a fault."""
 
-from jobrunner.stages.checker.merging import merged
-from jobrunner.stages.checker.results import Fault, Reproducer
+from jobrunner.stages.checker.core.results import Fault, Reproducer
+from jobrunner.stages.checker.faults.merging import merged
 
 
 def part(check, **fields):

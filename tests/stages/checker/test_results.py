@@ -1,4 +1,4 @@
-from jobrunner.stages.checker.results import Findings, gaps_of
+from jobrunner.stages.checker.core.results import Findings, gaps_of
 
 
 def test_the_gaps_of_several_calls_are_summed_and_say_whose_they_are():

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from jobrunner.stages.checker import scripts
-from jobrunner.stages.checker.results import Reproducer
+from jobrunner.stages.checker.core.results import Reproducer
+from jobrunner.stages.checker.faults import scripts
 from jobrunner.stages.shared import needed_variables
 
 JOB = {"TRITON_INTERPRET": "1", "API_KEY": None, "DB_URL": "password=madeUp4711", "FUSE": "1", "MODE": "fast"}

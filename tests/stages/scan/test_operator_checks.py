@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from jobrunner.stages.checker.investigation import run_here
+from jobrunner.stages.checker.core.investigation import run_here
 from jobrunner.stages.checker.kernels.subject import Call, Subject
 from jobrunner.stages.checker.kernels.suspects import Standard
 from jobrunner.stages.scan.operator_checks import OperatorInvestigation

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobrunner.run.parts import Parts
-from jobrunner.stages.checker.results import Findings, Result
-from jobrunner.stages.checker.selection import Selection
+from jobrunner.stages.checker.core.results import Findings, Result
+from jobrunner.stages.checker.core.selection import Selection
 from jobrunner.stages.scan import Function, choice, scope
 from jobrunner.stages.scan.checking import Plan
 from jobrunner.stages.scan.recording.journal import COMPILED, Call, Obstacle, Seen, Target

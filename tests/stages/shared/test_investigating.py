@@ -5,9 +5,9 @@ import time
 import pytest
 import torch
 
-from jobrunner.stages.checker import allowance
-from jobrunner.stages.checker.allowance import Allowance
-from jobrunner.stages.checker.investigation import Investigation, Task, run_here
+from jobrunner.stages.checker.core import allowance
+from jobrunner.stages.checker.core.allowance import Allowance
+from jobrunner.stages.checker.core.investigation import Investigation, Task, run_here
 from jobrunner.stages.checker.kernels.expectation import Expectation
 from jobrunner.stages.checker.kernels.kernel import KernelInvestigation
 from jobrunner.stages.checker.kernels.subject import Call, Subject

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobrunner.stages.checker import errors
+from jobrunner.stages.checker.core import errors
 from jobrunner.stages.checker.kernels import made_up, stand_ins
 from jobrunner.stages.checker.kernels.recipes import Stored
 

@@ -58,12 +58,12 @@ def test_another_error_of_the_device_is_still_a_crash():
 def test_a_kernel_that_spills_does_not_keep_its_stack():
     script = """if True:
         import torch
-        from jobrunner.stages.checker.kernels import gpu_stack, watch
+        from jobrunner.stages.internals import gpu_stack, launches
         from support.planted_triton import spills
 
         x = torch.randn(32768, device="cuda")
         usual = gpu_stack.size()
-        with watch.Launches().watching():
+        with launches.Launches().watching():
             assert torch.equal(spills(x), x - x.max())
         assert gpu_stack.size() == usual
         spills(x)

@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 
-from jobrunner.stages.checker import allowance
+from jobrunner.stages.checker.core import allowance
 from support import planted_kernels as planted
 from support.kernel_audits import FEW_SIZES, LABELLED, NORM, ROWS, failing, quick, titles
 

@@ -7,6 +7,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobrunner.stages.checker.core.results import Fault
+from jobrunner.stages.checker.faults.scripts import ref_of
 from jobrunner.stages.checker.kernels import combining, draws, expressions, layouts, plan, reproducer
 from jobrunner.stages.checker.kernels.evidence import Launch, Seen
 from jobrunner.stages.checker.kernels.huge import probe_huge
@@ -15,8 +17,6 @@ from jobrunner.stages.checker.kernels.patterns import PATTERNS
 from jobrunner.stages.checker.kernels.prober import Prober
 from jobrunner.stages.checker.kernels.space import Space
 from jobrunner.stages.checker.kernels.subject import Subject
-from jobrunner.stages.checker.results import Fault
-from jobrunner.stages.checker.scripts import ref_of
 from support import planted_kernels as planted
 from support.kernel_audits import exit_code, quick
 

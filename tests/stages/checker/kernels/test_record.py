@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from jobrunner.stages.checker.investigation import Death, Reply
+from jobrunner.stages.checker.core.investigation import Death, Reply
 from jobrunner.stages.checker.kernels.evidence import CaseResult
 from jobrunner.stages.checker.kernels.point import Case, Point
 from jobrunner.stages.checker.kernels.record import Entry

@@ -4,8 +4,8 @@ from collections import Counter
 
 import torch
 
-from jobrunner.stages.checker.allowance import FOR_EVERY_SUBJECT
-from jobrunner.stages.checker.investigation import run_here
+from jobrunner.stages.checker.core.allowance import FOR_EVERY_SUBJECT
+from jobrunner.stages.checker.core.investigation import run_here
 from jobrunner.stages.checker.kernels.kernel import KernelInvestigation
 from jobrunner.stages.checker.kernels.record import Run
 from jobrunner.stages.checker.kernels.subject import Call, Subject

@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 
-from jobrunner.stages.checker import scripts
+from jobrunner.stages.checker.faults import scripts
 from jobrunner.stages.checker.optimizers import behaviour_cases
 from jobrunner.testing import check_optimizer
 from support import planted_optimizers as planted

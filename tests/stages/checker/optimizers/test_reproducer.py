@@ -2,12 +2,12 @@ import itertools
 
 import torch
 
-from jobrunner.stages.checker import scripts
+from jobrunner.stages.checker.core.results import Result
+from jobrunner.stages.checker.faults import scripts
 from jobrunner.stages.checker.optimizers import planning, reproducer
 from jobrunner.stages.checker.optimizers.audit import Audit
 from jobrunner.stages.checker.optimizers.cases import Habits
 from jobrunner.stages.checker.optimizers.subject import Subject
-from jobrunner.stages.checker.results import Result
 
 ROLES = ("candidate", "reference", "simulator", "state", "release")
 ENDINGS = [

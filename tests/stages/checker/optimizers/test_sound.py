@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from jobrunner.base import sketches
-from jobrunner.stages.checker.investigation import run_here
+from jobrunner.stages.checker.core.investigation import run_here
 from jobrunner.stages.checker.optimizers.audit import Audit
 from jobrunner.stages.checker.optimizers.faults import Book
 from jobrunner.stages.checker.optimizers.investigation import OptimizerInvestigation

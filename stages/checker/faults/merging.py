@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .results import Fault
+from ..core.results import Fault
 
 
 def merged(parts: Sequence[Fault]) -> Fault:

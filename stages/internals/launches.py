@@ -1,23 +1,47 @@
-"""Watching and steering what runs beneath a candidate: Triton's launches, torch.compile, TF32 and fresh memory."""
+"""Watching and steering the launches of Triton kernels."""
 
 import inspect
-import logging
+import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import torch
+from . import gpu_stack
 
-from . import gpu_stack, keywords
-from .evidence import Launch
-from .point import TUNED
-
-_RECOMPILES = 4096
-_GAVE_UP_COMPILING = ("WON'T CONVERT", "recompile_limit", "cache_size_limit")
+#: In place of a config's position: the autotuner chooses, after trying them all.
+TUNED = "tuned"
+# The second frame waits for another process to compile.
+_COMPILING = re.compile(r'triton/compiler/compiler\.py", line \d+ in compile|triton_sharing\.py", line \d+ in locked')
 # The errors for which Triton's autotuner passes over a config.
 _SKIPS_A_CONFIG = ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A Triton kernel, and the compile-time constants that its caller chose."""
+
+    kernel: str
+    constants: tuple[tuple[str, Any], ...]
+
+
+def path_of(launches: frozenset[Launch]) -> frozenset[Launch]:
+    """The launches without their block sizes: which kernels ran, and with which switches."""
+    return frozenset(
+        Launch(launch.kernel, tuple((name, value) for name, value in launch.constants if type(value) is not int))
+        for launch in launches
+    )
+
+
+def is_compiling(stack: str) -> bool:
+    """Of a process whose stack this is."""
+    return bool(_COMPILING.search(stack))
+
+
+def _plain(constant: Any) -> Any:
+    return constant if isinstance(constant, bool | int | float | str | None) else str(constant)
 
 
 @contextmanager
@@ -65,6 +89,8 @@ class Launches:
 
     def __init__(self, config: int | str | None = None) -> None:
         self.found: set[Launch] = set()
+        #: The Python function of each kernel, in the order of the launches.
+        self.functions: list[Callable[..., Any]] = []
         self.nearby: set[str] = set()
         self.uses_tf32 = False
         self.most_configs = 0
@@ -73,7 +99,9 @@ class Launches:
         self._tuned: set[str] = set()
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
+    def watching(self, candidate: Any = None) -> Iterator[None]:
+        """The kernels in the candidate's own module are `nearby`, even if it launches none."""
+        self.nearby |= _kernels_in(getattr(candidate, "__module__", None) or "")
         with (
             _wrapping_run("jit", "JITFunction", self._launch),
             _wrapping_run("interpreter", "InterpretedFunction", self._launch),
@@ -86,11 +114,12 @@ class Launches:
         passed = dict(zip(names, args, strict=False)) | kwargs
         chosen = sorted(constants.intersection(passed) - self._tuned)
         values = (getattr(passed[name], "value", passed[name]) for name in chosen)
-        launch = Launch(kernel.fn.__name__, tuple(zip(chosen, map(keywords.label, values), strict=True)))
+        launch = Launch(kernel.fn.__name__, tuple(zip(chosen, map(_plain, values), strict=True)))
         stack_size = gpu_stack.size()
         compiled = original(kernel, *args, **kwargs)
         gpu_stack.shrink_after(compiled, stack_size)
         self.found.add(launch)
+        self.functions.append(kernel.fn)
         self.nearby |= _kernels_in(kernel.fn.__module__)
         self.uses_tf32 |= _uses_tf32(compiled)
         return compiled
@@ -135,56 +164,11 @@ def untuned() -> AbstractContextManager[None]:
     return _wrapping_run("autotuner", "Autotuner", Launches()._tune)
 
 
-def _is_compiled(candidate: Any) -> bool:
-    return hasattr(candidate, "_torchdynamo_orig_callable") and not getattr(candidate, "_torchdynamo_disable", False)
-
-
-class Compiler(logging.Handler):
-    """Once torch.compile has given up on a function, it runs it eagerly without another word."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.gave_up = ""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage()
-        if any(sign in message for sign in _GAVE_UP_COMPILING):
-            self.gave_up = message.strip().splitlines()[0]
-
-    @contextmanager
-    def watching(self, candidate: Any) -> Iterator[None]:
-        """Many cases need many compilations: far more than the limit that suits a training run."""
-        dynamo, logger = sys.modules.get("torch._dynamo"), logging.getLogger("torch._dynamo.convert_frame")
-        with ExitStack() as stack:
-            if dynamo:
-                limits = {"recompile_limit": _RECOMPILES, "accumulated_recompile_limit": _RECOMPILES}
-                stack.enter_context(dynamo.config.patch(limits))
-                if dynamo.config.disable and _is_compiled(candidate):
-                    self.gave_up = "compiling is switched off"
-            logger.addHandler(self)
-            stack.callback(logger.removeHandler, self)
-            yield
-
-
-@contextmanager
-def without_tf32(device: str) -> Iterator[None]:
-    with ExitStack() as stack:
-        backends: list[Any] = [torch.backends.cudnn, torch.backends.cuda.matmul] if device == "cuda" else []
-        for backend in backends:
-            with suppress(RuntimeError):  # torch refuses this switch to a program that has used its newer one
-                if backend.allow_tf32:
-                    backend.allow_tf32 = False
-                    stack.callback(setattr, backend, "allow_tf32", True)
-        yield
-
-
-@contextmanager
-def poisoned_memory() -> Iterator[None]:
-    """In deterministic mode torch fills every uninitialised tensor with NaN, on any device."""
-    before = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
-    # The public switch would import all of Inductor.
-    torch._C._set_deterministic_algorithms(True, warn_only=True)
-    try:
-        yield
-    finally:
-        torch._C._set_deterministic_algorithms(before[0], warn_only=before[1])
+def forcing_lines(config: str) -> list[str]:
+    """For a reproducer: the config runs whose position this Python expression gives, as under `Launches`."""
+    return [
+        "from triton.runtime.autotuner import Autotuner  # one config runs, as in the audit",
+        f"chosen = lambda tuner: tuner.configs[{config} :][:1] or tuner.configs[:1]",
+        "Autotuner.prune_configs = lambda tuner, _: chosen(tuner)",
+        "for tuner in __import__('gc').get_objects(): type(tuner) is Autotuner and tuner.cache.clear()",
+    ]
