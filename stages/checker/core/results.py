@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from jobrunner.base import patterns
+from jobrunner.base.ranking import rank
 from jobrunner.base.sketches import Sketch
 from jobrunner.base.text import count
 
@@ -14,7 +15,6 @@ from .selection import Selection
 Outcome = Literal["running", "passed", "wrong", "crashed", "hung", "refused", "vacuous", "not run"]
 Severity = Literal["wrong", "crash", "contract"]
 FAILURES = ("wrong", "crashed", "hung")
-SEVERITIES = ("wrong", "crash", "contract")
 
 
 @dataclass
@@ -23,7 +23,8 @@ class Result:
 
     `where` holds the case's axes, for narrow `known` entries. `data` is shown with a check's smallest failure, and
     `size` says which that is. `fault` is the key of the fault that explains a failure. `errors` has the relative
-    error of each tensor that is wrong, which is infinite where no number describes it.
+    error of each tensor that is wrong, which is infinite where no number describes it or it `is_erratic`.
+    `exception` is the type of what was raised, or "fatal" for a signal or an error of the device.
     """
 
     check: str
@@ -36,6 +37,9 @@ class Result:
     traceback: str = ""
     fault: str | None = None
     errors: dict[str, float] = field(default_factory=dict)
+    is_erratic: bool = False
+    exception: str = ""
+    lacked_memory: bool = False
 
     @property
     def failed(self) -> bool:
@@ -65,6 +69,8 @@ class Fault:
     key: str
     title: str
     severity: Severity
+    reach: Literal["common", "rare"] = "common"
+    location: str | None = None
     checks: list[str] = field(default_factory=list)
     needs: list[str] = field(default_factory=list)
     regardless: list[str] = field(default_factory=list)
@@ -95,6 +101,8 @@ class Findings:
     #: How many cases of each family were not run, by the reason.
     cut: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     cases_run: int = 0
+    #: By dtype, the least relative error that would have failed the plain case.
+    sensitivity: dict[str, float] = field(default_factory=dict)
     #: Why the subject cannot be called ok, even if nothing failed.
     unjudged: list[str] = field(default_factory=list)
 
@@ -146,7 +154,7 @@ class Findings:
 
     def ranked_faults(self) -> list[Fault]:
         shown = filter(None, map(self._as_shown, self.faults))
-        return sorted(shown, key=lambda fault: SEVERITIES.index(fault.severity))
+        return sorted(shown, key=lambda fault: rank(fault.severity, fault.reach))
 
 
 def gaps_of(namesakes: Mapping[str, Findings]) -> list[str]:

@@ -74,6 +74,7 @@ def _as_failure(result: Result) -> dict[str, Any]:
     message = result.detail[:_MESSAGE_CHARS]
     failure = {"outcome": result.outcome, "where": result.where, "message": message, "fault": result.fault}
     failure["id"] = _id(result)
+    failure |= {key: value for key, value in (("exception", result.exception), ("erratic", result.is_erratic)) if value}
     errors = {
         tensor: float(f"{error:.3g}") if math.isfinite(error) else math.inf for tensor, error in result.errors.items()
     }

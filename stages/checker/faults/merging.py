@@ -7,8 +7,8 @@ from ..core.results import Fault
 
 
 def merged(parts: Sequence[Fault]) -> Fault:
-    """It is told in the words of the part that has a reproducer."""
-    telling = min(parts, key=lambda part: part.reproducer is None)
+    """It is told in the words of a part that ordinary code meets, and of those in one that has a reproducer."""
+    telling = min(parts, key=lambda part: (part.reach == "rare", part.reproducer is None))
     return replace(
         telling,
         checks=sorted({check for part in parts for check in part.checks}),

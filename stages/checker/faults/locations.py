@@ -1,0 +1,41 @@
+"""Where a fault lies: `file:line`, relative to the library's package or to the job's folder."""
+
+import inspect
+import sys
+import traceback
+from functools import cache, partial
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+_NOT_THE_LIBRARY = {"torch", "triton", "jobrunner", "numpy", *sys.stdlib_module_names}
+
+
+@cache
+def _shown(file: str) -> str:
+    path = Path(file).resolve()
+    root = path.parent
+    while (root / "__init__.py").exists():
+        root = root.parent
+    if root == path.parent and path.is_relative_to(Path.cwd()) and not root.name.endswith("-packages"):
+        root = Path.cwd()
+    return path.relative_to(root).as_posix()
+
+
+def of_exception(error: BaseException) -> tuple[str | None, str]:
+    """The library's last line before it, and the name of that function."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_LIBRARY:
+            return f"{_shown(frame.f_code.co_filename)}:{line}", frame.f_code.co_name
+    return None, "torch"
+
+
+def of_callable(function: Any, method: str = "forward") -> str | None:
+    """`method` stands for a class or an object that has it, and for the `apply` of an autograd.Function."""
+    while isinstance(function, partial):
+        function = function.func
+    if getattr(function, "__name__", "") == "apply":
+        function = getattr(function, "__self__", function)
+    function = inspect.unwrap(getattr(function, method, function))
+    code = getattr(function, "__code__", None)
+    return f"{_shown(code.co_filename)}:{code.co_firstlineno}" if isinstance(code, CodeType) else None
