@@ -10,8 +10,8 @@ import torch
 from ..stages.checker.core.allowance import Allowance
 from ..stages.checker.core.investigation import run_here
 from ..stages.checker.core.selection import Selection
-from ..stages.checker.kernels import direct
-from ..stages.checker.kernels.kernel import KernelInvestigation
+from ..stages.checker.kernels.investigation import KernelInvestigation
+from ..stages.checker.kernels.sources import direct
 from ..stages.checker.kernels.suspects import Standard
 from ..stages.shared import apart
 from .report import KnownPath, Report, read_known

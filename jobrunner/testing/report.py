@@ -32,7 +32,8 @@ def read_known(path: KnownPath) -> "dict[str, list[Known]]":
 class Report:
     """`faults` are worst first, and known ones last. `unjudged` says why it is `incomplete`, if nothing failed.
 
-    `notes` and `not_covered` are worth reading also when it is `ok`.
+    `notes` and `not_covered` are worth reading also when it is `ok`. `sensitivity` has, by dtype, the least relative
+    error that would have failed an ordinary call.
     """
 
     def __init__(self, name: str, findings: Findings, entries: "dict[str, list[Known]] | None" = None) -> None:
@@ -41,6 +42,7 @@ class Report:
         self.faults = findings.ranked_faults()
         self.notes = findings.notes
         self.not_covered = gaps_of({"": findings})
+        self.sensitivity = findings.sensitivity
         self.unjudged = list(findings.unjudged)
         if not self.unjudged and not any(result.outcome == "passed" or result.failed for result in findings.results):
             self.unjudged.append("nothing could be judged")
@@ -98,6 +100,9 @@ class Report:
         explained = {name for fault in self.faults for name in fault.checks}
         lines += [f"  {name}: {check.detail}" for name, check in self._failed.items() if name not in explained]
         lines += [f"  not judged: {why}" for why in self.unjudged]
+        if self.ok and self.sensitivity:
+            errors = ", ".join(f"{100 * share:.2g} % in {dtype}" for dtype, share in self.sensitivity.items())
+            lines.append(f"  it would have seen an error of {errors}")
         lines += [f"  note: {note}" for note in self.notes]
         lines += [f"  not covered: {gap}" for gap in self.not_covered]
         return "\n".join(lines)
@@ -115,7 +120,9 @@ class Report:
 
 
 def _describe(fault: Fault) -> list[str]:
-    lines = [f"  {fault.severity}: {fault.title}"]
+    lines = [f"  {fault.severity}{', rare' * (fault.reach == 'rare')}: {fault.title}"]
+    if fault.location:
+        lines.append(f"    in {fault.location}")
     if fault.smallest:
         lines.append(f"    smallest case: {fault.smallest}")
     if fault.detail and fault.detail not in fault.title:

@@ -6,7 +6,7 @@ from typing import Any
 from jobrunner.api import Context
 from jobrunner.sdk.params import Duration, Ref, Settings, Texts
 
-from ..checker.kernels.inputs import Effort
+from ..checker.kernels.sources.inputs import Effort
 from ..shared.devices import Device
 from .kernel_settings import Kernel
 from .optimizer_settings import Optimizer

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from jobrunner.sdk.params import ONE_OR_MORE, Before, Ref, Settings, Texts
 
-from ..checker.kernels.inputs import FLOAT_DTYPES, GRAD_OUTPUT, Input, check_names, check_settings, size_names
+from ..checker.kernels.sources.inputs import FLOAT_DTYPES, GRAD_OUTPUT, Input, check_names, check_settings, size_names
 from ..shared.devices import Dtype
 
 

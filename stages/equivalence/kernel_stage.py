@@ -8,8 +8,8 @@ from jobrunner.api import Context
 from jobrunner.sdk.refs import load, load_module
 
 from ..checker.core.investigation import Investigation
-from ..checker.kernels.inputs import FLOAT_DTYPES
-from ..checker.kernels.kernel import KernelInvestigation
+from ..checker.kernels.investigation import KernelInvestigation
+from ..checker.kernels.sources.inputs import FLOAT_DTYPES
 from ..checker.kernels.subject import Subject
 from . import Params
 from .kernel_settings import Kernel
@@ -76,8 +76,8 @@ def investigations(params: Params, device: str) -> Iterator[Investigation]:
 
 def report_errors(ctx: Context, investigation: KernelInvestigation) -> None:
     """The error of each first call, so that `compare` sees a kernel become less accurate."""
-    for entry in investigation.entries:
-        for result in entry.results if entry.case.is_first_call else ():
+    for entry in investigation.first_calls:
+        for result in entry.results:
             if "error" in result.data and result.aspect in ("forward", "backward"):
-                name = f"{investigation.name}.{result.aspect}.{entry.case.point.dtype}.error"
+                name = f"{investigation.name}.{result.aspect}.{entry.case.dtype}.error"
                 ctx.metric(name, result.data["error"], better="lower", tolerance="100%")

@@ -7,7 +7,7 @@ from jobrunner.api import Context
 from ..checker.core.allowance import Allowance
 from ..checker.core.investigation import Investigation
 from ..checker.core.selection import Selection
-from ..checker.kernels.kernel import KernelInvestigation
+from ..checker.kernels.investigation import KernelInvestigation
 from ..checker.optimizers.investigation import OptimizerInvestigation
 from ..shared import devices, sharing_imports, triton_sharing
 from ..shared.investigating import investigate

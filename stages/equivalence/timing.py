@@ -10,11 +10,10 @@ from torch import Tensor
 
 from ..checker.core.investigation import Investigation, Rounds, Task
 from ..checker.core.results import Result
-from ..checker.kernels.inputs import check_names
-from ..checker.kernels.recipes import DTYPES
-from ..checker.kernels.sample import Sample
-from ..checker.kernels.sides import Side
-from ..checker.kernels.space import Space
+from ..checker.kernels.arguments.arguments import Arguments
+from ..checker.kernels.arguments.space import Space
+from ..checker.kernels.sources.inputs import check_names
+from ..checker.kernels.sources.sides import Side
 from ..checker.kernels.subject import Subject
 from ..shared import timings
 from ..shared.stopwatch import Stopwatch
@@ -26,9 +25,9 @@ _FLUSH_BYTES = 256 << 20
 class _Pass:
     """One side's forward and backward pass, ready to be repeated."""
 
-    def __init__(self, space: Space, side: Side, sample: Sample) -> None:
+    def __init__(self, space: Space, side: Side, sample: Arguments) -> None:
         self.sample = sample
-        self.function = space.sides.function(side, sample, DTYPES[sample.point.dtype], sample.weights)
+        self.function = space.sides.function(side, sample.build_options, sample.weights, sample.dtype, space.device)
         self.values = {name: space.to_device(name, value) for name, value in sample.tensors.items()}
         self.parameters = list(self.function.parameters()) if isinstance(self.function, torch.nn.Module) else []
         self.upstream: list[Tensor] = []
@@ -64,14 +63,14 @@ class Timing(Investigation):
 
     def prepare(self) -> None:
         self.space = Space(self.load(), self.device, self.seed)
-        check_names(self.sizes, list(self.space.outline.arguments.sizes), "timing: there is no size")
+        check_names(self.sizes, list(self.space.outline.shapes.sizes), "timing: there is no size")
 
     def perform(self, request: Any) -> Iterator[Result]:
         check, outline = f"timed/{self.name}", self.space.outline
         yield Result(check, "running")
-        point = outline.base("bf16" if "bf16" in outline.dtypes else None).resized(self.sizes)
+        case = outline.plain("bf16" if "bf16" in outline.dtypes else None).resized(self.sizes)
         sides: list[Side] = ["candidate", "reference"] if outline.has_reference else ["candidate"]
-        passes = {side: _Pass(self.space, side, self.space.sample(point)) for side in sides}
+        passes = {side: _Pass(self.space, side, self.space.arguments(case)) for side in sides}
         flush = torch.empty(_FLUSH_BYTES if self.device == "cuda" else 0, dtype=torch.uint8, device=self.device)
         samples: dict[Side, list[float]] = defaultdict(list)
         yardsticks = []
@@ -88,4 +87,4 @@ class Timing(Investigation):
         for side, median in medians.items():
             timings.report(f"{self.name}.{side}_ms", median, samples[side][_WARM_UP:], yardsticks, self.device)
         against = " against ".join(f"{median:.3g} ms" for median in medians.values())
-        yield Result(check, "passed", f"{against} at {point.name}")
+        yield Result(check, "passed", f"{against} at {case.name}")

@@ -95,8 +95,20 @@ class Launches:
         self.uses_tf32 = False
         self.most_configs = 0
         self.was_forced = False
-        self._config = config
+        self._config = self._wanted = config
         self._tuned: set[str] = set()
+
+    @contextmanager
+    def forcing(self, config: int | str) -> Iterator[None]:
+        self._config = self._wanted = config
+        try:
+            yield
+        finally:
+            self._config = None
+
+    @property
+    def has_skipped_its_config(self) -> bool:
+        return self._wanted is not None and not self.was_forced
 
     @contextmanager
     def watching(self, candidate: Any = None) -> Iterator[None]:

@@ -11,7 +11,7 @@ from jobrunner.api import Context
 from ..checker.core.allowance import Allowance
 from ..checker.core.investigation import Investigation
 from ..checker.core.selection import Selection
-from ..checker.kernels.kernel import KernelInvestigation
+from ..checker.kernels.investigation import KernelInvestigation
 from ..checker.kernels.suspects import Standard
 from ..shared import devices
 from ..shared.investigating import investigate

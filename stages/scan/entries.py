@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..checker.kernels import draws, made_up
-from ..checker.kernels.kernel import KernelInvestigation
+from ..checker.kernels.arguments import draws
+from ..checker.kernels.investigation import KernelInvestigation
 from ..checker.kernels.outline import Outline
+from ..checker.kernels.privacy import made_up
 from .checking import Plan
 from .choice import Chosen
 from .recording.journal import Call, Target
@@ -48,7 +49,7 @@ def _first_entry(plan: Plan) -> _Entry | None:
 
 def _is_describable(call: Call, outline: Outline) -> bool:
     """`inputs` cannot say that a tensor holds log-probabilities, say, or a rotary table."""
-    for leaf in outline.arguments.leaves.values():
+    for leaf in outline.shapes.leaves.values():
         described = outline.inputs.get(leaf.name)
         has_range = isinstance(described, dict) and "range" in described
         if described is None or leaf.role == "kept" or (leaf.role == "data" and not (leaf.free or has_range)):

@@ -15,7 +15,9 @@ from ..checker.core.allowance import BASIC, EXPLAINING
 from ..checker.core.investigation import Investigation, Reply, Rounds, Task
 from ..checker.core.results import Fault, Reproducer, Result, Severity
 from ..checker.faults import scripts
-from ..checker.kernels import privacy, proving, stand_ins
+from ..checker.kernels import proving
+from ..checker.kernels.privacy import cases as privacy
+from ..checker.kernels.privacy import stand_ins
 from ..checker.kernels.subject import Subject
 from ..checker.kernels.suspects import Standard
 

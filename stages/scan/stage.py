@@ -14,7 +14,7 @@ from jobrunner.base import text
 from jobrunner.base.errors import suggest
 
 from ..checker.core.selection import Selection
-from ..checker.kernels.evidence import FROM_THE_SLOPE
+from ..checker.kernels.relations.slope import SLOPE
 from ..shared import devices, sharing_imports, triton_sharing
 from ..shared.isolate import preload
 from . import Params, checking, choice, compiling, coverage, entries, scope, subjects
@@ -163,7 +163,7 @@ def _conclude(asked: list[Plan], plans: list[Plan], setting: subjects.Setting, c
         ctx.note(f"not all the cases of {text.count(cut, 'function')} ran; a longer `check_time` allows more")
     ctx.info("summary", summary)
     faults = [fault for plan in plans for each in plan.investigations for fault in each.findings.faults]
-    if any(FROM_THE_SLOPE in fault.title for fault in faults):
+    if any(fault.words == SLOPE.words for fault in faults):
         ctx.note("if a gradient is not meant to be the derivative, say `surrogate: true` under `functions`")
     if lacking := [plan for plan in judged if not plan.described.reference]:
         note = (

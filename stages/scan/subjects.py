@@ -19,9 +19,9 @@ import torch
 from jobrunner.sdk import refs
 
 from ..checker.kernels import subject
-from ..checker.kernels.inputs import GRAD_OUTPUT
-from ..checker.kernels.keywords import IGNORE_INDEX
-from ..checker.kernels.stand_ins import Hider
+from ..checker.kernels.privacy.stand_ins import Hider
+from ..checker.kernels.sources.inputs import GRAD_OUTPUT
+from ..checker.kernels.sources.keywords import IGNORE_INDEX
 from ..shared.devices import TORCH_NAMES
 from . import Function, compiling, vocabulary
 from .choice import Chosen

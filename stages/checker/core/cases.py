@@ -18,8 +18,6 @@ class Variation:
 
     #: Its name under `where` in a `known` entry.
     axis: ClassVar[str] = ""
-    #: If the case fails without it too, it is a cause of its own once it makes the error this many times as large.
-    growth: ClassVar[float] = math.inf
     #: What it brings about also happens in other cases, by chance.
     is_erratic: ClassVar[bool] = False
     #: Its case cannot be run again in the same process, or only at great cost.
@@ -43,6 +41,11 @@ class Variation:
     def cause(self) -> str:
         """Variations that one mistake would get wrong together have the same, such as the layouts of one input."""
         return self.axis
+
+    @property
+    def growth(self) -> float:
+        """Where the case fails anyway, it is a cause of its own if it makes the error this many times as large."""
+        return math.inf
 
     @property
     def is_rare(self) -> bool:

@@ -37,6 +37,8 @@ class Death:
     how: Literal["could not start", "raised", "died", "stalled"]
     reason: str
     trace: str = ""
+    #: The type of what was raised.
+    exception: str = ""
 
 
 @dataclass
@@ -105,6 +107,10 @@ class Investigation(ABC):
         self.findings.add_unfinished(check, "crashed" if reply.death else "not run", why)
         self.findings.leave_unjudged(why)
 
+    def why_unusable(self) -> str:
+        """Why this process can run no more cases, after a task that ended fatally."""
+        return ""
+
     def set_aside(self) -> None:  # noqa: B027 - most have nothing to free
         """The worker turns to another subject for now. Free the tensors that were kept only to save time."""
 
@@ -120,11 +126,14 @@ def run_here(investigation: Investigation, allowance: Allowance | None = None) -
     investigation.prepare()
     rounds = investigation.rounds()
     tasks = next(rounds, None)
+    broken = ""
     while tasks is not None:
         replies = {task: Reply() for task in tasks}
         for task in sorted((task for task in tasks if not task.spare), key=lambda task: task.tier):
-            obstacle = "" if task.essential else allowance.obstacle(task.tier)
+            obstacle = "" if task.essential else broken or allowance.obstacle(task.tier)
             replies[task] = Reply(cut=obstacle) if obstacle else _perform(investigation, task)
+            if replies[task].death or any(result.exception == "fatal" for result in replies[task].results()):
+                broken = investigation.why_unusable()
             investigation.hear(task, replies[task])
         tasks = advance(rounds, list(replies.values()))
 
@@ -143,5 +152,5 @@ def _perform(investigation: Investigation, task: Task) -> Reply:
         for message in investigation.perform(task.request):
             reply.messages.append(message)
     except Exception as error:
-        reply.death = Death("raised", errors.describe(error), errors.trace(error))
+        reply.death = Death("raised", errors.describe(error), errors.trace(error), type(error).__name__)
     return reply

@@ -187,8 +187,7 @@ class Explainer:
         return not cause.is_erratic and any(not _is_within(failure, each, variation.growth) for each in alike)
 
     def _follow_up(self, failure: CaseResult) -> Search[Cause]:
-        is_repeatable = failure.outcome != "hung" and not failure.origin.runs_once
-        self._tries_left = self.tries if is_repeatable else 0
+        self._tries_left = 0 if failure.outcome == "hung" else self.tries
         cause = yield from self._reduce(failure)
         is_steady = not (cause.is_unsteady or cause.example.origin.runs_once or failure.outcome == "hung")
         if is_steady:
@@ -214,7 +213,7 @@ class Explainer:
     def _results(self, case: Case, *, again: bool = False) -> Search[Sequence[CaseResult] | None]:
         if case in self.ledger and not again:
             return self.ledger[case]
-        if min(self._tries_left, self._all_tries_left) <= 0:
+        if min(self._tries_left, self._all_tries_left) <= 0 or case.runs_once:
             return None
         self._tries_left -= 1
         self._all_tries_left -= 1

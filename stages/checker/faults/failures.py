@@ -3,8 +3,8 @@
 import math
 import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from ..core import errors
 from ..core.cases import Case
@@ -55,11 +55,11 @@ class Defect:
 
 @dataclass
 class CaseResult(Result):
-    """`aspect` is the first part of the check's name. A failure has a `symptom`, and is named after its first defect."""
+    """`aspect` is the first part of the check's name. A failure is named after its first defect."""
 
-    origin: Case = Case("")  # noqa: RUF009 - it is frozen
+    origin: Case = field(default=Case(""))
     aspect: str = ""
-    symptom: Symptom = Symptom("")  # noqa: RUF009
+    symptom: Symptom = Symptom("")
     defects: tuple[Defect, ...] = ()
     location: str | None = None
 
@@ -78,19 +78,19 @@ class CaseResult(Result):
     def is_like(self, other: "CaseResult") -> bool:
         return self.signature == other.signature and bool(self.tensors & other.tensors)
 
-    def about(self, tensors: Collection[Hashable]) -> "CaseResult":
+    def about(self, tensors: Collection[Hashable]) -> Self:
         """The same failure, with only these of its tensors."""
         defects = tuple(defect for defect in self.defects if defect.tensor in tensors)
         return replace(
             self, defects=defects, detail=self.detail if defects[0] is self.defects[0] else defects[0].detail
         )
 
-    def wrong(self, symptom: Symptom, defects: Sequence[Defect], **fields: Any) -> "CaseResult":
+    def wrong(self, symptom: Symptom, defects: Sequence[Defect], **fields: Any) -> Self:
         sizes = {str(defect.tensor): defect.error for defect in defects}
         given = {"detail": defects[0].detail, "errors": sizes} | fields
         return replace(self, outcome="wrong", symptom=symptom, defects=tuple(defects), **given)
 
-    def raised(self, error: BaseException, who: str, withheld: Collection[str] | None = None) -> "CaseResult":
+    def raised(self, error: BaseException, who: str, withheld: Collection[str] | None = None) -> Self:
         """`who` is the subject of a sentence, such as "the backward pass"."""
         detail, is_fatal = errors.describe(error, withheld), errors.is_device_fault(error)
         location, function = locations.of_exception(error)
@@ -108,7 +108,7 @@ class CaseResult(Result):
             location=self.location if is_fatal else location or self.location,
         )
 
-    def ended(self, death: Death, who: str) -> "CaseResult":
+    def ended(self, death: Death, who: str) -> Self:
         """Its process died or hung, or the checker itself raised."""
         effects = {"stalled": "hangs", "raised": f"could not be judged ({death.reason})"}
         effect = effects.get(death.how, f"ends the process ({death.reason.partition(';')[0]})")
@@ -118,7 +118,7 @@ class CaseResult(Result):
             detail=death.reason,
             traceback=death.trace,
             data={"stack": death.trace[:4000]} if death.trace and death.how != "raised" else {},
-            exception="fatal" if death.how == "died" else "",
+            exception="fatal" if death.how == "died" else death.exception,
             symptom=Symptom(_template(death.reason), "crash", names_its_cause=death.how == "raised"),
             defects=(Defect("", f"{who} {effect}", death.reason),),
         )

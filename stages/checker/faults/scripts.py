@@ -11,6 +11,26 @@ MOST_LINES = 60
 #: In a reproducer, the file that holds `Reproducer.tensors`.
 TENSORS_FILE = 'os.path.splitext(__file__)[0] + ".pt"'
 _EXIT_2_ON_AN_EXCEPTION = "sys.excepthook = lambda *error: (traceback.print_exception(*error), sys.exit(2))"
+#: A script that dies or hangs cannot choose its exit code, so it runs itself as a child and judges that.
+IN_A_CHILD = [
+    "if 'REPRODUCER_CHILD' not in os.environ:",
+    "    command = ['timeout', '120', sys.executable, *sys.argv]",
+    "    code = __import__('subprocess').run(command, env={**os.environ, 'REPRODUCER_CHILD': '1'}).returncode",
+    "    sys.exit(code if code in (0, 2) else 1)",
+]
+
+
+def expecting(exception: str | None, statement: str) -> list[str]:
+    """An exception of this type is the fault again, and any other leaves it unjudged."""
+    if not exception:
+        return [statement]
+    exit_code = f"1 if type(error).__name__ == {exception!r} else 2"
+    return [
+        "try:",
+        f"    {statement}",
+        "except Exception as error:",
+        f"    traceback.print_exc(); sys.exit({exit_code})",
+    ]
 
 
 def opening(title: str, refs: Mapping[str, str], env: Mapping[str, str] | None = None) -> list[str]:

@@ -1,22 +1,22 @@
-"""What a subject's cases add up to: whether enough was judged, and what was not covered. No torch here."""
+"""What a subject's cases add up to: whether enough was judged, and what was not covered."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from jobrunner.base.text import some
+
 from ..core.results import FAILURES
-from .judge import ABOUT_ZERO, EMPTY
+from ..numerics.compare import Blind
+from .entries import Entry
+from .execution.tensors import TensorId
 from .outline import Outline
-from .quotient import UNSETTLED
-from .record import Entry
+from .relations.options import Option
 
 _JUDGED = ("passed", *FAILURES)
 REMEDY = "give the inputs a `range`, or list the `sizes` and `dtypes` that apply"
 _SHOWN = 4
-
-
-def _some(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else ""
-    return "; ".join(items[:_SHOWN]) + more
+# The largest few values of a size stand for its large ones, if they are over this.
+_LARGE, _LARGEST_FEW = 256, 3
 
 
 def too_little_shown(outline: Outline, entries: Sequence[Entry]) -> str:
@@ -24,14 +24,16 @@ def too_little_shown(outline: Outline, entries: Sequence[Entry]) -> str:
     return next(_shortfalls(outline, entries), "")
 
 
-def _is_degenerate(outline: Outline, entry: Entry) -> bool:
+def _ordinary(outline: Outline, entries: Sequence[Entry]) -> list[Entry]:
     """A norm or a softmax over one or two elements is constant, through no fault of the job's."""
-    is_tiny = any(size <= 2 for size in outline.resized_in(entry.case.point).values())
-    return is_tiny and bool(entry.seen.blind)
+    sized = [entry for entry in entries if entry.case.family == "sizes"]
+    return [
+        each for each in sized if not (each.facts.blind and min(outline.resized_in(each.case).values(), default=3) <= 2)
+    ]
 
 
 def _shortfalls(outline: Outline, entries: Sequence[Entry]) -> Iterator[str]:
-    ordinary = [entry for entry in entries if entry.case.family == "sizes" and not _is_degenerate(outline, entry)]
+    ordinary = _ordinary(outline, entries)
     for aspect in ("forward", "backward"):
         every = [result for entry in entries for result in entry.results if result.aspect == aspect]
         results = [result for entry in ordinary for result in entry.results if result.aspect == aspect]
@@ -46,82 +48,90 @@ def _shortfalls(outline: Outline, entries: Sequence[Entry]) -> Iterator[str]:
         elif aspect == "forward" and not shown:
             yield "no case could be made"
 
-    for tensor, reasons in _blind(ordinary).items():
-        reason = reasons.most_common(1)[0][0]
-        seen = sum(tensor in entry.seen.judged for entry in ordinary)
-        if reason not in (ABOUT_ZERO, EMPTY, UNSETTLED) and seen < reasons.total():
-            yield f"{tensor} {reason} in {reasons.total()} of {seen + reasons.total()} ordinary cases"
+    for words, group in _groups(outline, ordinary).items():
+        for tensor, reasons in _blind(group).items():
+            reason, judged = reasons.most_common(1)[0][0], sum(tensor in entry.facts.judged for entry in group)
+            if reason not in (Blind.ABOUT_ZERO, Blind.EMPTY, Blind.UNSETTLED) and judged < reasons.total():
+                yield f"{tensor} {reason} in {reasons.total()} of {judged + reasons.total()} ordinary cases {words}"
 
-    for dtype, trust in outline.dtypes.items():
-        if trust == "listed":
-            yield from _if_never_judged(dtype, [entry for entry in entries if entry.case.point.dtype == dtype])
-    by_change = defaultdict(list)
+    listed: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
-        for change in entry.case.point.of_kind("option"):
-            if outline.options[change.target].trust == "listed":
-                by_change[str(change)].append(entry)
-    for label, tried in by_change.items():
-        yield from _if_never_judged(label, tried)
+        options = [str(option) for option in entry.case.each(Option) if option.is_owed(outline)]
+        for label in [entry.case.dtype] * (outline.dtypes[entry.case.dtype] == "listed") + options:
+            listed[label].append(entry)
+    for label, tried in listed.items():
+        results = [result for entry in tried for result in entry.results if result.aspect == "forward"]
+        if results and not any(result.outcome in _JUDGED for result in results):
+            yield f"nothing was judged with {label} ({results[0].outcome}: {results[0].detail})"
 
 
-def _if_never_judged(label: str, entries: Sequence[Entry]) -> Iterator[str]:
-    results = [result for entry in entries for result in entry.results if result.aspect == "forward"]
-    if results and not any(result.outcome in _JUDGED for result in results):
-        yield f"nothing was judged with {label} ({results[0].outcome}: {results[0].detail})"
+def _groups(outline: Outline, ordinary: Sequence[Entry]) -> dict[str, list[Entry]]:
+    """In each dtype: the cases at small sizes, and those at the largest values of each size."""
+    groups = {}
+    for dtype in outline.dtypes:
+        own = [entry for entry in ordinary if entry.case.dtype == dtype and (entry.facts.judged or entry.facts.blind)]
+        groups[f"in {dtype}"] = [entry for entry in own if max(entry.case.sizes.values(), default=0) <= _LARGE]
+        for name in outline.shapes.sizes:
+            large = sorted(
+                (each for each in own if each.case.sizes[name] > _LARGE), key=lambda each: each.case.sizes[name]
+            )
+            groups[f"in {dtype} at a large {name}"] = large[-_LARGEST_FEW:]
+    return groups
 
 
-def _blind(entries: Sequence[Entry]) -> dict[str, Counter[str]]:
-    reasons: dict[str, Counter[str]] = defaultdict(Counter)
+def _blind(entries: Sequence[Entry]) -> dict[TensorId, Counter[Blind]]:
+    reasons: dict[TensorId, Counter[Blind]] = defaultdict(Counter)
     for entry in entries:
-        for tensor, reason in entry.seen.blind.items():
+        for tensor, reason in entry.facts.blind.items():
             reasons[tensor][reason] += 1
     return reasons
 
 
 def not_covered(outline: Outline, entries: Sequence[Entry]) -> list[str]:
-    gaps = list(outline.arguments.gaps)
+    gaps = list(outline.shapes.gaps)
     if not outline.has_reference:
-        gaps.append("there is no reference, so a result that is wrong in the same way every time passes")
-    gaps += [gap for entry in entries for gap in entry.seen.gaps]
+        gaps.insert(0, "there is no reference, so a result that is wrong in the same way every time passes")
+    gaps += [gap for entry in entries for gap in entry.facts.gaps]
     gaps += _skipped(outline, entries)
-    ever_judged = {tensor for entry in entries if entry.case.family == "sizes" for tensor in entry.seen.judged}
     ordinary = [entry for entry in entries if entry.case.family == "sizes"]
+    ever_judged = {tensor for entry in ordinary for tensor in entry.facts.judged}
     for tensor, reasons in _blind(ordinary).items():
         if tensor not in ever_judged:
             gaps.append(f"{tensor} was never judged: it {reasons.most_common(1)[0][0]}")
     if outline.backward and not any(entry.outcome("backward") in _JUDGED for entry in entries):
         gaps.append("no backward pass was checked")
-    gaps += _paths(entries)
-    if not outline.huge and any(entry.seen.launches for entry in entries):
-        gaps.append("no input had over 2**31 elements; `huge: true` adds such cases")
+    gaps += _paths(outline, entries)
     return list(dict.fromkeys(gaps))
 
 
 def _skipped(outline: Outline, entries: Sequence[Entry]) -> Iterator[str]:
-    """Cases that were refused or not run, by their reason."""
-    by_reason: dict[str, list[str]] = defaultdict(list)
+    """Cases that were refused, not run or not judged, by their reason."""
+    by_kind: dict[str, tuple[str, list[str]]] = {}
+
+    def add(verb: str, why: str, label: str) -> None:
+        kind = verb + "".join(character for character in why if not character.isdigit())[:50]
+        by_kind.setdefault(kind, (f"{verb} ({why[:100]})", []))[1].append(label)
+
     for entry in entries:
         case = entry.case
-        resized = ",".join(f"{name}={size}" for name, size in outline.resized_in(case.point).items())
-        label = " ".join(filter(None, [resized, *map(str, case.point.changes)])) or case.point.dtype
+        resized = ",".join(f"{name}={size}" for name, size in outline.resized_in(case).items())
+        label = " ".join(filter(None, [resized, *map(str, case.variations)])) or case.dtype
         skipped = [result for result in entry.results if result.outcome in ("refused", "not run")]
         for result in skipped:
-            verb = "refused" if result.outcome == "refused" else "not run"
-            phase = "the backward pass of " if result.aspect == "backward" else ""
-            by_reason[f"{verb} ({result.detail.partition(', got')[0][:100]})"].append(phase + label)
-        if entry.seen.ruled_out and not skipped and case.family in ("cold", "options", "vocabulary"):
-            by_reason[f"not run ({entry.seen.ruled_out[:100]})"].append(label)
-    merged: dict[str, tuple[str, list[str]]] = {}
-    for reason, labels in by_reason.items():
-        kind = "".join(character for character in reason if not character.isdigit())[:60]
-        merged.setdefault(kind, (reason, []))[1].extend(labels)
-    for reason, labels in merged.values():
-        yield f"{reason}: {_some(list(dict.fromkeys(labels)))}"
+            add(result.outcome, result.detail, "the backward pass of " * (result.aspect == "backward") + label)
+        if entry.facts.ruled_out and not skipped:
+            add("not run", entry.facts.ruled_out, label)
+        if Blind.TOO_WIDE in entry.facts.blind.values() and not (resized and case.variations):
+            add("not judged", "a limit is too wide to show a gross error", f"{label} in {case.dtype}")
+    for reason, labels in by_kind.values():
+        yield f"{reason}: {some(list(dict.fromkeys(labels)), _SHOWN)}"
 
 
-def _paths(entries: Sequence[Entry]) -> Iterator[str]:
-    launches = {launch for entry in entries for launch in entry.seen.launches}
-    nearby = {kernel for entry in entries for kernel in entry.seen.kernels_nearby}
+def _paths(outline: Outline, entries: Sequence[Entry]) -> Iterator[str]:
+    launches = {launch for entry in entries for launch in entry.facts.launches}
+    if not launches:
+        return
+    nearby = {kernel for entry in entries for kernel in entry.facts.kernels_nearby}
     if unreached := sorted(nearby - {launch.kernel for launch in launches}):
         yield f"Triton kernels beside those that ran were never launched: {', '.join(unreached)}"
     switches = defaultdict(set)
@@ -131,3 +141,5 @@ def _paths(entries: Sequence[Entry]) -> Iterator[str]:
                 switches[name].add(value)
     if stuck := [f"{name}={not values.pop()}" for name, values in sorted(switches.items()) if len(values) == 1]:
         yield f"these Triton paths were never reached: {', '.join(stuck)}"
+    if not outline.huge:
+        yield "no input had over 2**31 elements; `huge: true` adds such cases"

@@ -1,9 +1,11 @@
-"""A kernel's basic cases: each relation once, a size of several blocks, and whatever the user listed. Pure."""
+"""A kernel's basic cases: each relation once, a size of several blocks, and whatever the user listed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
+from ..core.cases import Case
 from .outline import Outline
-from .point import HUGE_FAMILIES, Case, Change
+from .relations.fresh_memory import Poisoned
+from .relations.options import Option
 
 # Four blocks of the usual 1,024, and a ragged end.
 _SEVERAL_BLOCKS = 4099
@@ -11,25 +13,25 @@ _SEVERAL_BLOCKS = 4099
 Goals = dict[Case, list[str]]
 
 
-def of_first_call(case: Case) -> list[str]:
-    return [f"a call in {case.point.dtype}"]
-
-
-def of_relations(outline: Outline, cases: Sequence[Case]) -> Goals:
-    """For cases that depart from the plain one in one way."""
-    goals: Goals = {}
+def of(outline: Outline, cases: Sequence[Case]) -> Goals:
+    """For the cases that depart from the plain one in one way, and for any more that are needed."""
+    goals = _of_sizes(outline, [case for case in cases if not case.variations])
+    # Without a reference, a block that is never written looks right as long as it holds the same each time.
+    for case in first_of_each(goals) if not outline.has_reference else ():
+        for name, value in outline.resized_in(case).items():
+            if value > outline.shapes.sizes[name].default:
+                goals[case.varied(Poisoned(), family="poisoned")] = [f"poisoned at {name}={value}"]
     for case in cases:
-        options = case.point.of_kind("option")
-        listed = [str(change) for change in options if outline.options[change.target].trust == "listed"]
-        goals[case] = [case.family, *listed]
+        if case.variations:
+            goals[case] = [case.family, *(str(option) for option in case.each(Option) if option.is_owed(outline))]
     return goals
 
 
-def of_sizes(outline: Outline, cases: Sequence[Case]) -> Goals:
+def _of_sizes(outline: Outline, cases: Sequence[Case]) -> Goals:
     """Where a size cannot have several blocks, its largest value stands for them."""
-    goals: Goals = {case: ["the plain case"] for case in cases if not outline.resized_in(case.point)}
-    for name, size in outline.arguments.sizes.items():
-        own = {case: case.point.sizes[name] for case in cases if list(outline.resized_in(case.point)) == [name]}
+    goals: Goals = {case: ["the plain case"] for case in cases if not outline.resized_in(case)}
+    for name, size in outline.shapes.sizes.items():
+        own = {case: case.sizes[name] for case in cases if list(outline.resized_in(case)) == [name]}
         large = min(max(own.values(), default=0), _SEVERAL_BLOCKS)
         for case, value in own.items():
             if size.listed:
@@ -37,21 +39,6 @@ def of_sizes(outline: Outline, cases: Sequence[Case]) -> Goals:
             elif value >= large > size.default:
                 goals[case] = [f"a large {name}"]
     return goals
-
-
-def of_unwritten_blocks(outline: Outline, basic_sizes: Iterable[Case]) -> Goals:
-    """Without a reference, a block that is never written looks right as long as it holds the same each time."""
-    goals: Goals = {}
-    for case in basic_sizes if not outline.has_reference else ():
-        for name, value in outline.resized_in(case.point).items():
-            if value > outline.arguments.sizes[name].default:
-                poisoned = Case("poisoned", case.point.with_changes(Change("call", "poisoned")))
-                goals[poisoned] = [f"poisoned at {name}={value}"]
-    return goals
-
-
-def of_huge(cases: Sequence[Case]) -> Goals:
-    return {case: ["huge inputs"] for case in cases if case.family in HUGE_FAMILIES}
 
 
 def first_of_each(goals: Goals) -> list[Case]:

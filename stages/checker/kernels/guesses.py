@@ -4,34 +4,32 @@ Without a reference, nothing rejects arguments whose shapes no longer fit each o
 [2 * hidden, width] looks square when `hidden` happens to be half of `width`.
 """
 
-from collections.abc import Generator
+from collections.abc import Callable, Sequence
 
-from ..core.investigation import Reply, Task
-from .causes import Cause, Runner, is_same
+from ..core.cases import Case
+from ..faults.causes import Cause, Search
+from ..faults.failures import CaseResult
 from .outline import Outline
-from .point import Case, Point
 
 
-def are_unvetted(outline: Outline) -> bool:
-    return outline.is_inferred and not outline.has_reference
-
-
-def size_tied_to_another(cause: Cause, outline: Outline, run: Runner) -> Generator[list[Task], list[Reply], str | None]:
+def size_tied_to_another(
+    cause: Cause, outline: Outline, run: Callable[[Case], Search[Sequence[CaseResult] | None]]
+) -> Search[str | None]:
     """A size that the fault needs, if the fault follows its ratio to the others and not its own value.
 
     Doubling every size keeps each ratio, so that case is valid even where the guess was not.
     """
-    sizes = outline.arguments.sizes
-    if not are_unvetted(outline) or len(sizes) < 2:
+    sizes = outline.shapes.sizes
+    if not outline.is_unvetted or len(sizes) < 2 or cause.example.origin.runs_once:
         return None
-    plain = outline.base(cause.example.point.dtype).with_changes(*cause.changes)
+    plain = outline.plain(cause.example.origin.dtype).varied(*cause.variations)
 
-    def shows_it(point: Point) -> Generator[list[Task], list[Reply], bool | None]:
+    def shows_it(case: Case) -> Search[bool | None]:
         """None if the case says nothing."""
-        entry = yield from run(Case("sizes", point))
-        if entry and any(is_same(failure, cause.example) for failure in entry.failures):
+        results = (yield from run(case)) or ()
+        if any(result.failed and result.is_like(cause.example) for result in results):
             return True
-        return False if entry and entry.outcome("forward") == "passed" else None
+        return False if results and results[0].outcome == "passed" else None
 
     doubled = {name: 2 * size.default for name, size in sizes.items()}
     for name, failing_size in cause.sizes.items():

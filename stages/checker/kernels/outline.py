@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from . import expressions
-from .point import Point
+from ..core.cases import Case
+from .sources import expressions
 
 Role = Literal["data", "index", "mask", "offsets", "codes", "kept"]
 #: Who says that a value is valid: the user; a default or an annotation; or nobody, so that any error rules it out.
@@ -16,8 +16,9 @@ Trust = Literal["listed", "likely", "guessed"]
 class Leaf:
     """One tensor argument. `dtype` is torch's name for it, or None if it takes the case's.
 
-    The values of a `free` leaf may be anything. Those of another must keep to the domain that they were drawn from.
-    `bounds` are the ends of a range that the user gave.
+    The values of a `free` leaf may be anything. Those of an `open` one, such as a positive example, may be whatever the
+    reference accepts. Others keep to the domain that they were drawn from. `bounds` are the ends of a range that the
+    user gave, and `scale` is the power of two nearest to the size of its values.
     """
 
     name: str
@@ -25,6 +26,8 @@ class Leaf:
     rank: int
     dtype: str | None = None
     free: bool = False
+    open: bool = False
+    scale: float = 1
     grad: bool = False
     optional: bool = False
     sentinels: tuple[int, ...] = ()
@@ -52,7 +55,7 @@ class Option:
 
 
 @dataclass
-class Arguments:
+class Shapes:
     """`dimensions` are expressions that must be whole, and `bulk` has one for each tensor's number of elements."""
 
     leaves: dict[str, Leaf]
@@ -63,7 +66,8 @@ class Arguments:
     _elements: dict[tuple[tuple[str, int], ...], int] = field(default_factory=dict, init=False, compare=False)
 
     def are_valid(self, sizes: Mapping[str, int]) -> bool:
-        return all(expressions.is_whole(dimension, sizes) for dimension in self.dimensions)
+        least = 0 if 0 in sizes.values() else 1
+        return all(expressions.is_whole(dimension, sizes, least) for dimension in self.dimensions)
 
     def elements(self, sizes: Mapping[str, int]) -> int:
         """Of the largest tensor."""
@@ -78,7 +82,7 @@ class Outline:
     """`inputs` describes an example call as a job file would. Such a call's sizes are inferred, and
     which tensors have gradients is a guess unless some of them require one."""
 
-    arguments: Arguments
+    shapes: Shapes
     options: dict[str, Option]
     dtypes: dict[str, Trust]
     has_reference: bool
@@ -93,18 +97,27 @@ class Outline:
     #: The code of each argument that holds no tensor, with stand-ins for what is private.
     scalars: dict[str, str] = field(default_factory=dict)
     can_afford_given: bool = True
+    autocast: str | None = None
+    #: The Triton and CUDA kernels that the candidate has.
+    own_kernels: tuple[str, ...] = ()
 
-    def base(self, dtype: str | None = None) -> Point:
-        """The plain case, by default in the first dtype."""
-        sizes = tuple((name, size.default) for name, size in self.arguments.sizes.items())
-        return Point(dtype or next(iter(self.dtypes)), sizes)
+    def plain(self, dtype: str | None = None) -> Case:
+        """By default in the first dtype."""
+        sizes = tuple((name, size.default) for name, size in self.shapes.sizes.items())
+        return Case(dtype or next(iter(self.dtypes)), sizes)
 
-    def resized_in(self, point: Point) -> dict[str, int]:
-        """The sizes in which a point differs from the plain case."""
-        return {name: size for name, size in point.dimensions if size != self.arguments.sizes[name].default}
+    def resized_in(self, case: Case) -> dict[str, int]:
+        """The sizes in which it differs from the plain case."""
+        return {name: size for name, size in case.dimensions if size != self.shapes.sizes[name].default}
 
-    def where(self, point: Point) -> dict[str, Any]:
-        axes = {name: option.default for name, option in self.options.items() if option.others}
-        for change in point.changes:
-            axes |= change.axes()
-        return {**point.sizes, "dtype": point.dtype, **axes}
+    def where(self, case: Case) -> dict[str, Any]:
+        axes = {**case.sizes, "dtype": case.dtype}
+        axes |= {name: option.default for name, option in self.options.items() if option.others}
+        for variation in case.variations:
+            axes |= variation.axes()
+        return axes
+
+    @property
+    def is_unvetted(self) -> bool:
+        """Whether nothing rejects arguments that we have guessed wrongly."""
+        return self.is_inferred and not self.has_reference

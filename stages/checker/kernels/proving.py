@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from ..core.allowance import EXPLAINING
+from ..core.cases import Case
 from ..core.investigation import Reply, Task
 from ..core.results import Fault, Reproducer
-from .causes import Cause, is_same
-from .evidence import CaseResult
+from ..faults.causes import Cause
+from .entries import Entry
+from .facts import KernelResult
 from .outline import Outline
-from .point import HUGE_FAMILIES, Case
-from .record import Entry
 
 ONLY_ON_RECORDED_VALUES = (
     "has no reproducer: made-up values did not show it, and the recorded ones may be private; "
@@ -29,7 +29,7 @@ ONLY_ON_RECORDED_VALUES = (
 class Write:
     """A request for the reproducer of a failure."""
 
-    failure: CaseResult
+    failure: KernelResult
     title: str
     keeps_given: bool
     is_made_up: bool = False
@@ -47,34 +47,38 @@ class Suspect:
     failures_released: int = 0
 
     @property
+    def smallest(self) -> KernelResult:
+        assert isinstance(self.cause.smallest, KernelResult)
+        return self.cause.smallest
+
+    @property
     def case(self) -> Case:
-        assert self.cause.smallest.origin
-        return self.cause.smallest.origin
+        return self.smallest.origin
 
     @property
     def is_private(self) -> bool:
-        return self.cause.smallest.is_private
+        return self.smallest.is_private
 
 
 def failures_to_show(
     suspects: list[Suspect], outline: Outline, task_for: Callable[..., Task]
-) -> Generator[list[Task], list[Reply], dict[Suspect, CaseResult]]:
+) -> Generator[list[Task], list[Reply], dict[Suspect, KernelResult]]:
     """A private case is run again on made-up values, so that its script is held to their limits, if they show it."""
-    failures = {suspect: suspect.cause.smallest for suspect in suspects if not suspect.is_private}
+    failures = {suspect: suspect.smallest for suspect in suspects if not suspect.is_private}
     private = [suspect for suspect in suspects if suspect.is_private and not outline.is_module]
-    tasks = [task_for(each.case, EXPLAINING, fresh=each.cause.needs_first_call, essential=True) for each in private]
+    tasks = [task_for(each.case, EXPLAINING, fresh=each.case.runs_once, essential=True) for each in private]
     # In a lane of their own: a hang on made-up values must not count against the others.
     replies = yield [replace(task, request=replace(task.request, is_made_up=True), lane="made up") for task in tasks]
     for suspect, reply in zip(private, replies, strict=True):
-        real = suspect.cause.smallest
+        real = suspect.smallest
         for failure in Entry.of(suspect.case, reply, outline).failures:
-            if is_same(failure, real):
-                failures.setdefault(suspect, failure.about(real.failure.tensors))
+            if failure.is_like(real):
+                failures.setdefault(suspect, failure.about(real.tensors))
     return failures
 
 
 def add_reproducers(
-    failures: Mapping[Suspect, CaseResult], keeps_given: bool, lane: str, *, makes_up: bool
+    failures: Mapping[Suspect, KernelResult], keeps_given: bool, lane: str, *, makes_up: bool
 ) -> Generator[list[Task], list[Reply], None]:
     requests = [
         Write(failure, suspect.fault.title, keeps_given, makes_up and suspect.is_private)
@@ -89,12 +93,10 @@ def add_reproducers(
 
 def try_reproducers(suspects: list[Suspect]) -> Generator[list[Task], list[Reply], None]:
     """A script that does not show its fault would mislead whoever gets it. Those that are costly go untried."""
-
-    def is_cheap(suspect: Suspect) -> bool:
-        symptom = suspect.cause.smallest.symptom
-        return symptom is not None and symptom.flaw != "died" and suspect.case.family not in HUGE_FAMILIES
-
-    tried = [suspect for suspect in suspects if suspect.fault.reproducer and is_cheap(suspect)]
+    ends_in_order = [each for each in suspects if each.smallest.outcome == "wrong" or each.smallest.defects[0].evidence]
+    tried = [
+        suspect for suspect in ends_in_order if suspect.fault.reproducer and not suspect.fault.reproducer.is_costly
+    ]
     replies = yield [Task(suspect.fault.reproducer, tier=EXPLAINING, fresh=True, essential=True) for suspect in tried]
     for suspect, reply in zip(tried, replies, strict=True):
         suspect.was_seen_again = reply.messages == [1]
@@ -111,7 +113,7 @@ def replay(
     replies = yield [task_for(suspect.case) for suspect in unseen]
     for suspect, reply in zip(unseen, replies, strict=True):
         failures = Entry.of(suspect.case, reply, outline).failures
-        suspect.was_seen_again = any(is_same(failure, suspect.cause.smallest) for failure in failures)
+        suspect.was_seen_again = any(failure.is_like(suspect.smallest) for failure in failures)
 
 
 def exit_code_of(reproducer: Reproducer) -> Any:

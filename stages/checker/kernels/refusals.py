@@ -1,41 +1,32 @@
 """When an exception means that a case was not the candidate's to pass."""
 
 from ..core import errors
-from .inputs import GRAD_OUTPUT
+from ..core.cases import Case
+from .execution.variation import variations_of
 from .outline import Outline, Trust
-from .point import AS_GIVEN, Case
+from .relations import sizes
+from .relations.gradients import Twice
+from .relations.history import FirstCall
+from .relations.options import Option
 
 _LENIENCY: tuple[Trust, ...] = ("listed", "likely", "guessed")
 
 
 def trust_in(case: Case, outline: Outline) -> Trust:
     """That of the case's least certain part. What the user listed, or any caller may do, is `listed`."""
-    point = case.point
-    trusts: list[Trust] = ["listed"]
-    if case.is_first_call:  # once a dtype has worked, it is no excuse for another case
-        trusts.append(outline.dtypes[point.dtype])
-        if outline.is_inferred and not outline.has_reference:
-            trusts.append("guessed")
-    if point.value_of("call") == AS_GIVEN and not outline.has_reference:
-        trusts.append("guessed")
-    for name in outline.resized_in(point):
-        size = outline.arguments.sizes[name]
-        is_guess = (outline.is_inferred and not outline.has_reference) or (
-            case.family == "vocabulary" and not size.is_bound
-        )
-        if not size.listed:
-            trusts.append("guessed" if is_guess else "likely")
-    for change in point.changes:
-        if change.kind == "option":
-            trusts.append(outline.options[change.target].trust)
-        elif change.kind == "values" or (change.kind == "layout" and change.target != GRAD_OUTPUT):
-            trusts.append("likely")
-    trust = max(trusts, key=_LENIENCY.index)
+    trusts = [variation.trust(outline) for variation in variations_of(case)]
+    trusts += [sizes.trust_in(outline, name, size) for name, size in outline.resized_in(case).items()]
+    if case.each(FirstCall):  # once a dtype has worked, it is no excuse for another case
+        trusts.append(outline.dtypes[case.dtype])
+    trust = max(trusts, key=_LENIENCY.index, default="listed")
     # Each part of a combination has worked alone, so none is a mere guess any more.
     return "likely" if trust == "guessed" and case.family == "combined" and outline.has_reference else trust
 
 
-def is_refused(error: Exception, trust: Trust) -> bool:
+def is_refused(error: Exception, case: Case, outline: Outline, *, is_backward: bool) -> bool:
+    # A second pass may fail as loudly as it likes. The fault is to give other gradients in silence.
+    may_lack_the_pass = case.each(Twice) or (isinstance(error, NotImplementedError) and outline.is_inferred)
+    trust = "guessed" if is_backward and may_lack_the_pass else trust_in(case, outline)
     if trust == "guessed":
         return not errors.is_device_fault(error)
     return trust == "likely" and errors.is_refusal(error)
@@ -43,16 +34,14 @@ def is_refused(error: Exception, trust: Trust) -> bool:
 
 def is_unvetted(case: Case, outline: Outline) -> bool:
     """Whether the arguments may simply be invalid, so that even a dead process is no proof of a fault."""
-    is_varied = bool(outline.resized_in(case.point) or case.point.of_kind("option"))
-    is_other_dtype = outline.dtypes[case.point.dtype] == "guessed" and case.is_first_call
-    return outline.is_inferred and not outline.has_reference and (is_varied or is_other_dtype)
+    is_other_dtype = outline.dtypes[case.dtype] == "guessed" and case.each(FirstCall)
+    return outline.is_unvetted and bool(outline.resized_in(case) or case.each(Option) or is_other_dtype)
 
 
 def is_owed(case: Case, outline: Outline) -> bool:
     """Whether the reference ought to take this case. If it rejects another, that was only a wrong guess of ours."""
-    if case.is_first_call:
-        return outline.dtypes[case.point.dtype] != "guessed"
-    if case.family == "options":
-        return all(outline.options[change.target].trust == "listed" for change in case.point.of_kind("option"))
-    is_declared_size = case.family == "sizes" and not outline.is_inferred
-    return outline.has_reference and (is_declared_size or case.family in ("given", "absent", "tall", "wide"))
+    if case.each(FirstCall):
+        return outline.dtypes[case.dtype] != "guessed"
+    if not case.variations:
+        return outline.has_reference and not outline.is_inferred and case.family == "sizes"
+    return case.family != "combined" and all(variation.is_owed(outline) for variation in variations_of(case))

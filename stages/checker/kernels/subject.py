@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .inputs import Input
+from .sources.inputs import Input
 
 
 class Unusable(ValueError):

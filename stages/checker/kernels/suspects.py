@@ -1,18 +1,24 @@
 """Following a subject's failures to their causes, and those to faults that are proven, as the failures come in."""
 
 import math
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ..core.allowance import EXPLAINING
-from ..core.investigation import Reply, Rounds, Task
-from ..core.results import Findings
-from . import faults, guesses, proving
-from .causes import Explainer
+from ..core.cases import Case, Variation
+from ..core.investigation import Rounds, Task
+from ..core.results import Fault, Findings
+from ..faults.causes import Cause, Explainer, Search
+from ..faults.describing import describe
+from ..faults.failures import CaseResult
+from . import guesses, proving
+from .entries import Entry
+from .execution.variation import uses_given_values
+from .facts import KernelResult
 from .outline import Outline
-from .point import Case, Point
 from .proving import Suspect
-from .record import Entry
+from .relations import RELATIONS, sizes
 
 
 @dataclass(frozen=True)
@@ -40,32 +46,48 @@ class Suspects:
         findings: Findings,
         standard: Standard,
         task_for: Callable[..., Task],
-        *,
         tries: int,
         keeps_given: bool,
     ) -> None:
         self._name, self._outline, self._findings, self._standard = name, outline, findings, standard
         self._task_for, self._keeps_given = task_for, keeps_given
-        self._by_point: dict[Point, Entry] = {}
-        self._explainer = Explainer(outline, self._by_point, self._retry, tries)
+        self._explainer = Explainer(self, tries)
         self._all: list[Suspect] = []
         self._misfits: list[Suspect] = []
         self._entries_seen = 0
         #: Whether failures are reported only once their cause is known, because they may yet be withdrawn.
-        self.holds_failures_back = standard.confirm or guesses.are_unvetted(outline)
+        self.holds_failures_back = standard.confirm or outline.is_unvetted
+
+    def plain(self, dtype: str | None = None) -> Case:
+        return self._outline.plain(dtype)
+
+    def smaller(self, case: Case, name: str) -> list[Case]:
+        values = [] if uses_given_values(case) else sorted(sizes.choices(self._outline, name))
+        cases = (case.resized({name: value}) for value in values if value < case.sizes[name])
+        return [each for each in cases if self._outline.shapes.are_valid(each.sizes)]
+
+    def contrasts(self, failure: CaseResult) -> Iterator[tuple[Variation, Variation]]:
+        assert isinstance(failure, KernelResult)
+        return (pair for relation in RELATIONS for pair in relation.contrasts(self._outline, failure))
+
+    def run(self, case: Case, essential: bool = False) -> Search[Sequence[CaseResult] | None]:
+        (reply,) = yield [self._task_for(case, EXPLAINING, essential=essential)]
+        return None if reply.cut else Entry.of(case, reply, self._outline).results
+
+    def _described(self, cause: Cause) -> Fault:
+        return describe(self._name, cause, self._explainer.ledger)
 
     def follow_up(self, entries: Sequence[Entry]) -> Rounds:
         """`entries` only grows from one call to the next."""
         new, self._entries_seen = entries[self._entries_seen :], len(entries)
-        self._by_point |= {entry.case.point: entry for entry in new if not entry.case.is_first_call}
-        yield from self._explainer.explain(list(filter(self._has_selected_failure, new)))
-        suspects = [
-            Suspect(cause, faults.describe(self._name, cause, self._outline, self._by_point))
-            for cause in self._explainer.causes[len(self._all) :]
-        ]
+        self._explainer.ledger |= {entry.case: entry.results for entry in new}
+        yield from self._explainer.explain(entry.case for entry in new if self._has_selected_failure(entry))
+        suspects = [Suspect(cause, self._described(cause)) for cause in self._explainer.causes[len(self._all) :]]
         self._all += suspects
         for suspect in suspects:
-            if tied := (yield from guesses.size_tied_to_another(suspect.cause, self._outline, self._retry_always)):
+            if tied := (
+                yield from guesses.size_tied_to_another(suspect.cause, self._outline, partial(self.run, essential=True))
+            ):
                 suspect.doubt = f"{tied} seems tied to another size, so these arguments may be invalid"
                 self._misfits.append(suspect)
         for suspect in suspects:
@@ -84,28 +106,21 @@ class Suspects:
                 for failure in suspect.cause.failures:
                     failure.outcome = "not run"  # so that the coverage counts it as unjudged
                 continue
-            fault = faults.describe(self._name, suspect.cause, self._outline, self._by_point)
-            self._findings.add_fault(replace(fault, reproducer=suspect.fault.reproducer))
+            fault = self._described(suspect.cause)
+            self._findings.add_fault(replace(fault, key=suspect.fault.key, reproducer=suspect.fault.reproducer))
             if suspect.remark:
                 self._findings.note(suspect.remark)
 
     def _doubt_from_a_misfit(self, suspect: Suspect) -> str:
         """Where the shapes do not fit, one stray write can spoil anything else in the same case."""
-        points = {failure.point for failure in suspect.cause.failures}
+        points = {failure.origin for failure in suspect.cause.failures}
         for misfit in self._misfits:
-            if points <= {failure.point for failure in misfit.cause.failures}:
+            if points <= {failure.origin for failure in misfit.cause.failures}:
                 return misfit.doubt
         return ""
 
     def _has_selected_failure(self, entry: Entry) -> bool:
         return any(self._findings.selection.has(failure.check) for failure in entry.failures)
-
-    def _retry(self, case: Case, essential: bool = False) -> Generator[list[Task], list[Reply], Entry | None]:
-        (reply,) = yield [self._task_for(case, EXPLAINING, essential=essential)]
-        return None if reply.cut else Entry.of(case, reply, self._outline)
-
-    def _retry_always(self, case: Case) -> Generator[list[Task], list[Reply], Entry | None]:
-        return self._retry(case, essential=True)
 
     def _prove(self, suspects: list[Suspect]) -> Rounds:
         standard = self._standard
@@ -118,7 +133,7 @@ class Suspects:
             return self._task_for(case, EXPLAINING, fresh=True, essential=True)
 
         failures = yield from proving.failures_to_show(unproven(), self._outline, self._task_for)
-        yield from proving.add_reproducers(failures, self._keeps_given, self._outline.base().dtype, makes_up=True)
+        yield from proving.add_reproducers(failures, self._keeps_given, self._outline.plain().dtype, makes_up=True)
         tried = unproven()
         if standard.is_isolated:
             yield from proving.try_reproducers(tried)
@@ -146,8 +161,8 @@ class Suspects:
             return
         for suspect in lacking:
             suspect.remark = ""
-        failures = {suspect: suspect.cause.smallest for suspect in lacking}
-        yield from proving.add_reproducers(failures, self._keeps_given, self._outline.base().dtype, makes_up=False)
+        failures = {suspect: suspect.smallest for suspect in lacking}
+        yield from proving.add_reproducers(failures, self._keeps_given, self._outline.plain().dtype, makes_up=False)
         if self._standard.is_isolated:
             yield from proving.try_reproducers(lacking)
 
@@ -159,7 +174,7 @@ class Suspects:
                 continue
             failure.fault = suspect.fault.key
             if suspect.cause.is_erratic:
-                failure.errors = dict.fromkeys(failure.errors, math.inf)
+                failure.errors, failure.is_erratic = dict.fromkeys(failure.errors, math.inf), True
             if self.holds_failures_back:
                 self._findings.add(failure)
         suspect.failures_released = len(suspect.cause.failures)

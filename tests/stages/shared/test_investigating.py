@@ -9,7 +9,7 @@ from jobrunner.stages.checker.core import allowance
 from jobrunner.stages.checker.core.allowance import Allowance
 from jobrunner.stages.checker.core.investigation import Investigation, Task, run_here
 from jobrunner.stages.checker.kernels.expectation import Expectation
-from jobrunner.stages.checker.kernels.kernel import KernelInvestigation
+from jobrunner.stages.checker.kernels.investigation import KernelInvestigation
 from jobrunner.stages.checker.kernels.subject import Call, Subject
 from jobrunner.stages.shared import investigating
 from jobrunner.stages.shared.investigating import _Seat, investigate

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from jobrunner.stages.checker.kernels.space import Space
+from jobrunner.stages.checker.kernels.arguments.space import Space
 from jobrunner.stages.checker.kernels.subject import Call, Subject
 from support import planted_kernels as planted
 from support.kernel_audits import exit_code, failing, quick

@@ -7,8 +7,8 @@ import torch
 
 from jobrunner.stages.checker.kernels.expectation import Envelope
 from jobrunner.stages.checker.kernels.grading import is_error_of_tf32
-from jobrunner.stages.checker.kernels.judge import Rule, judge
-from jobrunner.stages.checker.kernels.rounding import TF32_ROUNDOFF
+from jobrunner.stages.checker.numerics.compare import Rule, judge
+from jobrunner.stages.checker.numerics.rounding import TF32_ROUNDOFF
 
 
 def outcome(error, *, dtype=torch.float32, unit=2**-24, noise=1e-4, has_reference=True, where=..., shape=(40, 25)):

@@ -9,13 +9,17 @@ from hypothesis import strategies as st
 
 from jobrunner.stages.checker.core.results import Fault
 from jobrunner.stages.checker.faults.scripts import ref_of
-from jobrunner.stages.checker.kernels import combining, draws, expressions, layouts, plan, reproducer
+from jobrunner.stages.checker.kernels.relations import combined as combining, sizes as plan
+from jobrunner.stages.checker.kernels.arguments import draws
+from jobrunner.stages.checker.kernels.sources import expressions
+from jobrunner.stages.checker.kernels.execution import memory as layouts
+from jobrunner.stages.checker.kernels import reproducer
 from jobrunner.stages.checker.kernels.evidence import Launch, Seen
 from jobrunner.stages.checker.kernels.huge import probe_huge
-from jobrunner.stages.checker.kernels.inputs import Input
-from jobrunner.stages.checker.kernels.patterns import PATTERNS
+from jobrunner.stages.checker.kernels.sources.inputs import Input
+from jobrunner.stages.checker.kernels.arguments.patterns import PATTERNS
 from jobrunner.stages.checker.kernels.prober import Prober
-from jobrunner.stages.checker.kernels.space import Space
+from jobrunner.stages.checker.kernels.arguments.space import Space
 from jobrunner.stages.checker.kernels.subject import Subject
 from support import planted_kernels as planted
 from support.kernel_audits import exit_code, quick

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from jobrunner.stages.checker.kernels import plan
+from jobrunner.stages.checker.kernels.relations import sizes as plan
 from support import planted_kernels as planted
 from support.kernel_audits import FEW_SIZES, LABELLED, NORM, ROWS, exit_code, failing, quick, titles
 

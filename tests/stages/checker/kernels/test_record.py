@@ -7,7 +7,7 @@ import pytest
 from jobrunner.stages.checker.core.investigation import Death, Reply
 from jobrunner.stages.checker.kernels.evidence import CaseResult
 from jobrunner.stages.checker.kernels.point import Case, Point
-from jobrunner.stages.checker.kernels.record import Entry
+from jobrunner.stages.checker.kernels.entries import Entry
 
 OUTLINE = SimpleNamespace(resized_in=lambda _: {}, dtypes={"fp32": "listed"}, is_inferred=False)
 

@@ -1,0 +1,1 @@
+"""Running one call, forward and backward."""

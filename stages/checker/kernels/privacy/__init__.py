@@ -1,0 +1,1 @@
+"""Keeping a scan's recorded values out of all that is reported."""

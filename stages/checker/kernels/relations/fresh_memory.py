@@ -1,0 +1,71 @@
+"""Its results do not depend on memory that it was not given, or has not written."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from ....internals.switches import poisoned_memory, poisoning_lines
+from ...core.cases import UNMOVED, Case, Variation
+from ..arguments.arguments import Arguments
+from ..arguments.space import Space
+from ..execution.call import Execution
+from ..execution.variation import CallVariation, CallWay
+from ..facts import KernelResult
+from ..outline import Outline
+from .layouts import Layout
+from .relation import Planning, Relation
+
+if TYPE_CHECKING:
+    from ..reproducer import Script
+
+_RAGGED_SIZES = (33, 257, 1025)
+
+
+class Poisoned(CallWay):
+    label, phrase, growth, is_erratic = "poisoned", "fresh memory holds NaN", UNMOVED, True
+
+    def is_silent(self, outline: Outline) -> bool:
+        return True
+
+    def around_forward(self, call: Execution) -> AbstractContextManager[object]:
+        return poisoned_memory()
+
+    around_backward = around_forward
+
+    def write(self, script: "Script") -> None:
+        script.set_up += poisoning_lines("unusual")
+
+
+class _NanAround(CallVariation):
+    """Every call under test has this."""
+
+    phrase, cause, is_rare = "the memory beside an input holds NaN", "memory beside an input", True
+
+
+class _NumbersAround(CallVariation):
+    axis = "surroundings"
+
+    def is_silent(self, outline: Outline) -> bool:
+        return True
+
+    def edit(self, arguments: Arguments, space: Space) -> None:
+        arguments.surroundings = self.value
+
+
+def cases(planning: Planning) -> Iterator[Case]:
+    yield planning.plain.varied(Poisoned(), family="poisoned")
+
+
+def at_ragged_sizes(planning: Planning) -> Iterator[Case]:
+    for case in planning.sound if planning.effort != "quick" else ():
+        if not case.variations and any(size in _RAGGED_SIZES for size in planning.outline.resized_in(case).values()):
+            yield case.varied(Poisoned(), family="poisoned")
+
+
+def contrasts(outline: Outline, failure: KernelResult) -> Iterator[tuple[Variation, Variation]]:
+    """A kernel that reads past an input, and multiplies what it finds by 0, is right beside any finite number."""
+    if not (failure.defects[0].is_finite or failure.origin.each(Layout) or failure.origin.each(Poisoned)):
+        yield _NanAround(), _NumbersAround(1000.0)
+
+
+RELATION = Relation(("poisoned",), cases, at_ragged_sizes, contrasts=contrasts)

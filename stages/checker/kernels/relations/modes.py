@@ -1,0 +1,50 @@
+"""A module is right in both of its modes, and an example call is right as it was given."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from torch import nn
+
+from ...core.cases import Case
+from ..execution.call import Execution
+from ..execution.variation import SWITCH, CallWay
+from ..outline import Outline, Trust
+from .relation import Planning, Relation
+
+if TYPE_CHECKING:
+    from ..reproducer import Script
+
+
+class OtherMode(CallWay):
+    label, phrase = "other mode", "the module is switched between train() and eval()"
+    growth, is_semantic = SWITCH, True
+
+    @contextmanager
+    def around_forward(self, call: Execution) -> Iterator[None]:
+        assert isinstance(call.function, nn.Module)
+        call.function.train(not call.function.training)
+        yield
+
+    def write(self, script: "Script") -> None:
+        script.before_forward.append("function.train(not function.training)")
+
+
+class AsGiven(CallWay):
+    label, phrase, uses_given_values, is_crossed = "as given", "it gets the example's own values", True, False
+
+    def trust(self, outline: Outline) -> Trust:
+        return "listed" if outline.has_reference else "guessed"
+
+    def is_owed(self, outline: Outline) -> bool:
+        return outline.has_reference
+
+
+def cases(planning: Planning) -> Iterator[Case]:
+    if planning.outline.is_module:
+        yield planning.plain.varied(OtherMode(), family="mode")
+    if planning.outline.is_inferred and planning.outline.can_afford_given:
+        yield planning.plain.varied(AsGiven(), family="given")
+
+
+RELATION = Relation(("mode", "given"), cases)

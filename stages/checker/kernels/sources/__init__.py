@@ -1,0 +1,1 @@
+"""What a subject's arguments are: from a description, an example function or one call."""
