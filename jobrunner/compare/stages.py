@@ -15,6 +15,7 @@ def compare(base: Run, new: Run, *, fail_on_change: bool = False) -> Comparison:
     found = Comparison(base, new, fail_on_change, conditions.differences(base.results, new.results))
     for name in {**new.results.stages, **base.results.stages}:
         _add_stage(found, name)
+    found.faults.sort(key=lambda each: (bool(each.fault.known), each.fault.rank))
     found.changes = [*drift.changes(found.drifts), *found.changes, *_claims(base.results, new.results)]
     return found
 

@@ -2,7 +2,7 @@
 
 from ..base.causes import first_line
 from ..base.names import family
-from .results import SEVERITIES, Check, FailingCase, Fault, Record, Severity
+from .results import Check, FailingCase, Fault, Record, Severity
 
 _ENDED = "its process ended: "  # how a suite's crash began its message before kinds were stored
 _CONTRACTS = ("frozen_state", "gradients_unchanged", "grad_output_unchanged", "inputs_unchanged", "output_type")
@@ -30,7 +30,7 @@ def faults(record: Record) -> list[Fault]:
         outcome = failing_cases(check)[0].outcome if not check.ok else "wrong"
         groups.setdefault((family(name), outcome, check.known), {})[name] = check
     found = [_of_family(name, outcome, members, record) for (name, outcome, _), members in groups.items()]
-    return sorted(found, key=lambda fault: SEVERITIES.index(fault.severity))
+    return sorted(found, key=lambda fault: fault.rank)
 
 
 def _of_family(name: str, outcome: str, members: dict[str, Check], record: Record) -> Fault:

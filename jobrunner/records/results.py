@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import Field, ValidationError
 from pydantic.json_schema import SkipJsonSchema
 
+from ..base import ranking
 from ..base.text import count, some
 from .inputs import Inputs
 from .metrics import Chart, Metric
@@ -23,8 +24,6 @@ CheckState = Literal["passed", "failed", "known", "unjudged"]
 FailureKind = Literal["wrong", "crashed", "hung"]
 EnvironmentChange = Literal["altered", "added packages", "added files"]
 Severity = Literal["wrong", "crash", "contract"]
-#: Worst first.
-SEVERITIES: tuple[Severity, ...] = ("wrong", "crash", "contract")
 FAILING_TESTS = ("failed", "error")
 UNNAMED_TENSOR = "result"
 CHECKER_STAGES = ("equivalence", "scan")
@@ -86,6 +85,8 @@ class Fault(Model):
 
     title: str
     severity: Severity
+    reach: Literal["common", "rare"] = Field(default="common", description="Whether ordinary code meets it.")
+    location: str | None = Field(default=None, description="`file:line` of the library's function or kernel.")
     checks: list[str]
     known: str | None = None
     reproducer: str | None = None
@@ -104,6 +105,11 @@ class Fault(Model):
     axes: SkipJsonSchema[list[str]] = Field(default=[], exclude=True)
     patterns: SkipJsonSchema[list[str]] = Field(default=[], exclude=True)
     words: SkipJsonSchema[str] = Field(default="", exclude=True)
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """A sort key, worst first."""
+        return ranking.rank(self.severity, self.reach)
 
 
 class Tests(Model):

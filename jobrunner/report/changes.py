@@ -90,8 +90,8 @@ def _faults(comparison: Comparison, fate: Fate, effect: Effect, title: str, most
     rows = [
         [
             stage,
-            faults.SEVERITY_WORDS[fault.severity] + (", known" if fault.known else ""),
-            one_line(fault.title),
+            faults.severity(fault) + (", known" if fault.known else ""),
+            faults.brief(fault),
             one_line("; ".join(filter(None, (growth, faults.failing(fault)))), 500 if growth else 300),
         ]
         for _, stage, fault, growth in comparison.faults_that_are(fate)

@@ -8,6 +8,8 @@ from ..compare import Comparison, Run, Series
 from ..compare.model import Drift
 from . import changes, facts, terminal, verdicts
 
+_FAULT_FIELDS = {"title", "severity", "reach", "location", "checks", "known", "key"}
+
 
 def print_table(series: Series) -> None:
     print_verdicts(series)
@@ -59,7 +61,7 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         "verdict": verdicts.verdict(comparison),
         "differences": [difference._asdict() for difference in comparison.differences],
         "faults": [
-            {"fate": fate, "stage": stage, **fault.model_dump(include={"title", "severity", "checks", "known", "key"})}
+            {"fate": fate, "stage": stage, **fault.model_dump(include=_FAULT_FIELDS)}
             for fate, stage, fault, _ in comparison.faults
         ],
         "cases": [

@@ -43,12 +43,18 @@ def _findings(comparison: Comparison) -> Iterator[Case]:
     pair, touched = verdicts.pair(comparison), set()
     for fate, stage, fault, growth in comparison.faults_that_are("new", "grown"):
         body = "\n".join(filter(None, (growth, faults.failing(fault))))
-        yield Case(f"{pair}.{stage}", f"{fate} fault: {fault.title}", "failure", fault.title, body)
+        yield Case(
+            f"{pair}.{stage}",
+            f"{fate} fault: {fault.title}",
+            "failure",
+            faults.brief(fault) + faults.rarity(fault),
+            body,
+        )
     for change in comparison.changes:
         if result := _result(change, comparison):
             touched.add(change.stage)
             move = f"{change.before} → {change.after}"
-            if change.effect.startswith("newly judged"):
+            if change.effect in ("newly judged", "newly judged failure"):
                 move = f"newly judged: {move}"
             yield Case(f"{pair}.{change.stage}", f"{change.kind} {change.name}", result, move, change.detail)
     for stage, record in comparison.new.results.stages.items():

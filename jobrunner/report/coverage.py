@@ -2,22 +2,24 @@
 
 from typing import Any, NamedTuple
 
-from ..base.text import number
+from ..base.text import number, share
 from ..records.results import Record
 
 #: The keys of a record's `info` that are shown here, and so not again with the rest.
-KEYS = ("coverage", "not_covered", "unreached")
+KEYS = ("coverage", "not_covered", "unreached", "sensitivity")
+SENSITIVITY_COLUMNS = ("Passed", "Sensitivity")
 _USES = ("equivalence", "scan")
 _LISTED_SUBJECTS = 3
 
 
 class Coverage(NamedTuple):
-    """`gaps` pairs some subjects with what was not covered for them."""
+    """`gaps` pairs some subjects with what was not covered for them, and `sensitivity` each that passed with a phrase."""
 
     columns: list[str]
     rows: list[list[str]]
     gaps: list[tuple[str, list[str]]]
     unreached: list[str]
+    sensitivity: list[list[str]]
 
 
 def of(record: Record) -> Coverage | None:
@@ -32,6 +34,7 @@ def of(record: Record) -> Coverage | None:
         rows=[[_cell(row.get(key)) for key in keys] for row in table],
         gaps=_gaps(record.info.get("not_covered")),
         unreached=[str(name) for name in _as_list(record.info.get("unreached"))],
+        sensitivity=_sensitivity(record),
     )
     return found if any(found) else None
 
@@ -54,6 +57,21 @@ def _cell(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key} {_cell(item)}" for key, item in value.items())
     return number(value, 3) if isinstance(value, int | float) else str(value)
+
+
+def _sensitivity(record: Record) -> list[list[str]]:
+    """Of the subjects that passed. A kernel's check is `aspect/subject/…`."""
+    by_subject = record.info.get("sensitivity")
+    if not isinstance(by_subject, dict):
+        return []
+    failing = [name.partition("/")[2] + "/" for name in record.failures]
+    rows = []
+    for subject, errors in by_subject.items():
+        has_passed = subject not in record.unjudged and not any(name.startswith(f"{subject}/") for name in failing)
+        if has_passed and isinstance(errors, dict):
+            seen = [f"{share(error)} in {dtype}" for dtype, error in errors.items() if isinstance(error, int | float)]
+            rows += [[subject, f"would have seen an error of {', '.join(seen)}"]] if seen else []
+    return rows
 
 
 def _gaps(not_covered: Any) -> list[tuple[str, list[str]]]:

@@ -8,9 +8,9 @@ from pathlib import Path
 from ..base.errors import UserError
 from ..base.text import count, one_line, some
 from ..records import grouping
-from ..records.results import SEVERITIES, Fault, Record, Results
+from ..records.results import Fault, Record, Results
 
-SEVERITY_WORDS = {"wrong": "wrong result", "crash": "crash", "contract": "broken contract"}
+_SEVERITY_WORDS = {"wrong": "wrong result", "crash": "crash", "contract": "broken contract"}
 _REPRODUCER_BYTES = 64 << 10
 
 
@@ -41,7 +41,7 @@ def of_record(record: Record) -> list[Fault]:
 def ranked(results: Results) -> list[Ranked]:
     """New ones before known ones, and the worst first in each."""
     every = [(name, record, fault) for name, record in results.stages.items() for fault in of_record(record)]
-    every.sort(key=lambda each: (bool(each[2].known), SEVERITIES.index(each[2].severity)))
+    every.sort(key=lambda each: (bool(each[2].known), each[2].rank))
     return [Ranked(number, *each) for number, each in enumerate(every, 1)]
 
 
@@ -61,10 +61,24 @@ def split(every: list[Ranked]) -> tuple[list[Ranked], list[Ranked]]:
     return [each for each in every if not each.fault.known], [each for each in every if each.fault.known]
 
 
+def severity(fault: Fault) -> str:
+    return _SEVERITY_WORDS[fault.severity] + rarity(fault)
+
+
+def rarity(fault: Fault) -> str:
+    return " (rare)" if fault.reach == "rare" else ""
+
+
+def brief(fault: Fault, most: int = 400) -> str:
+    """Its title and location, for a list that has no room for its particulars."""
+    return one_line(fault.title, most) + (f" (at {one_line(fault.location)})" if fault.location else "")
+
+
 def particulars(fault: Fault) -> dict[str, str]:
     """What its title leaves out, by heading."""
     found = {
         "Known": fault.known or "",
+        "Location": fault.location or "",
         "Needs": "; ".join(fault.needs),
         "Regardless of": "; ".join(fault.regardless),
         "Smallest case": fault.smallest,

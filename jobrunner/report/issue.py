@@ -66,7 +66,7 @@ class _Writer:
     def _fault(self, each: Ranked, heading: str) -> Iterator[str]:
         fault = each.fault
         # Only the checker, which writes reproducers, knows that a wrong result came without an error.
-        effect = _EFFECTS[fault.severity] if fault.reproducer else faults.SEVERITY_WORDS[fault.severity]
+        effect = _EFFECTS[fault.severity] + faults.rarity(fault) if fault.reproducer else faults.severity(fault)
         particulars = {"Effect": effect}
         particulars |= faults.particulars(fault)
         if fault.checks:

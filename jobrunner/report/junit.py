@@ -47,7 +47,7 @@ def _fault_case(classname: str, each: Ranked) -> Case:
     name = f"{each.stage}: {fault.title}"
     if fault.known:
         return Case(classname, name, "skipped", f"known: {fault.known}", body)
-    return Case(classname, name, "failure", fault.title, body, kind=fault.severity)
+    return Case(classname, name, "failure", fault.title + faults.rarity(fault), body, kind=fault.severity)
 
 
 def _stage_cases(classname: str, stage: str, record: Record) -> Iterator[Case]:

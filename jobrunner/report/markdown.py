@@ -54,7 +54,7 @@ def _run_blocks(results: Results) -> Iterator[str]:
 
 def _fault(each: Ranked) -> Iterator[str]:
     fault = each.fault
-    yield f"### {each.number}. {faults.SEVERITY_WORDS[fault.severity].capitalize()}: {escaped(fault.title)}"
+    yield f"### {each.number}. {faults.severity(fault).capitalize()}: {escaped(fault.title)}"
     particulars = faults.particulars(fault) | {"Fails": f"in {each.place}, {faults.failing(fault)}"}
     if fault.reproducer:
         particulars["Reproducer"] = fault.reproducer
@@ -67,7 +67,7 @@ def _fault_table(title: str, listed: list[Ranked]) -> Iterator[str]:
     if not listed:
         return
     rows = [
-        [str(each.number), each.place, each.fault.title, each.fault.known or faults.SEVERITY_WORDS[each.fault.severity]]
+        [str(each.number), each.place, faults.brief(each.fault), each.fault.known or faults.severity(each.fault)]
         for each in listed[:_LISTED_FAULTS]
     ]
     if len(listed) > len(rows):
@@ -95,6 +95,8 @@ def _coverage(name: str, record: Record) -> Iterator[str]:
         yield bullets({f"Never reached ({len(found.unreached):,})": some(found.unreached, 20)})
     if found.gaps:
         yield table(("Subjects", "Not covered"), ([subjects, "; ".join(phrases)] for subjects, phrases in found.gaps))
+    if found.sensitivity:
+        yield table(coverage.SENSITIVITY_COLUMNS, found.sensitivity)
 
 
 def of_series(series: Series) -> str:

@@ -131,7 +131,7 @@ def _print_fault_lines(listed: list[Ranked]) -> None:
         reason = (
             f" [{one_line(str(each.fault.known), 200)}]" if each.fault.known not in (None, each.fault.title) else ""
         )
-        rows.append([f"{each.number}.", each.place, one_line(each.fault.title, 200) + reason])
+        rows.append([f"{each.number}.", each.place, faults.brief(each.fault, 200) + faults.rarity(each.fault) + reason])
     terminal.table(rows)
     _say_how_many_more(len(listed) - len(rows))
 
@@ -144,7 +144,7 @@ def _say_how_many_more(unlisted: int) -> None:
 def _print_fault(each: Ranked, folder: Path, *, in_full: bool) -> None:
     fault = each.fault
     terminal.say()
-    terminal.table([[f"{each.number}.".ljust(2), f"{faults.SEVERITY_WORDS[fault.severity]}:", fault.title]])
+    terminal.table([[f"{each.number}.".ljust(2), f"{faults.severity(fault)}:", fault.title]])
     most = 2000 if in_full else 300
     rows = [[heading.lower(), one_line(text, most)] for heading, text in faults.particulars(fault).items()]
     rows.append(["fails", f"in {each.place}, {faults.failing(fault)}" if fault.checks else f"in {each.place}"])
@@ -202,3 +202,5 @@ def _print_coverage(name: str, record: Record, *, in_full: bool) -> None:
         missed = [[one_line(subjects, 40), one_line(phrases, 600)] for subjects, phrases in missed]
     _section(f"Not covered by {name}", missed)
     _say_how_many_more(len(found.gaps) - len(gaps))
+    if in_full:
+        _section(f"Sensitivity of {name}", found.sensitivity)

@@ -9,7 +9,7 @@ from ..base.names import family
 from ..known import entries, matching
 from ..known.entries import Names
 from ..known.matching import Failure
-from ..records.results import SEVERITIES, Fault
+from ..records.results import Fault
 
 _VERBS = {"wrong": "failed", "crashed": "crashed", "hung": "hung"}
 
@@ -36,7 +36,7 @@ def gather(reported: Mapping[str, Fault], failures: Sequence[Failure], passed: s
         if explained[key] or not (fault.checks and passed.issuperset(fault.checks))
     ]
     faults += [_with_entries(fault, members, names) for fault, members in _by_family(unexplained)]
-    return sorted(faults, key=lambda fault: SEVERITIES.index(fault.severity))
+    return sorted(faults, key=lambda fault: fault.rank)
 
 
 def _with_entries(fault: Fault, failures: Sequence[Failure], names: Names) -> Fault:

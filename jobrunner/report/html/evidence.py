@@ -57,6 +57,9 @@ def covered(name: str, record: Record) -> Element | None:
             [subjects, tag("ul", (tag("li", phrase) for phrase in phrases))] for subjects, phrases in found.gaps
         ]
         parts.append(_unless_long(table("gaps", ("Subjects", "Not covered"), rows), len(rows)))
+    if found.sensitivity:
+        listing = table("gaps", coverage.SENSITIVITY_COLUMNS, found.sensitivity)
+        parts.append(_unless_long(listing, len(found.sensitivity)))
     return tag("article.covered", parts)
 
 

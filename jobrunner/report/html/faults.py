@@ -20,7 +20,7 @@ def card(each: Ranked, folder: Path | None) -> Element:
     fault = each.fault
     return tag(
         "article.fault",
-        tag("p.tags", badge("failed", faults.SEVERITY_WORDS[fault.severity]), tag("span.muted", f"in {each.place}")),
+        tag("p.tags", badge("failed", faults.severity(fault)), tag("span.muted", f"in {each.place}")),
         tag("h3", f"{each.number}. {fault.title}"),
         _body(each, folder),
         id=anchor(each),
@@ -31,7 +31,7 @@ def folded(each: Ranked, folder: Path | None) -> Element:
     """For a known fault, and for those beyond the first of very many."""
     fault = each.fault
     title = [
-        badge("known" if fault.known else "failed", faults.SEVERITY_WORDS[fault.severity]),
+        badge("known" if fault.known else "failed", faults.severity(fault)),
         tag("span", f"{each.number}. {fault.title}"),
         tag("span.muted", f"{each.place}: {fault.known}" if fault.known else each.place),
     ]
