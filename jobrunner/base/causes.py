@@ -5,6 +5,8 @@ import signal
 
 #: As torch's allocator, CUDA itself, Triton's launcher, cuBLAS and cuDNN each say it.
 OUT_OF_GPU_MEMORY = r"(CUDA|CUDA error:|\[CUDA\]:) out of memory|CU(BLAS|DNN)_STATUS_\w*ALLOC(ATION)?_FAILED"
+_EXCEPTION = re.compile(r"(?:\w+\.)*(\w+(?:Error|Exception))\b")
+_FATAL = re.compile(r"\bSIG[A-Z]{3,4}\b|CUDA error|Triton Error")
 _CAUSES = [
     (
         OUT_OF_GPU_MEMORY,
@@ -47,6 +49,16 @@ def explain(text: str) -> str | None:
         for match in re.finditer(pattern, text)
     ]
     return max(found)[1] if found else None
+
+
+def exception_named(message: str) -> str:
+    """Its type, as Python or pytest prints it. One bad access may end in any signal or error of the device."""
+    if _FATAL.search(message):
+        return "fatal"
+    if message.startswith("assert "):
+        return "AssertionError"
+    found = _EXCEPTION.match(message)
+    return found[1] if found else ""
 
 
 def first_line(message: str, most: int = 300) -> str:

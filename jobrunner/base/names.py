@@ -20,3 +20,8 @@ def family(name: str) -> str:
     if len(parts) > 3:  # aspect/subject/axis/dtype
         return "/".join(parts[:2])
     return parts[0] if len(parts) > 1 else name.partition(".")[0]
+
+
+def subject(check: str) -> str:
+    """`forward/layer_norm` of `forward/layer_norm/transposed/bf16`."""
+    return "/".join(check.split("/")[:2])

@@ -8,57 +8,38 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from ..base.names import subject
 from ..base.text import share
 from ..known.entries import GROWTH
-from ..records import grouping
-from ..records.results import Check, FailingCase
+from ..records.results import UNRECORDED_TENSOR, Check
 from .model import Case, CaseFate, Standing
 
-# Only stray memory is this far off.
-_WILD_ERROR = 1e6
 # Stray memory in one element of a million gives about this error.
 _LEAST_STRAY_ERROR = 1e-3
 # With other inputs, the error of a case with few elements moves by up to this factor.
 _MOST_BY_DRAW = 100
-_EXCEPTION = re.compile(r"(?:\w+\.)*(\w+(?:Error|Exception))\b")
-_FATAL = re.compile(r"\bSIG[A-Z]{3,4}\b|CUDA error|Triton Error")
-_NO_TENSOR = ""
 #: A subject, and one of its outputs or gradients.
 _Tensor = tuple[str, str]
 
 
 def of_check(name: str, check: Check) -> list[Case]:
-    given = check.data.get("failures")  # a user's stage may keep anything under this name
-    listed = isinstance(given, list) and any(isinstance(case, dict) and "outcome" in case for case in given)
+    listed = check.listed_cases()
     return [
         Case(
             name,
             case.outcome,
             case.where,
-            case.errors or (_older_error(case, check.data) if listed and position == 0 else {}),
+            case.recorded_errors,
             case.message,
             case.fault,
             id=str(getattr(case, "id", "")),
-            is_listed=listed,
+            is_listed=bool(listed),
             names_every_tensor=bool(case.errors),
+            exception=case.exception,
+            is_erratic=case.erratic,
         )
-        for position, case in enumerate(grouping.failing_cases(check))
+        for case in listed or check.failing_cases()
     ]
-
-
-def _older_error(smallest: FailingCase, data: Mapping[str, Any]) -> dict[str, float]:
-    """Before each case had its errors, a check kept one: that of the first tensor of its smallest case."""
-    worst, error = data.get("worst"), data.get("error")
-    tensor = worst.get("tensor") if isinstance(worst, dict) else None
-    if smallest.outcome != "wrong" or (tensor is None and error is None):
-        return {}
-    is_number = isinstance(error, int | float) and math.isfinite(error)
-    return {str(tensor or _NO_TENSOR): float(str(error)) if is_number else math.inf}
-
-
-def subject(check: str) -> str:
-    """`forward/layer_norm` of `forward/layer_norm/transposed/bf16`."""
-    return "/".join(check.split("/")[:2])
 
 
 def paired(earlier: Sequence[Case], later: Sequence[Case]) -> list[tuple[Case | None, Case]]:
@@ -127,7 +108,7 @@ class Baseline:
                 return "grown", f"{name} was right, and is {_off(error)}"
             if error > GROWTH * before:
                 growth = f"{name} was {_off(before)}, and is {_off(error)}"
-                chance = self._chance((subject(case.check), tensor), before, error)
+                chance = self._chance(case, tensor, before, error)
                 if not chance:
                     return "grown", growth
                 doubt = f"{growth}, but {chance}"
@@ -137,19 +118,20 @@ class Baseline:
             doubt = "one run does not say how far off each case is"
         return ("not compared" if doubt else "as before"), doubt
 
-    def _chance(self, tensor: _Tensor, before: float, error: float) -> str:
+    def _chance(self, case: Case, name: str, before: float, error: float) -> str:
         """Why the same code could make this error grow so, or nothing."""
-        if tensor in self._stray and before >= _LEAST_STRAY_ERROR:
-            return "it holds stray memory, which differs from run to run"
+        tensor = subject(case.check), name
+        if case.is_erratic and tensor in self._erratic and before >= _LEAST_STRAY_ERROR:
+            return "its errors differ from run to run"
         if self._has_other_inputs and error <= _MOST_BY_DRAW * before and self._typical_growth[tensor] <= GROWTH:
             return "the inputs differ, and most of its cases have not grown"
         return ""
 
     def _may_pass_by_luck(self, case: Case) -> bool:
         """Stray memory may happen to hold the right values, unless the case poisons it."""
-        if not case.errors or _poisons_memory(case):
+        if not (case.errors and case.is_erratic) or case.where.get("call") == "poisoned":
             return False
-        return all((subject(case.check), tensor) in self._stray for tensor in case.errors)
+        return all((subject(case.check), tensor) in self._erratic for tensor in case.errors)
 
     def _is_like_an_old_one(self, case: Case) -> bool:
         """The base failed no less badly at other sizes or in another dtype, or on a simpler form of this case."""
@@ -160,8 +142,8 @@ class Baseline:
             return any(_opening(old) == _opening(case) for old in alike)
         for tensor, error in case.errors.items():
             before = [old.errors[tensor] for old in alike if tensor in old.errors]
-            is_stray = (subject(case.check), tensor) in self._stray and max(before, default=0) >= _LEAST_STRAY_ERROR
-            if not before or (error > GROWTH * max(before) and not is_stray):
+            is_erratic = (subject(case.check), tensor) in self._erratic and max(before, default=0) >= _LEAST_STRAY_ERROR
+            if not before or (error > GROWTH * max(before) and not is_erratic):
                 return False
         return True
 
@@ -182,43 +164,14 @@ class Baseline:
         return {tensor: statistics.median(each) for tensor, each in ratios.items()}
 
     @cached_property
-    def _stray(self) -> set[_Tensor]:
-        """The tensors that the base shows to hold memory that nothing wrote."""
-        return {
-            (name, tensor)
-            for name, cases in self._by_subject.items()
-            for case in cases
-            for tensor, error in case.errors.items()
-            if _WILD_ERROR < error < math.inf or (error == math.inf and _needs_poison(case, tensor, cases))
-        }
-
-
-def _needs_poison(case: Case, tensor: str, others: Sequence[Case]) -> bool:
-    """The tensor is not finite in this poisoned case, and is in the same case without the poison."""
-    if not _poisons_memory(case):
-        return False
-    plain = {axis: value for axis, value in case.where.items() if axis != "call"}
-    errors = [other.errors.get(tensor, 0) for other in others if other.where == plain]
-    return min(errors, default=0) < math.inf
+    def _erratic(self) -> set[_Tensor]:
+        """The tensors whose errors the base shows to be a matter of chance, as when they hold stray memory."""
+        erratic = (case for cases in self._by_subject.values() for case in cases if case.is_erratic)
+        return {(subject(case.check), tensor) for case in erratic for tensor in case.errors}
 
 
 def _raises_otherwise(old: Case, new: Case) -> bool:
-    before, after = _exception(old.message), _exception(new.message)
-    return bool(before and after) and before != after
-
-
-def _exception(message: str) -> str:
-    """Its type, if the message tells. One bad access may end in any signal or error of the device."""
-    if _FATAL.search(message):
-        return "fatal"
-    if message.startswith("assert "):
-        return "AssertionError"
-    found = _EXCEPTION.match(message)
-    return found[1] if found else ""
-
-
-def _poisons_memory(case: Case) -> bool:
-    return case.where.get("call") == "poisoned"
+    return bool(old.exception and new.exception) and old.exception != new.exception
 
 
 def _errors_side_by_side(old: Case, new: Case) -> Iterator[tuple[str, float, float | None]]:
@@ -226,7 +179,7 @@ def _errors_side_by_side(old: Case, new: Case) -> Iterator[tuple[str, float, flo
     for tensor, error in new.errors.items():
         if tensor in old.errors:
             yield tensor, error, old.errors[tensor]
-        elif len(old.errors) == len(new.errors) == 1 and _NO_TENSOR in (tensor, *old.errors):
+        elif len(old.errors) == len(new.errors) == 1 and UNRECORDED_TENSOR in (tensor, *old.errors):
             yield tensor, error, max(old.errors.values())
         elif old.names_every_tensor:
             yield tensor, error, None

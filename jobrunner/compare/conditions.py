@@ -10,30 +10,31 @@ from ..base.names import flattened
 from ..records import legacy
 from ..records.inputs import Inputs
 from ..records.results import Record, Results
-from .model import Difference
+from .model import Condition, Difference
 
-HARDWARE = ("gpu", "cpu", "cores", "device")
+HARDWARE = tuple(map(Condition, ("gpu", "cpu", "cores", "device")))
 UNFINISHED = ("running", "interrupted")
-#: How the name of a difference begins.
-FILE, VARIABLE = "file ", "variable "
 
 
-def of_record(record: Record) -> dict[str, str]:
+def of_record(record: Record) -> dict[Condition, str]:
     inherited = _mapping(record, "variables") if record.uses == "env" else {}
     workers = record.info.get("workers") if record.uses == "pytest" else None
     settings = dict(record.settings)
     # Earlier versions stored these values as they are.
     given = inherited | dict(settings.pop("env", {}))
     shown = {name: variables.shown(name, str(value)) for name, value in given.items()}
-    found = {
+    facts = {
         **record.machine,
         "device": record.info.get("device"),
         "data sha256": _mapping(record, "data").get("sha256"),
         "compile caches": record.compile_cache,
         "uses": record.uses,
         "workers": workers if workers != 1 else None,
-        **{VARIABLE + name: value for name, value in shown.items() if not name.endswith("_CACHE_DIR")},
-        **dict(flattened(settings, "setting ")),
+    }
+    found = {
+        **{Condition(name): value for name, value in facts.items()},
+        **{Condition(name, "variable"): value for name, value in shown.items() if not name.endswith("_CACHE_DIR")},
+        **{Condition(name, "setting"): value for name, value in flattened(settings)},
     }
     return {
         what: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -73,12 +74,12 @@ def differences(base: Results, new: Results) -> list[Difference]:
     older = legacy.is_converted(base) or legacy.is_converted(new)
     found = []
     if _writer(base) != _writer(new):
-        found.append(Difference("written by", _writer(base), _writer(new)))
+        found.append(Difference(Condition("written by"), _writer(base), _writer(new)))
     if base.job != new.job and not older:
-        found.append(Difference("job", base.job, new.job))
+        found.append(Difference(Condition("job"), base.job, new.job))
     if _progress(base) != "finished" or _progress(new) != "finished":
-        found.append(Difference("run", _progress(base), _progress(new)))
-    stages: dict[tuple[str, str, str], list[str]] = {}
+        found.append(Difference(Condition("run"), _progress(base), _progress(new)))
+    stages: dict[tuple[Condition, str, str], list[str]] = {}
     for name, after in new.stages.items():
         if before := base.stages.get(name):
             for difference in _between(before, after, only_shared=older):
@@ -86,9 +87,9 @@ def differences(base: Results, new: Results) -> list[Difference]:
     return found + [Difference(*difference, tuple(names)) for difference, names in stages.items()]
 
 
-def _between(base: Record, new: Record, *, only_shared: bool) -> Iterator[tuple[str, str, str]]:
+def _between(base: Record, new: Record, *, only_shared: bool) -> Iterator[tuple[Condition, str, str]]:
     if base.stale or new.stale:
-        yield "record", "stale" if base.stale else "current", "stale" if new.stale else "current"
+        yield Condition("record"), "stale" if base.stale else "current", "stale" if new.stale else "current"
     if base.secs is None or new.secs is None:
         return
     before, after = of_record(base), of_record(new)
@@ -102,10 +103,10 @@ def _between(base: Record, new: Record, *, only_shared: bool) -> Iterator[tuple[
     if base.uses == new.uses in ("env", "install") and base.status == new.status == "ok":
         packages = _packages(base, new), _packages(new, base)
         if packages != ("none", "none"):
-            yield "packages", *packages
+            yield Condition("packages"), *packages
 
 
-def _edited_files(base: Record, new: Record) -> Iterator[tuple[str, str, str]]:
+def _edited_files(base: Record, new: Record) -> Iterator[tuple[Condition, str, str]]:
     """The job's own code, settings and data. What `install` reads is the upstream."""
     if not (base.inputs and new.inputs) or new.uses == "install":
         return
@@ -116,15 +117,15 @@ def _edited_files(base: Record, new: Record) -> Iterator[tuple[str, str, str]]:
         is_own_module = name.endswith(".py") and not name.startswith(("/", "../"))
         counts = (name in before and name in after) or (is_own_module and base.has_judged_all and new.has_judged_all)
         if old != current and counts:
-            yield ("input " if name.startswith("/") else FILE) + name, old, current
+            yield Condition(name, "input" if name.startswith("/") else "file"), old, current
 
 
-def _inherited_variables(base: Record, new: Record) -> Iterator[tuple[str, str, str]]:
+def _inherited_variables(base: Record, new: Record) -> Iterator[tuple[Condition, str, str]]:
     """Of a variable that only one run read, the other's value is not known."""
     before, after = (record.inputs.variables if record.inputs else {} for record in (base, new))
     for name in sorted(before.keys() & after.keys()):
         if before[name] != after[name]:
-            yield VARIABLE + name, before[name], after[name]
+            yield Condition(name, "variable"), before[name], after[name]
 
 
 def _contents(inputs: Inputs) -> dict[str, str]:

@@ -34,12 +34,24 @@ class Change(NamedTuple):
     before: str
     after: str
     detail: str = ""
+    #: It is a check or test that failed in the base, and was not known there.
+    had_failed: bool = False
+
+
+class Condition(NamedTuple):
+    """Something besides the upstream that could explain a change. `kind` is empty if `name` says it all."""
+
+    name: str
+    kind: Literal["", "file", "input", "variable", "setting"] = ""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}" if self.kind else self.name
 
 
 class Difference(NamedTuple):
-    """Something besides the upstream that could explain a change. Without `stages`, it is of the whole run."""
+    """Without `stages`, it is of the whole run."""
 
-    what: str
+    what: Condition
     before: str
     after: str
     stages: tuple[str, ...] = ()
@@ -60,6 +72,8 @@ class Case(NamedTuple):
     id: str = ""
     is_listed: bool = False
     names_every_tensor: bool = False
+    exception: str = ""
+    is_erratic: bool = False
 
 
 class CaseFate(NamedTuple):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import get_args
 
+from ..base.names import subject
 from ..base.text import count
 from ..records import grouping
 from ..records.results import FAILING_TESTS, Check, Record
@@ -50,13 +51,13 @@ class Judged:
 
     def had_no_time_for(self, name: str) -> bool:
         """The check's subject had its basic cases, and the time ran out in the deeper ones."""
-        if not (self.record.cases_cut and self.record.has_judged_all) or cases.subject(name) not in self._subjects:
+        if not (self.record.cases_cut and self.record.has_judged_all) or subject(name) not in self._subjects:
             return False
         return name not in self.explained or self.explained[name].data.get("unjudged") == "not run"
 
     @cached_property
     def _subjects(self) -> set[str]:
-        return {cases.subject(name) for name in self.states if self.is_judged(name)}
+        return {subject(name) for name in self.states if self.is_judged(name)}
 
 
 def checks(record: Record) -> Judged:
@@ -116,7 +117,8 @@ class Moves:
                 yield from self._of_failing(name, before, after)
             elif before != after:
                 effect, detail = self._effect(name, before, after)
-                yield Change(effect, self.stage, self.kind, name, before, after, detail or self._detail(name))
+                detail = detail or self._detail(name)
+                yield Change(effect, self.stage, self.kind, name, before, after, detail, before in FAILING_TESTS)
 
     def _effect(self, name: str, before: str, after: str) -> tuple[Effect, str]:
         """Of one that does not fail now."""
@@ -151,9 +153,10 @@ class Moves:
         detail = self._detail(name)
         if gravest.standing != "as before" and (before in FAILING or (before in PASSING and effect != "regression")):
             detail = _of_cases([fate for fate in fates if fate.standing == gravest.standing])
+        had_failed = before in FAILING_TESTS
         if gravest.old and gravest.old.outcome != gravest.case.outcome:
             before, after = f"{before} ({gravest.old.outcome})", f"{after} ({gravest.case.outcome})"
-        yield Change(effect, self.stage, self.kind, name, before, after, detail)
+        yield Change(effect, self.stage, self.kind, name, before, after, detail, had_failed)
 
     def _detail(self, name: str) -> str:
         check = self.new.explained.get(name)

@@ -105,7 +105,7 @@ def _status_change(
             effect = "newly judged failure"
     elif base and after == "ok":
         # A failure that was deleted, left out or declared `known` turns a stage ok without mending anything.
-        failures = (item for item in (*items, *unreached) if item.before.startswith(("failed", "error")))
+        failures = (item for item in (*items, *unreached) if item.had_failed)
         if hidden := sum(item.effect != "fixed" for item in failures):
             details.append(f"{count(hidden, 'failure')} now known, skipped or gone")
         else:

@@ -1,10 +1,9 @@
-"""A record's checks by state, kind of failure and fault, also if it is from before those were stored. Pure."""
+"""A record's checks by state and by fault, also if it is from before faults were stored. Pure."""
 
 from ..base.causes import first_line
 from ..base.names import family
-from .results import Check, FailingCase, Fault, Record, Severity
+from .results import Check, Fault, Record, Severity
 
-_ENDED = "its process ended: "  # how a suite's crash began its message before kinds were stored
 _CONTRACTS = ("frozen_state", "gradients_unchanged", "grad_output_unchanged", "inputs_unchanged", "output_type")
 _VERBS = {"wrong": "failed", "crashed": "crashed", "hung": "hung"}
 
@@ -14,20 +13,13 @@ def check_word(check: Check) -> str:
     return "ok" if check.state == "passed" else check.state
 
 
-def failing_cases(check: Check) -> list[FailingCase]:
-    if check.kind is None and check.detail.startswith(_ENDED):
-        has_hung = check.detail.startswith(f"{_ENDED}hung")
-        return [FailingCase(outcome="hung" if has_hung else "crashed", message=check.detail)]
-    return check.failing_cases()
-
-
 def faults(record: Record) -> list[Fault]:
     """Worst first. If the record has none, its failures are grouped by family, as a run groups what no stage does."""
     if record.faults:
         return record.faults
     groups: dict[tuple[str, str, str | None], dict[str, Check]] = {}
     for name, check in record.failures.items():
-        outcome = failing_cases(check)[0].outcome if not check.ok else "wrong"
+        outcome = check.failing_cases()[0].outcome if not check.ok else "wrong"
         groups.setdefault((family(name), outcome, check.known), {})[name] = check
     found = [_of_family(name, outcome, members, record) for (name, outcome, _), members in groups.items()]
     return sorted(found, key=lambda fault: fault.rank)

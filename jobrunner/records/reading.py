@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from ..base import quantities
 from ..base.digests import LOCK_NAME
 from ..base.errors import UserError
-from . import legacy
+from . import legacy, migration
 from .results import SCHEMA_VERSION, Results
 
 FILE_NAME = "results.json"
@@ -77,6 +77,8 @@ def _validate(path: Path, data: Any) -> Results:
     except ValidationError as error:
         first = error.errors()[0]
         raise _damaged(path, ".".join(map(str, first["loc"])), first["msg"]) from None
+    for record in (*results.stages.values(), *results.removed_stages.values()):
+        migration.upgrade(record)
     for stage, record in results.stages.items():
         for name, metric in record.metrics.items():
             try:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import Field, ValidationError
 from pydantic.json_schema import SkipJsonSchema
 
-from ..base import ranking
+from ..base import causes, ranking
 from ..base.text import count, some
 from .inputs import Inputs
 from .metrics import Chart, Metric
@@ -26,6 +26,8 @@ EnvironmentChange = Literal["altered", "added packages", "added files"]
 Severity = Literal["wrong", "crash", "contract"]
 FAILING_TESTS = ("failed", "error")
 UNNAMED_TENSOR = "result"
+#: Stands for whichever tensor an earlier version measured, and did not name.
+UNRECORDED_TENSOR = ""
 CHECKER_STAGES = ("equivalence", "scan")
 CAN_NARROW = (*CHECKER_STAGES, "pytest")
 _NARROWING_KEYS = {"select": "selected only {}", "only": "checked only {}", "skip": "left out {}"}
@@ -41,6 +43,16 @@ class FailingCase(Model):
     fault: str | None = None
     #: The relative error of each output or gradient that is wrong. It is infinite where no number describes it.
     errors: dict[str, Number] = {}
+    #: In place of `errors`, where an earlier version did not keep one for every wrong tensor.
+    some_errors: dict[str, Number] = {}
+    #: The name of its type, or "fatal" for a signal or an error of the device.
+    exception: str = ""
+    #: The size of its errors is a matter of chance.
+    erratic: bool = False
+
+    @property
+    def recorded_errors(self) -> dict[str, float]:
+        return self.errors or self.some_errors
 
 
 class Check(Model):
@@ -57,19 +69,24 @@ class Check(Model):
             return "known" if self.known else "failed"
         return "unjudged" if self.data.get("unjudged") else "passed"
 
-    def failing_cases(self) -> list[FailingCase]:
-        """Those listed in `data["failures"]`. Without such a list, a failing check is one case."""
-        if self.ok:
-            return []
+    def listed_cases(self) -> list[FailingCase]:
+        """Those in `data["failures"]`. A user's stage may keep anything under that name."""
         listed = self.data.get("failures")
-        # A user's stage may keep anything under this name.
-        if isinstance(listed, list) and listed and all(isinstance(case, dict) and "outcome" in case for case in listed):
+        if isinstance(listed, list) and all(isinstance(case, dict) and "outcome" in case for case in listed):
             with suppress(ValidationError):
                 return [FailingCase(**{"message": self.detail, **case}) for case in listed]
-        outcome = self.kind or self.data.get("outcome")
+        return []
+
+    def failing_cases(self) -> list[FailingCase]:
+        """Unless it lists them, a failing check is one case, in the words of pytest or of the user."""
+        if self.ok:
+            return []
+        if listed := self.listed_cases():
+            return listed
+        outcome, exception = self.kind or self.data.get("outcome"), causes.exception_named(self.detail)
         if outcome in ("crashed", "hung"):
-            return [FailingCase(outcome=outcome, message=self.detail)]
-        return [FailingCase(message=self.detail, errors=self._own_error())]
+            return [FailingCase(outcome=outcome, message=self.detail, exception=exception)]
+        return [FailingCase(message=self.detail, errors=self._own_error(), exception=exception)]
 
     def _own_error(self) -> dict[str, float]:
         """As in `ctx.check(name, False, error=0.02)`. NaN and infinity may have been stored as text."""
@@ -177,6 +194,8 @@ class Attempt(Model):
 class Record(Model):
     status: Status = "pending"
     reason: str | None = None
+    #: It failed for its faults, and for no other reason.
+    only_faults: bool = omitted(False)
     started: float | None = None
     secs: float | None = None
     exit_code: int | None = None
@@ -210,6 +229,7 @@ class Record(Model):
     ended_early: bool = omitted(False)
     rerun: str | None = omitted(None)
     history: list[Attempt] = omitted([])
+    record_version: int = Field(default=1, description="A record without it is upgraded when the file is opened.")
 
     @property
     def is_acceptable(self) -> bool:
@@ -224,6 +244,11 @@ class Record(Model):
     def needs_attention(self) -> bool:
         """It ran and is not ok, so its logs are worth a look."""
         return self.went_wrong or self.status in ("incomplete", "interrupted")
+
+    @property
+    def has_trouble_besides_faults(self) -> bool:
+        """It died, or failed for another reason than its faults, so that its own stderr is the best evidence."""
+        return self.needs_attention and not self.only_faults
 
     @property
     def fails_the_job(self) -> bool:

@@ -157,7 +157,7 @@ def _differences(comparison: Comparison) -> Section:
     rows = []
     for what, before, after, names in comparison.differences:
         where = "every stage" if not names or len(names) == stages > 1 else one_line(", ".join(names), 100)
-        rows.append([where, one_line(what, 100), f"{one_line(before, 160)} → {one_line(after, 160)}"])
+        rows.append([where, one_line(str(what), 100), f"{one_line(before, 160)} → {one_line(after, 160)}"])
     return Section("changed", "Differs besides the upstream", ("In", "What", "Change"), rows, is_minor=True)
 
 

@@ -59,7 +59,7 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         "regressed": comparison.regressed,
         "numbers_changed": comparison.drifted,
         "verdict": verdicts.verdict(comparison),
-        "differences": [difference._asdict() for difference in comparison.differences],
+        "differences": [each._asdict() | {"what": str(each.what)} for each in comparison.differences],
         "faults": [
             {"fate": fate, "stage": stage, **fault.model_dump(include=_FAULT_FIELDS)}
             for fate, stage, fault, _ in comparison.faults

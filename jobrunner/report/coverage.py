@@ -13,7 +13,7 @@ _LISTED_SUBJECTS = 3
 
 
 class Coverage(NamedTuple):
-    """`gaps` pairs some subjects with what was not covered for them, and `sensitivity` each that passed with a phrase."""
+    """`gaps` pairs some subjects with what was not covered for them."""
 
     columns: list[str]
     rows: list[list[str]]

@@ -45,23 +45,12 @@ def reasons(results: Results) -> list[Reason]:
         found.append(Reason(f"{count(sum(new_faults.values()), 'fault')} in {some(faulty)}"))
     troubled: dict[str, list[str]] = {}
     for name, record in results.stages.items():
-        if has_trouble_besides_faults(record) or record.status in ("blocked", "running", "pending"):
+        if record.has_trouble_besides_faults or record.status in ("blocked", "running", "pending"):
             troubled.setdefault(record.status, []).append(name)
     for status, words in _STATUS_WORDS.items():
         if names := troubled.get(status):
             found.append(Reason(f"{some(names)} {words}", names[0]))
     return found
-
-
-def has_trouble_besides_faults(record: Record) -> bool:
-    """It died, or failed for another reason than its faults, so that its own stderr is the best evidence."""
-    new = [fault for fault in grouping.faults(record) if not fault.known]
-    if record.status != "failed" or not new:
-        return record.needs_attention
-    # A reason that starts with the count of faults and ends with the worst one's title says nothing else.
-    if record.faults and record.reason:
-        return not (record.reason[0].isdigit() and record.reason.endswith(new[0].title))
-    return bool(record.exit_code)
 
 
 def decision(results: Results) -> str:

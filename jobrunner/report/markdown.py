@@ -31,7 +31,7 @@ def _run_blocks(results: Results) -> Iterator[str]:
         yield from _fault(each)
     yield from _fault_table("More faults", new[_DETAILED_FAULTS:])
     yield faults.how_to_accept(results)
-    troubled = [(name, record) for name, record in stages if facts.has_trouble_besides_faults(record)]
+    troubled = [(name, record) for name, record in stages if record.has_trouble_besides_faults]
     for name, record in troubled[:_DETAILED_STAGES]:
         yield from _trouble(name, record)
     yield from _fault_table("Known faults", known)

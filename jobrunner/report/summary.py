@@ -168,7 +168,7 @@ def _print_trouble(name: str, record: Record, folder: Path) -> None:
         _say_how_many_more(record.scope.planned - record.scope.judged - len(listed))
     elif record.status == "incomplete":
         terminal.table([[record.reason or ""]])
-    if facts.has_trouble_besides_faults(record) and record.status != "incomplete":
+    if record.has_trouble_besides_faults and record.status != "incomplete":
         if record.reason:
             terminal.table([[record.reason]])
         _print_quoted(record.stderr.strip().splitlines()[-_STDERR_LINES:], "  ")

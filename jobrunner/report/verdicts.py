@@ -6,8 +6,8 @@ from typing import get_args
 
 from ..base.text import count, one_line, some
 from ..compare import Change, Comparison, Run, drift
-from ..compare.conditions import FILE, HARDWARE, UNFINISHED, VARIABLE
-from ..compare.model import ABSENT, Effect, Fate
+from ..compare.conditions import HARDWARE, UNFINISHED
+from ..compare.model import ABSENT, Condition, Effect, Fate
 from ..records.results import Results
 from . import facts
 
@@ -144,26 +144,26 @@ def _qualifiers(comparison: Comparison) -> list[str]:
 
 def _edited_files(comparisons: Sequence[Comparison]) -> list[str]:
     every = (difference.what for each in comparisons for difference in each.differences)
-    return list(dict.fromkeys(one_line(what.removeprefix(FILE), 100) for what in every if what.startswith(FILE)))
+    return list(dict.fromkeys(one_line(what.name, 100) for what in every if what.kind == "file"))
 
 
 def comparability(comparisons: Sequence[Comparison]) -> tuple[bool, str]:
     """Whether nothing but the upstream differs between the runs, and that in a sentence."""
-    differing = list(dict.fromkeys(_topic(difference.what) for each in comparisons for difference in each.differences))
-    if differing:
-        differing.sort(key=lambda what: (what not in HARDWARE, not what.startswith(("the job's own", VARIABLE))))
-        timings = " Timings from different hardware are not compared." if differing[0] in HARDWARE else ""
+    if every := [difference.what for each in comparisons for difference in each.differences]:
+        every.sort(key=lambda what: (what not in HARDWARE, what.kind not in ("file", "variable")))
+        differing = list(dict.fromkeys(map(_topic, every)))
+        timings = " Timings from different hardware are not compared." if every[0] in HARDWARE else ""
         return False, f"Not fully comparable: besides the upstream, the runs differ in {some(differing, 5)}.{timings}"
     if not all(facts.machine(run.results) for each in comparisons for run in (each.base, each.new)):
         return False, "Not known to be comparable: the hardware was not recorded."
     return True, "Comparable: the runs had the same job, settings, hardware and software."
 
 
-def _topic(what: str) -> str:
+def _topic(what: Condition) -> str:
     """The table of differences names each setting; the sentence does not."""
-    if what.startswith(FILE):
-        return f"the job's own {one_line(what.removeprefix(FILE), 100)}"
-    return "settings" if what.startswith("setting ") else one_line(what, 100)
+    if what.kind == "file":
+        return f"the job's own {one_line(what.name, 100)}"
+    return "settings" if what.kind == "setting" else one_line(str(what), 100)
 
 
 def status(results: Results) -> str:

@@ -19,7 +19,7 @@ from ..records.inputs import Inputs
 from ..records.reading import ABANDONED
 from ..records.results import Record, Status, Usage
 from ..records.store import saving, write_atomically
-from . import artifacts, launch, verdict
+from . import artifacts, faults, launch, verdict
 from .context import RunContext
 from .evidence import Evidence
 from .findings import record_fields, weigh
@@ -139,6 +139,7 @@ class Attempt:
                 **record_fields(self.evidence, findings, context.store.name(self.folder / "artifacts")),
                 "status": status,
                 "reason": reason and context.redactor.text(reason),
+                "only_faults": status == "failed" and reason == faults.headline(findings.faults),
                 "ended_early": status == "failed" and verdict.ended_early(ended, self.evidence),
                 "secs": round(secs, 3),
                 "exit_code": ended.code if ended.code is not None and ended.code >= 0 else None,

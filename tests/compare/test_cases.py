@@ -2,7 +2,7 @@
 
 import pytest
 from fixtures.cases import NAN, PLAIN, W, X, case, checked
-from fixtures.records import compared, record
+from fixtures.records import compared, record, stored_earlier
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -81,9 +81,21 @@ def test_a_fault_whose_case_was_not_run_again_is_not_fixed():
     ],
 )
 def test_stray_memory_differs_from_run_to_run_unless_it_is_poisoned(after, expected):
-    base = checked({POISONED: NAN, POISONED_WIDE: None, PLAIN: 0.8, WIDE: None})
-    assert word(base, checked(after)) == expected
-    assert expected != "ok" or "1 not compared" in verdicts.verdict(compared(base, checked(after)))
+    before = {POISONED: NAN, POISONED_WIDE: None, PLAIN: 0.8, WIDE: None}
+    as_today = [checked(cases, erratic=cases) for cases in (before, after)]
+    for base, new in (as_today, [stored_earlier(checked(cases)) for cases in (before, after)]):
+        assert word(base, new) == expected
+        assert expected != "ok" or "1 not compared" in verdicts.verdict(compared(base, new))
+
+
+@pytest.mark.parametrize("after", [{X: 0.5, W: None}, {X: 0.01, W: 0.01}, {X: 0.01, WIDE: 0.01}])
+def test_an_erratic_case_excuses_no_steady_one(after):
+    base = checked({PLAIN: NAN, X: 0.01, W: None, WIDE: None}, erratic=[PLAIN])
+    assert word(base, checked({PLAIN: NAN, **after}, erratic=[PLAIN])) == "regression"
+
+
+def test_a_huge_error_is_not_erratic_unless_the_checker_says_so():
+    assert word(checked({X: 1e7}), checked({X: 1e9})) == "regression"
 
 
 @pytest.mark.parametrize(
@@ -104,7 +116,7 @@ def as_stored_earlier(made):
             ((tensor, error),) = failure.pop("errors").items()
             if position == 0:
                 check.data |= {"error": error, "worst": {"tensor": tensor}}
-    return made
+    return stored_earlier(made)
 
 
 @pytest.mark.parametrize(
@@ -137,6 +149,17 @@ def test_another_exception_is_another_failure(before, after, regressed):
     assert compared(base, new).regressed == regressed
 
 
+def test_a_listed_case_is_compared_by_its_exception_and_not_by_its_words():
+    def crashed(**failure):
+        return record("failed", checks={"x": Check(ok=False, data={"failures": [{"outcome": "crashed", **failure}]})})
+
+    base = crashed(message="KeyError: 0", exception="KeyError")
+    assert compared(base, crashed(message="KeyError: 0", exception="fatal")).regressed
+    assert not compared(base, crashed(message="TypeError: 0", exception="KeyError")).regressed
+    assert compared(stored_earlier(crashed(message="TypeError: 0")), base).regressed
+    assert not compared(stored_earlier(crashed(message="KeyError: 1")), base).regressed
+
+
 EVERY = [PLAIN, X, W, WIDE, X_WIDE, X_BF16, POISONED]
 outcomes = st.dictionaries(st.sampled_from(EVERY), st.sampled_from([None, 1e-4, 0.01, 1.4, NAN, "crashed"]), min_size=1)
 groupings = st.fixed_dictionaries(dict.fromkeys(EVERY, st.sampled_from(["a", "b", "c", "forward/f:wrong"])))
@@ -160,5 +183,4 @@ def test_a_case_that_did_not_fail_before_never_fails_unsaid(before, after):
     for key, result in after.items():
         if result is not None and before.get(key) is None:
             assert not comparison.passes or "newly judged" in verdicts.verdict(comparison)
-            is_stray = before.get(POISONED) == NAN
-            assert comparison.regressed or key not in before or is_stray
+            assert comparison.regressed or key not in before

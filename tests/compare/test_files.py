@@ -10,6 +10,7 @@ import pytest
 from fixtures.records import OLDER_SCRIPT, VERSION_1, compared, effects, record, results
 
 from jobrunner.base.errors import UserError
+from jobrunner.compare.model import Condition
 from jobrunner.records import reading
 from support.workspace import shell
 
@@ -62,7 +63,7 @@ def test_two_older_files_compare(ws):
     del data["finished"]
     base, new = reading.read(OLDER_SCRIPT), reading.read(ws.write("new.json", json.dumps(data)))
     assert effects(base, new) == {"env": "regression", "ref.bytes_per_param": "regression"}
-    assert compared(base, new).differences == [("run", "finished", "unfinished (interrupted)", ())]
+    assert compared(base, new).differences == [(Condition("run"), "finished", "unfinished (interrupted)", ())]
 
 
 def test_the_older_scripts_metric_names_are_not_missed_in_a_new_run():

@@ -1,7 +1,7 @@
 """Stages, checks, tests and claims."""
 
 import pytest
-from fixtures.records import CHECKS, MACHINE, audit, compared, effects, record, results
+from fixtures.records import CHECKS, MACHINE, audit, compared, effects, record, results, stored_earlier
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -186,7 +186,7 @@ def test_a_failure_that_changes_kind_is_a_regression(known):
     assert not compared(crashed, crashed).changes
     # Before kinds were stored, only the message told.
     assert compared(run(detail="assert 1.001 == 1"), crashed).regressed
-    assert not compared(run(detail="its process ended: died on SIGSEGV"), crashed).changes
+    assert not compared(stored_earlier(run(detail="its process ended: died on SIGSEGV")), crashed).changes
 
 
 def test_an_unlisted_test_that_starts_to_crash_is_a_regression():
@@ -210,7 +210,7 @@ def test_conditions_are_listed_once_with_both_values():
         )
 
     comparison = compared(run("A", 200, "aa", "1.26", "1"), run("B", 40, "bb", "2.0", "2", stale=True))
-    assert set(comparison.differences) == {
+    assert {(str(what), *rest) for what, *rest in comparison.differences} == {
         ("gpu", "A", "B", ("a", "b")),
         ("packages", "numpy 1.26", "numpy 2.0", ("a",)),
         ("setting with.steps", "200", "40", ("b",)),
@@ -230,7 +230,7 @@ def test_the_jobs_own_edited_files_and_the_variables_that_differ_are_named():
     base = run({"k.py": "aa 1", "touched.py": "aa 1"}, MODE="11", HOME="22")
     new = run({"k.py": "bb 1", "touched.py": "aa 2", "conftest.py": "cc 1"}, MODE="unset", HOME="22", OTHER="33")
     comparison = compared(base, new)
-    assert [each.what for each in comparison.differences] == ["file conftest.py", "file k.py", "variable MODE"]
+    assert [str(each.what) for each in comparison.differences] == ["file conftest.py", "file k.py", "variable MODE"]
     is_comparable, sentence = verdicts.comparability([comparison])
     assert not is_comparable and "the job's own k.py, variable MODE" in sentence
     assert verdicts.verdict(comparison).endswith("the job's own conftest.py, k.py changed")
@@ -243,7 +243,7 @@ def test_a_variable_that_an_earlier_version_stored_plainly_is_compared_and_shown
     )
     assert not compared(plain, digested).differences
     (difference,) = compared(plain, other).differences
-    assert difference.what == "variable DB" and "hunter2" not in difference.before
+    assert str(difference.what) == "variable DB" and "hunter2" not in difference.before
 
 
 def test_a_clean_verdict_admits_what_still_fails():

@@ -90,6 +90,7 @@ def test_a_broken_bound_beside_a_fault_is_part_of_the_decision():
     made = audit()
     assert facts.decision(made) == "2 faults in equivalence"
     made.stages["equivalence"].reason += "; error is 4.5e-06, above its max of 1e-06"
+    made.stages["equivalence"].only_faults = False
     assert facts.decision(made) == "2 faults in equivalence; equivalence failed"
 
 

@@ -163,6 +163,16 @@ def test_a_run_stores_faults_reproducers_and_sketches(ws):
     assert record["settings"]["known"] == known
 
 
+@pytest.mark.parametrize(
+    "then, only_faults", [("ctx.metric('loss', 1)", True), ("ctx.metric('loss', 9)", False), ("raise Failed", False)]
+)
+def test_a_record_says_whether_only_its_faults_failed_it(ws, then, only_faults):
+    ws.write("mine.py", f"from jobrunner.api import Failed\ndef run(params, ctx):\n ctx.check('a', False)\n {then}")
+    ws.job({"name": "a", "uses": "mine.py", "metrics": {"loss": {"max": 3}}})
+    assert ws.run() == 1
+    assert (ws.record("a")["status"], ws.record("a").get("only_faults", False)) == ("failed", only_faults)
+
+
 @pytest.mark.parametrize("middle", ["NaN", '"-inf"', "null", "[1, NaN]"])
 def test_a_metric_that_was_not_finite_on_the_way_gets_a_note(middle):
     evidence = Evidence(Redactor([]))
@@ -188,3 +198,13 @@ def test_a_stage_may_report_as_many_checks_as_a_scan_of_500_functions():
     for number in range(30_000):
         evidence.take_event(json.dumps({"event": "check", "name": f"c{number}", "ok": True, "detail": ""}).encode())
     assert (len(evidence.checks), evidence.refusal) == (30_000, None)
+
+
+def test_a_rare_wrong_result_is_stored_after_a_common_crash_and_does_not_lead_the_reason():
+    rare = fault("bias", "wrong", "a", reach="rare", location="lib/norm.py:41")
+    findings = weighed(check("a"), check("b"), rare, fault("eval", "crash", "b", location=None))
+    assert [(each.reach, each.location) for each in findings.faults] == [
+        ("common", None),
+        ("rare", "lib/norm.py:41"),
+    ]
+    assert findings.problems == ["2 faults, the worst: about eval"]

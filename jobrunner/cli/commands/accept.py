@@ -12,7 +12,7 @@ from ...known import accepting
 from ...known.writing import KnownFile
 from ...records import reading
 from ...records.results import CHECKER_STAGES, Results
-from ...report import document, facts, faults, terminal
+from ...report import document, faults, terminal
 from ...report.faults import Ranked
 
 
@@ -71,5 +71,5 @@ def _say_what_will_still_fail(results: Results, chosen: list[Ranked]) -> None:
         if not each.fault.accept:
             terminal.say(f"Fault {each.number} has no entries, so write its own: {one_line(each.fault.title, 200)}")
     for name, record in results.stages.items():
-        if facts.has_trouble_besides_faults(record):
+        if record.has_trouble_besides_faults:
             terminal.say(f"No entry can accept this: {name} is {record.status}: {one_line(record.reason or '')}")

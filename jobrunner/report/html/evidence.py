@@ -86,7 +86,7 @@ def everything(name: str, record: Record) -> Element:
         "Earlier attempts": _values(attempts),
         "Files, beside results.json": tag("pre", "\n".join(files)) if files else None,
     }
-    if not facts.has_trouble_besides_faults(record):
+    if not record.has_trouble_besides_faults:
         parts["End of stderr"] = output(record.stderr) if record.stderr.strip() else None
     amounts = {"check": len(record.checks), "test": sum(tests.counts.values()) if tests else 0}
     amounts["metric"] = len(record.metrics)

@@ -26,8 +26,8 @@ def render(results: Results, folder: Path | None = None) -> str:
     cards = [faults.card(each, folder) for each in new[:_OPEN_FAULTS]]
     cards += [faults.folded(each, folder) for each in new[_OPEN_FAULTS:]]
     faulty = {each.stage: each.record for each in new}
-    reruns = [evidence.rerun(record) for record in faulty.values() if not facts.has_trouble_besides_faults(record)]
-    troubles = [evidence.trouble(name, record) for name, record in stages if facts.has_trouble_besides_faults(record)]
+    reruns = [evidence.rerun(record) for record in faulty.values() if not record.has_trouble_besides_faults]
+    troubles = [evidence.trouble(name, record) for name, record in stages if record.has_trouble_besides_faults]
     hint = how_to_accept(results)
     notes = [tag("li", tag("span.name", name), note) for name, record in stages for note in record.notes]
     return page(
@@ -65,7 +65,7 @@ def _banner(results: Results, new: list[Ranked]) -> Element:
     for reason in facts.reasons(results):
         if reason.stage is None:
             target = "faults"
-        elif facts.has_trouble_besides_faults(results.stages[reason.stage]):
+        elif results.stages[reason.stage].has_trouble_besides_faults:
             target = f"trouble-{reason.stage}"
         else:
             target = "stages"

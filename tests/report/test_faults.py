@@ -1,0 +1,77 @@
+"""A fault's rank, reach and location, and a kernel's sensitivity, in every format."""
+
+from pathlib import Path
+
+import pytest
+from fixtures.records import record, results, save, series
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jobrunner.cli.dispatch import main
+from jobrunner.records.results import Fault, Scope
+from jobrunner.report import coverage, faults, markdown, summary
+from jobrunner.report.html import run as html
+
+WORST_FIRST = [
+    Fault(title=f"fault{number}", key=str(number), severity=severity, reach=reach, checks=[f"check{number}"])
+    for number, (severity, reach) in enumerate(
+        [
+            ("wrong", "common"),
+            ("crash", "common"),
+            ("wrong", "rare"),
+            ("crash", "rare"),
+            ("contract", "common"),
+            ("contract", "rare"),
+        ]
+    )
+]
+
+
+def one_in_each_stage(every):
+    return results(
+        **{f"s{each.key}": record("failed", faults=[each], checks={each.checks[0]: "failed"}) for each in every}
+    )
+
+
+@given(st.permutations(WORST_FIRST))
+def test_the_order_does_not_depend_on_which_stage_found_a_fault(shuffled):
+    made = one_in_each_stage(shuffled)
+    assert [each.fault for each in faults.ranked(made)] == WORST_FIRST
+    (comparison,) = series(results(), made).comparisons
+    assert [each.fault for each in comparison.faults] == WORST_FIRST
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "show NEW",
+        "show NEW s2",
+        *(f"report NEW --format {form}" for form in ("html", "markdown", "junit", "issue")),
+        "compare BASE NEW",
+        *(f"compare BASE NEW --format {form}" for form in ("html", "markdown", "junit", "json")),
+    ],
+)
+def test_every_format_gives_the_location_and_marks_only_rare_faults(tmp_path, capfd, command):
+    base = save(tmp_path, "base.json", results(s2=record(checks={"check2": "ok"})))
+    for reach in ("common", "rare"):
+        fault = WORST_FIRST[2].model_copy(update={"reach": reach, "location": "gadget/norm.py:41"})
+        files = {"BASE": base, "NEW": save(tmp_path, "new.json", one_in_each_stage([fault]))}
+        main([str(files.get(word, word)) for word in command.split()])
+        said = capfd.readouterr().out
+        assert "gadget/norm.py:41" in said and ("(rare)" in said or '"rare"' in said) == (reach == "rare")
+
+
+def test_sensitivity_is_shown_only_for_subjects_that_passed(capfd):
+    errors = {"fp32": 9e-06, "bf16": 0.021}
+    stage = record(
+        "failed",
+        uses="equivalence",
+        checks={"forward/rms/cold/fp32": "ok", "forward/rms2/cold/fp32": "failed", "backward/gelu/cold/fp32": "known"},
+        scope=Scope(planned=5, judged=4, unjudged={"rope": "no time"}),
+        info={"sensitivity": {**dict.fromkeys(("rms", "rms2", "gelu", "rope"), errors), "silu": {"fp32": "NaN"}}},
+    )
+    phrase = "would have seen an error of 0.0009% in fp32, 2.1% in bf16"
+    assert coverage.of(stage).sensitivity == [["rms", phrase]] and not coverage.other_info(stage)
+    made = results(a=stage)
+    summary.print_stage(made, "a", Path())
+    assert all(phrase in said for said in (capfd.readouterr().out, markdown.of_run(made), html.render(made)))
