@@ -82,4 +82,5 @@ def depth(plans: list[Plan]) -> str:
 def unreached(journal: Journal) -> list[str]:
     defined = inventory.read({package: Path(origin) for package, (origin, _) in journal.imports.items()})
     reached = journal.kernels | {target.name for target in journal.targets}
-    return sorted(defined.names - reached)
+    unseen = [f"{name} ({language}, whose launches are not seen)" for name, language in defined.other_kernels.items()]
+    return sorted([*(defined.names - reached), *unseen])
