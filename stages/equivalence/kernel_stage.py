@@ -1,6 +1,5 @@
 """From a job's kernels and modules to the checker's investigations, and from their results to metrics."""
 
-import os
 from collections.abc import Iterator
 from functools import partial
 
@@ -37,19 +36,8 @@ def _subject(kernel: Kernel, builds_modules: bool) -> Subject:
     )
 
 
-def _forget_saved_tuning() -> None:
-    """Before any kernel is defined. A tuning result from disk would skip the trial runs that corrupt a first call."""
-    os.environ["TRITON_CACHE_AUTOTUNING"] = "0"
-
-
-def _subject_with_no_saved_tuning(kernel: Kernel, builds_modules: bool) -> Subject:
-    _forget_saved_tuning()
-    return _subject(kernel, builds_modules)
-
-
 def import_what_all_need(params: Params) -> None:
     """A module that only some subjects use stays out of the others' processes, which it might disturb."""
-    _forget_saved_tuning()
     needs = [
         [ref.rpartition(":")[0] for ref in (kernel.reference, kernel.candidate, kernel.example) if ref]
         for kernel in (*params.kernels.values(), *params.modules.values())
@@ -64,7 +52,7 @@ def investigations(params: Params, device: str) -> Iterator[Investigation]:
         for name, kernel in subjects.items():
             yield KernelInvestigation(
                 name,
-                partial(_subject_with_no_saved_tuning, kernel, builds_modules),
+                partial(_subject, kernel, builds_modules),
                 device=device,
                 seed=params.seed,
                 effort=params.effort,

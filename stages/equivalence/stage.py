@@ -9,7 +9,9 @@ from ..checker.core.investigation import Investigation
 from ..checker.core.selection import Selection
 from ..checker.kernels.investigation import KernelInvestigation
 from ..checker.optimizers.investigation import OptimizerInvestigation
-from ..shared import devices, sharing_imports, triton_sharing
+from ..internals import triton_sharing
+from ..internals.imports import DYNAMO
+from ..shared import devices, sharing_imports
 from ..shared.investigating import investigate
 from ..shared.isolate import preload
 from ..shared.publishing import Publisher
@@ -22,7 +24,7 @@ def compare(params: Params, ctx: Context) -> None:
     ctx.info("device", device)
     # What each worker would otherwise spend seconds on. The job's own code waits: it may touch CUDA.
     if params.optimizers:
-        preload("torch._dynamo")
+        preload(DYNAMO)
     if device == "cuda":
         triton_sharing.preload()
         if params.kernels:

@@ -1,27 +1,33 @@
-"""Watching and steering the launches of Triton kernels."""
+"""Watching and steering the launches of Triton kernels, and watching the calls of compiled extensions."""
 
 import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from . import gpu_stack
+import torch
 
-#: In place of a config's position: the autotuner chooses, after trying them all.
-TUNED = "tuned"
+from . import gpu_stack, reachable, triton_hooks
+from .autotuning import TUNED, TunedCall, forcing_lines
+from .compiler import hide_from_dynamo
+from .reachable import own_kernels
+from .triton_hooks import is_a, is_bare_kernel, layers
+
+__all__ = ["TUNED", "Launch", "Launches", "forcing_lines", "is_compiling", "own_kernels", "path_of", "untuned"]
+
 # The second frame waits for another process to compile.
 _COMPILING = re.compile(r'triton/compiler/compiler\.py", line \d+ in compile|triton_sharing\.py", line \d+ in locked')
-# The errors for which Triton's autotuner passes over a config.
-_SKIPS_A_CONFIG = ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
+_TF32_INSTRUCTION = re.compile(r"mma\S*[.:]tf32\b")
+_DOT_OF_FP32 = re.compile(r"inputPrecision = (\w+)[^\n]*xf32> \* ")
 
 
 @dataclass(frozen=True)
 class Launch:
-    """A Triton kernel, and the compile-time constants that its caller chose."""
+    """A kernel, and the compile-time constants that its caller chose."""
 
     kernel: str
     constants: tuple[tuple[str, Any], ...]
@@ -44,21 +50,6 @@ def _plain(constant: Any) -> Any:
     return constant if isinstance(constant, bool | int | float | str | None) else str(constant)
 
 
-@contextmanager
-def _wrapping_run(module: str, class_name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
-    """Does nothing until something else has imported Triton."""
-    owner = getattr(sys.modules.get(f"triton.runtime.{module}"), class_name, None)
-    if owner is None:
-        yield
-        return
-    original = owner.run
-    owner.run = lambda *args, **kwargs: wrapper(original, *args, **kwargs)
-    try:
-        yield
-    finally:
-        owner.run = original
-
-
 @cache
 def _constant_names(function: Callable[..., Any]) -> tuple[list[str], set[str]]:
     parameters = inspect.signature(function).parameters
@@ -67,40 +58,36 @@ def _constant_names(function: Callable[..., Any]) -> tuple[list[str], set[str]]:
 
 @cache
 def _uses_tf32(compiled: Any) -> bool:
-    return ".tf32" in getattr(compiled, "asm", {}).get("ptx", "")
+    """tf32x3 has the same instructions, but is nearly fp32. Gluon has no such option, and no TTIR."""
+    precisions = _DOT_OF_FP32.findall(compiled.asm.get("ttir", ""))
+    is_made_up_for = "tf32x3" in precisions and "tf32" not in precisions
+    return bool(_TF32_INSTRUCTION.search(compiled.asm["ptx"])) and not is_made_up_for
 
 
-@cache
-def _kernels_in(module_name: str) -> frozenset[str]:
-    """Those that ask which program they are. The rest are only called from other kernels."""
-    found = set()
-    for value in vars(sys.modules[module_name]).values() if module_name in sys.modules else ():
-        if type(value).__module__.startswith("triton.runtime") and hasattr(value, "fn"):
-            while hasattr(value, "fn"):
-                value = value.fn
-            if value.__module__ == module_name and "program_id" in value.__code__.co_names:
-                found.add(value.__name__)
-    return frozenset(found)
+def _has_a_choice(kernel: Any) -> bool:
+    return is_a(kernel, "Autotuner") and len(kernel.configs) > 1
 
 
 class Launches:
-    """`config` is the position of the autotune config to force, or TUNED. By default the first that can run is taken:
-    tuning would compile every config again for each case."""
+    """An autotuner runs the first config that can run, unless one is forced: tuning would compile them all each time."""
 
-    def __init__(self, config: int | str | None = None) -> None:
+    def __init__(self) -> None:
         self.found: set[Launch] = set()
-        #: The Python function of each kernel, in the order of the launches.
+        #: The Python function of each Triton kernel, in the order of the launches.
         self.functions: list[Callable[..., Any]] = []
         self.nearby: set[str] = set()
         self.uses_tf32 = False
         self.most_configs = 0
-        self.was_forced = False
-        self._config = self._wanted = config
+        #: What could not be steered or seen.
+        self.gaps: set[str] = set()
+        self._config: int | str | None = None
+        self._was_asked = self._was_forced = False
         self._tuned: set[str] = set()
 
     @contextmanager
     def forcing(self, config: int | str) -> Iterator[None]:
-        self._config = self._wanted = config
+        """The config at this position, or TUNED."""
+        self._config, self._was_asked = config, True
         try:
             yield
         finally:
@@ -108,79 +95,89 @@ class Launches:
 
     @property
     def has_skipped_its_config(self) -> bool:
-        return self._wanted is not None and not self.was_forced
+        return self._was_asked and not self._was_forced
 
     @contextmanager
     def watching(self, candidate: Any = None) -> Iterator[None]:
         """The kernels in the candidate's own module are `nearby`, even if it launches none."""
-        self.nearby |= _kernels_in(getattr(candidate, "__module__", None) or "")
-        with (
-            _wrapping_run("jit", "JITFunction", self._launch),
-            _wrapping_run("interpreter", "InterpretedFunction", self._launch),
-            _wrapping_run("autotuner", "Autotuner", self._tune),
-        ):
+        if candidate is not None:
+            self.nearby |= reachable.kernels_in(reachable.module_of(candidate))
+        has_extensions = candidate is not None and reachable.reached_by(candidate).extension_functions
+        with triton_hooks.added(self._run), self._watching_extensions() if has_extensions else nullcontext():
             yield
 
-    def _launch(self, original: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
-        names, constants = _constant_names(kernel.fn)
+    @contextmanager
+    def _watching_extensions(self) -> Iterator[None]:
+        """A compiled function cannot be patched, but a profiler is told of its calls."""
+
+        def profile(_: Any, event: str, function: Any) -> None:
+            if event == "c_call" and reachable.is_extension_function(function):
+                self.found.add(Launch(function.__name__, ()))
+
+        hide_from_dynamo(profile, with_callees=True)
+        before: Any = sys.getprofile()
+        with torch.autograd.set_multithreading_enabled(False):  # it sees only this thread
+            sys.setprofile(profile)
+            try:
+                yield
+            finally:
+                if is_a(before, "Profiler"):  # cProfile's
+                    before.enable()
+                else:
+                    sys.setprofile(before)
+
+    def _run(self, proceed: Callable[[], Any], kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if is_bare_kernel(kernel):
+            return self._launch(proceed, kernel.fn, args, kwargs)
+        launches_before = len(self.functions)
+        result = self._tune(proceed, kernel, args, kwargs)
+        function = layers(kernel)[-1]
+        if len(self.functions) == launches_before and inspect.isfunction(function):
+            self._note(function, args, kwargs)  # from the wrapper's own cache of compiled kernels
+            if any(map(_has_a_choice, layers(kernel))):
+                self._note_unsteered(kernel)
+        return result
+
+    def _launch(self, proceed: Callable[[], Any], function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        stack_size = gpu_stack.size()
+        compiled = proceed()
+        self._note(function, args, kwargs)
+        if is_a(compiled, "CompiledKernel"):  # the interpreter compiles nothing
+            gpu_stack.shrink_after(compiled, stack_size)
+            self.uses_tf32 |= _uses_tf32(compiled)
+        return compiled
+
+    def _note(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        names, constants = _constant_names(function)
         passed = dict(zip(names, args, strict=False)) | kwargs
         chosen = sorted(constants.intersection(passed) - self._tuned)
         values = (getattr(passed[name], "value", passed[name]) for name in chosen)
-        launch = Launch(kernel.fn.__name__, tuple(zip(chosen, map(_plain, values), strict=True)))
-        stack_size = gpu_stack.size()
-        compiled = original(kernel, *args, **kwargs)
-        gpu_stack.shrink_after(compiled, stack_size)
-        self.found.add(launch)
-        self.functions.append(kernel.fn)
-        self.nearby |= _kernels_in(kernel.fn.__module__)
-        self.uses_tf32 |= _uses_tf32(compiled)
-        return compiled
+        self.found.add(Launch(function.__name__, tuple(zip(chosen, map(_plain, values), strict=True))))
+        self.functions.append(function)
+        self.nearby |= reachable.kernels_in(function.__module__)
 
-    def _tune(self, original: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        every = tuner.configs
-        self.most_configs = max(self.most_configs, len(every))
-        self._tuned = {name for config in every for name in config.kwargs}
+    def _tune(self, proceed: Callable[[], Any], tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not _has_a_choice(tuner):
+            return proceed()
+        call = TunedCall(proceed, tuner, args, kwargs)
+        self.most_configs = max(self.most_configs, len(tuner.configs), len(call.configs))
+        self._tuned = {name for config in call.configs for name in config.kwargs}
         try:
-            for config in self._to_force(tuner, args, kwargs):
-                tuner.configs = [config]
-                try:
-                    result = original(tuner, *args, **kwargs)
-                except Exception as error:
-                    if type(error).__name__ not in _SKIPS_A_CONFIG:
-                        raise
-                else:
-                    self.was_forced |= every.index(config) == self._config
-                    return result
-            tuner.configs = every
-            if self._config == TUNED:
-                tuner.cache.clear()  # or the trial runs, which can corrupt an output, would be skipped
-                self.was_forced = True
-            return original(tuner, *args, **kwargs)
+            result = call.run(self._config)
         finally:
-            tuner.configs, self._tuned = every, set()
+            self._tuned = set()
+        if call.was_obeyed:
+            self._was_forced |= call.tried == self._config
+        else:
+            self._note_unsteered(tuner)
+        return result
 
-    def _to_force(self, tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        """Never one that the kernel's author prunes."""
-        every = tuner.configs
-        if isinstance(self._config, str) or len(every) < 2:
-            return []
-        tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-        allowed = list(tuner.prune_configs(kwargs))
-        # A kernel that has no such config, or cannot run it, runs its first.
-        wanted = [] if self._config is None else every[self._config : self._config + 1]
-        return [config for config in (*wanted, *every) if config in allowed]
+    def _note_unsteered(self, wrapper: Any) -> None:
+        missed = "autotune's trial runs were not made" if self._config == TUNED else "autotune configs were not forced"
+        name = layers(wrapper)[-1].__name__
+        self.gaps.add(f"{missed} for {name}, as its {type(wrapper).__name__} chooses a config in its own way")
 
 
 def untuned() -> AbstractContextManager[None]:
     """For work whose speed is not measured. The autotuner learns nothing from it, and so still tunes a later call."""
-    return _wrapping_run("autotuner", "Autotuner", Launches()._tune)
-
-
-def forcing_lines(config: str) -> list[str]:
-    """For a reproducer: the config runs whose position this Python expression gives, as under `Launches`."""
-    return [
-        "from triton.runtime.autotuner import Autotuner  # one config runs, as in the audit",
-        f"chosen = lambda tuner: tuner.configs[{config} :][:1] or tuner.configs[:1]",
-        "Autotuner.prune_configs = lambda tuner, _: chosen(tuner)",
-        "for tuner in __import__('gc').get_objects(): type(tuner) is Autotuner and tuner.cache.clear()",
-    ]
+    return triton_hooks.added(Launches()._tune)

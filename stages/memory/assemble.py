@@ -64,7 +64,7 @@ def assemble(params: Params, variant: Variant, device: str) -> nn.Module:
     model = build.new_model(params, params.model.vocab or GPT2_VOCAB, 0, "meta" if variant.meta_init else device)
     build.cast_weights(model, variant.dtype)
     if variant.activation_checkpointing:
-        from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
+        from ..internals.checkpointing import checkpoint_wrapper
 
         blocks = _blocks(model)
         for index, block in enumerate(blocks):

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from jobrunner.api import Failed
 from jobrunner.base import causes
 
+from ..internals import cuda
+from ..internals.dispatch import TorchDispatchMode
 from ..internals.launches import untuned
 from ..shared.stopwatch import Stopwatch
 from ..shared.timings import yardstick
@@ -67,7 +68,7 @@ class RankWorker:
 
     def run(self) -> None:
         if self.params.snapshot:
-            torch.cuda.memory._record_memory_history(stacks="python", max_entries=100_000)
+            cuda.record_memory_history()
         observer = _PassThrough if self.variant.dispatch_mode else nullcontext
         try:
             self._tell(phase="building the model")
@@ -150,8 +151,7 @@ class RankWorker:
 
     def _save_snapshot(self) -> None:
         if self.params.snapshot and not self.snapshot.exists():
-            torch.cuda.memory._dump_snapshot(str(self.snapshot))
-            torch.cuda.memory._record_memory_history(None)  # recording would slow the timed steps
+            cuda.end_memory_history(self.snapshot)  # recording would slow the timed steps
 
     def _time_steps(self) -> None:
         self._tell(phase="the timed steps")

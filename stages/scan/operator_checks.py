@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from jobrunner.base import recorded
 
@@ -20,6 +19,7 @@ from ..checker.kernels.privacy import cases as privacy
 from ..checker.kernels.privacy import stand_ins
 from ..checker.kernels.subject import Subject
 from ..checker.kernels.suspects import Standard
+from ..internals.dispatch import pytree
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,11 @@ from jobrunner.base.errors import suggest
 
 from ..checker.core.selection import Selection
 from ..checker.kernels.relations.slope import SLOPE
-from ..shared import devices, sharing_imports, triton_sharing
+from ..internals import compiler, triton_sharing
+from ..internals.imports import DYNAMO
+from ..shared import devices, sharing_imports
 from ..shared.isolate import preload
-from . import Params, checking, choice, compiling, coverage, entries, scope, subjects
+from . import Params, checking, choice, coverage, entries, scope, subjects
 from .checking import Plan
 from .recording.journal import Journal
 from .workload import Workload
@@ -35,7 +37,7 @@ def scan(params: Params, ctx: Context) -> None:
     ctx.info("device", device)
     if device == "cuda":
         # Once, for all the processes to come. On a CPU, a conftest may still want to set Triton up its own way.
-        preload("torch._dynamo")
+        preload(DYNAMO)
         triton_sharing.preload()
         triton_sharing.omit_line_numbers()
     # In the scratch folder, not among the results: the tensors may be private data.
@@ -111,7 +113,7 @@ def check_recording(journal: Journal, params: Params, device: str, ctx: Context,
 
 
 def _setting(journal: Journal, params: Params, device: str) -> subjects.Setting:
-    variables = {} if params.compile else dict(compiling.VARIABLES)
+    variables = {} if params.compile else dict(compiler.OFF_VARIABLES)
     if device == "cuda":  # cuDNN uses TF32 for some layouts only, which would look like the kernel's fault
         variables["NVIDIA_TF32_OVERRIDE"] = "0"
     if "interpreted" in journal.facts:

@@ -22,8 +22,9 @@ from ..checker.kernels import subject
 from ..checker.kernels.privacy.stand_ins import Hider
 from ..checker.kernels.sources.inputs import GRAD_OUTPUT
 from ..checker.kernels.sources.keywords import IGNORE_INDEX
+from ..internals import compiler
 from ..shared.devices import TORCH_NAMES
-from . import Function, compiling, vocabulary
+from . import Function, vocabulary
 from .choice import Chosen
 from .recording import arguments, snapshots
 from .recording.journal import Call, Target
@@ -43,12 +44,12 @@ class Setting:
 
     @property
     def is_eager(self) -> bool:
-        return compiling.VARIABLES.items() <= self.variables.items()
+        return compiler.OFF_VARIABLES.items() <= self.variables.items()
 
     def enter(self) -> None:
         os.environ.update(self.variables)
         if self.is_eager:
-            compiling.turn_off()
+            compiler.turn_off()
         sys.path[:] = dict.fromkeys([*self.import_path, *sys.path])
 
 

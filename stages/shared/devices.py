@@ -26,9 +26,10 @@ def ask_through_nvml() -> None:
         return
     import torch
 
-    if torch.version.cuda and not torch.cuda.is_initialized() and torch.cuda._device_count_nvml() < 0:
-        count = _count_in_a_child()
-        torch.cuda._device_count_nvml = lambda: count
+    from ..internals import cuda
+
+    if torch.version.cuda and not torch.cuda.is_initialized() and not cuda.can_count_through_nvml():
+        cuda.set_nvml_count(_count_in_a_child())
 
 
 def _count_in_a_child() -> int:

@@ -9,6 +9,7 @@ import torch
 
 from jobrunner.api import Failed
 
+from ..internals import cuda
 from .isolate import Child, Link, run_isolated, wait_for_any
 
 _IMPORT_SECONDS = 300
@@ -27,7 +28,7 @@ def run_after(imports: Callable[[], object], work: Callable[[], None], device: s
                 link.leave(None)
 
         importer = os.getpid()
-        torch.cuda._lazy_call(leave_at_once)  # called when CUDA starts
+        cuda.when_started(leave_at_once)
         try:
             imports()
         except BaseException:

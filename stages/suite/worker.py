@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from ..shared import triton_sharing
+from ..internals import triton_sharing
 from ..shared.pool import Channel
 from .messages import Collection, Trouble
 from .session import Reporter, Setup, run_pytest

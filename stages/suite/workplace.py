@@ -9,7 +9,9 @@ from pathlib import Path
 from jobrunner.api import Context
 from jobrunner.base import machine
 
-from ..shared import checkout, devices, triton_sharing
+from ..internals import triton_sharing
+from ..internals.imports import DYNAMO
+from ..shared import checkout, devices
 from ..shared.isolate import preload
 
 
@@ -45,5 +47,5 @@ class Workplace:
         preload("torch")
         if "gpu" in machine.describe():
             devices.ask_through_nvml()
-            preload("torch._dynamo")  # every optimizer's constructor imports it
+            preload(DYNAMO)  # every optimizer's constructor imports it
             triton_sharing.preload()

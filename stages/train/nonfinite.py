@@ -6,15 +6,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
 from jobrunner.api import Failed
 
+from ..internals.dispatch import pytree
 from ..workload.learner import Batch, Learner
 
 
 def _flaw(value: Any) -> str | None:
-    for tensor in tree_leaves(value):
+    for tensor in pytree.tree_leaves(value):
         if isinstance(tensor, Tensor) and tensor.is_floating_point() and not tensor.isfinite().all():
             return "NaN" if tensor.isnan().any() else "infinity"
     return None

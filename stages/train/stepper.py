@@ -9,6 +9,7 @@ from torch import Tensor
 from jobrunner.api import Failed
 
 from ..checker.optimizers.any_optimizer import set_option
+from ..internals.switches import set_deterministic
 from ..workload.learner import Batch, Learner
 from .settings import Arm, Params
 
@@ -18,9 +19,7 @@ _GRAPH_WARMUP_PASSES = 2
 def set_determinism(params: Params) -> None:
     if params.deterministic:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        # The public switch also imports Inductor, which takes seconds.
-        torch._C._set_deterministic_algorithms(True)
-        torch._C._set_deterministic_fill_uninitialized_memory(False)
+        set_deterministic(True)
 
 
 def seed_step(seed: int, step: int, device: str) -> None:

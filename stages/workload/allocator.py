@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+from ..internals.dispatch import is_functional, is_traceable_wrapper_subclass
 
 #: Bytes by device and address, so that views of one storage count once.
 Storages = dict[tuple[str, int], int]
@@ -21,7 +22,7 @@ def _plain_parts(tensor: Any) -> Iterator[Tensor]:
             part = getattr(tensor, name)
             if isinstance(part, Tensor):
                 yield from _plain_parts(part)
-    elif tensor.layout == torch.strided and not torch._is_functional_tensor(tensor):
+    elif tensor.layout == torch.strided and not is_functional(tensor):
         yield tensor
 
 

@@ -6,10 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import torch._dynamo
-from torch._dynamo import convert_frame, exc
-from torch._dynamo.utils import counters
-
+from ..internals import dynamo
+from ..internals.dynamo import counters
 from ..shared import isolate
 
 
@@ -20,9 +18,9 @@ def _one_line(text: str, most: int = 300) -> str:
 def describe(error: BaseException) -> str:
     """`isolate.describe`, which also knows the compiler's refusals."""
     text = str(error).strip()
-    if isinstance(error, exc.FailOnRecompileLimitHit):
+    if isinstance(error, dynamo.RecompileLimitHit):
         return "fullgraph failed: torch.compile hit its recompile limit; keep shapes and Python values fixed"
-    if isinstance(error, exc.Unsupported | exc.UserError):
+    if isinstance(error, dynamo.REFUSALS):
         places = re.findall(r'File "([^"]+)", line (\d+)', text.partition("from user code:")[2])
         where = f" at {':'.join(places[-1])}" if places else ""
         cause = _one_line(text.partition("\n")[0])
@@ -39,10 +37,10 @@ class CompileWatch(logging.Handler):
         self._on_change, self._started = on_change, 0.0
         self._limit_hit: str | None = None
         self._graphs: dict[str, int] = {}
-        torch._dynamo.callback_handler.register_start_callback(self._start)
-        torch._dynamo.callback_handler.register_end_callback(self._end)
+        dynamo.callback_handler.register_start_callback(self._start)
+        dynamo.callback_handler.register_end_callback(self._end)
         # A hit limit is only logged, and the function then runs eagerly for good.
-        logging.getLogger(convert_frame.__name__).addHandler(self)
+        logging.getLogger(dynamo.LOGGER).addHandler(self)
 
     def _start(self, *_: Any) -> None:
         self._started = time.perf_counter()
@@ -88,7 +86,7 @@ class CompileWatch(logging.Handler):
         return {
             "graphs": counters["stats"]["unique_graphs"],
             "graph_breaks": sum(counters["graph_break"].values()),
-            "recompiles": sum(count - 1 for count in convert_frame.FRAME_COMPILE_COUNTER.values()),
+            "recompiles": dynamo.recompiles(),
             "seconds": self.seconds,
             "problem": self.problem(),
             "counters": {

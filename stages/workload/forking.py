@@ -3,7 +3,9 @@
 from jobrunner.api import Context
 from jobrunner.base import machine
 
-from ..shared import devices, triton_sharing
+from ..internals import triton_sharing
+from ..internals.imports import DYNAMO
+from ..shared import devices
 from ..shared.isolate import preload
 from .settings import Workload
 
@@ -12,7 +14,7 @@ def prepare_to_fork(workload: Workload, ctx: Context) -> str:
     """Pays for the slow imports once, and returns the device."""
     preload("torch")
     device = devices.choose(workload.device)
-    preload("torch._dynamo")  # every optimizer's constructor imports it
+    preload(DYNAMO)  # every optimizer's constructor imports it
     if device == "cuda":
         triton_sharing.preload()
     ctx.info("device", machine.describe().get("gpu" if device == "cuda" else "cpu", device))

@@ -66,7 +66,7 @@ class Examination:
                 yield self._result("not run", errors.NO_MEMORY, lacked_memory=True)
         facts, launches = self.facts, self.launches
         facts.launches, facts.kernels_nearby = frozenset(launches.found), frozenset(launches.nearby)
-        facts.configs = launches.most_configs
+        facts.configs, facts.gaps = launches.most_configs, [*facts.gaps, *sorted(launches.gaps)]
         yield facts
 
     def _result(self, outcome: Outcome, detail: str = "", **fields: Any) -> KernelResult:

@@ -23,6 +23,10 @@ FEW_JOLTS, _MANY_JOLTS = 6, 24
 # Where a function is smooth, jolts move an element by a little over its limit, and by several times its own noise.
 _JUMP, _JUMP_IN_OWN_NOISE = 1.5, 30
 _MOSTLY = 0.25
+# An element is at a threshold if its limit is this many times that of nine in ten.
+_OUTLIER, _MOST_ARE_STEADY = 4, 0.9
+# Jolts cross a threshold by chance. Beside so many elements that they do take across, one that they miss is no fault.
+_CROSSINGS_FOR_A_MISS = 50
 # A result is about 0 if fp32's roundings move it by this share of itself, or if it is within so many steps of 0.
 _ONLY_ROUNDING, _STEPS_FROM_ZERO = 0.1, 16
 
@@ -219,10 +223,19 @@ class _Comparison:
             return Verdict.vacuous(Blind.UNDEFINED)
         if excused > 2 * _MOSTLY * self.error.numel():
             return Verdict.vacuous(Blind.UNSTABLE, data)
-        if limits.whole >= widest * self.scale and not self.truth.isinf().any():
+        if limits.whole >= widest * self.scale and not (self.truth.isinf().any() or self._is_near_anyway(limits)):
             return Verdict.vacuous(Blind.ABOUT_ZERO if self._is_about_zero() else Blind.TOO_WIDE, data)
         detail = f"relative error {data['error']:.3g} ({data['allowed']:.2g} allowed)"
         return Verdict("passed", detail, data=data, excused=excused)
+
+    def _is_near_anyway(self, limits: Limits) -> bool:
+        """A few elements at a threshold widen a limit. The rest may still be measured to have no gross error."""
+        allowed = limits.allowed.flatten()
+        is_steady = limits.allowed <= _OUTLIER * allowed.kthvalue(math.ceil(len(allowed) * _MOST_ARE_STEADY)).values
+        scale = float(self.magnitude[is_steady].norm())
+        return (
+            float(limits.allowed[is_steady].norm()) < scale and float(self.error[is_steady].norm()) < scale * GROSS / 2
+        )
 
     def _is_only_rounding(self, unit: float, share: float) -> bool:
         """A result that a slight move changes so much is what is left of terms that cancel."""
@@ -274,6 +287,8 @@ class _Comparison:
             if not excess or not suspects.any() or is_everywhere:
                 break
             reached = self._reached_by_jumps(*self._envelope(jolts), limits) & suspects
+            if jolts == _MANY_JOLTS and (suspects & ~reached).sum() * _CROSSINGS_FOR_A_MISS <= reached.sum():
+                reached |= suspects & (self.error <= self.error[reached].max())
             excused = int(reached.sum())
             if excused:
                 excess = self._excess_in_one_element(limits, self.error.masked_fill(reached, 0))

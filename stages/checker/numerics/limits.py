@@ -41,7 +41,7 @@ class Limits:
     """From the error that is allowed in each element."""
 
     def __init__(self, allowed: Tensor, margin: float = 1) -> None:
-        self.width = allowed.shape[1]
+        self.allowed, self.width = allowed, allowed.shape[1]
         self.noise = allowed / margin
         self.whole = float(allowed.norm())
         # One row's own sample of the noise can be lucky, so none is held to less than the average.

@@ -11,10 +11,11 @@ from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import is_fake
-from torch.autograd.function import _is_setup_context_defined
 
-from .imports import is_within
+from ...internals.dispatch import is_fake
+from ...internals.functions import forward_takes_ctx
+from ...internals.imports import is_within
+from ...internals.operators import declared_arguments
 from .journal import Kind
 
 _PLAIN = (type(None), bool, int, float, complex, str, slice, torch.dtype, torch.device, torch.memory_format)
@@ -48,14 +49,14 @@ class Signature:
 def signature_of(callee: Any, kind: Kind) -> Signature:
     """`callee` is a Function's class, an operator's overload or a function."""
     if kind == "operator":
-        declared = callee._schema.arguments
+        declared = declared_arguments(callee)
         return Signature(
             [argument.name for argument in declared if not argument.kwarg_only],
             {argument.name: argument.default_value for argument in declared if argument.has_default_value()},
         )
     parameters = list(inspect.signature(callee.forward if kind == "autograd" else callee).parameters.values())
     positional = [parameter.name for parameter in parameters if parameter.kind in _POSITIONAL]
-    if kind == "autograd" and not _is_setup_context_defined(callee.setup_context):
+    if kind == "autograd" and forward_takes_ctx(callee):
         positional = positional[1:]  # ctx
     defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
     rest = next((each.name for each in parameters if each.kind is each.VAR_POSITIONAL), "args")

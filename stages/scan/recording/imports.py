@@ -1,15 +1,16 @@
-"""Waiting for a process to import torch, Triton and the scanned packages, and patching each as it arrives."""
+"""Waiting for a process to import torch and the scanned packages, and patching each as it arrives."""
 
 import json
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from ...internals.imports import ImportWatcher, after_import, is_within
 from .brake import Brake
 from .gate import Gate
 from .journal import Journal
@@ -19,11 +20,6 @@ if TYPE_CHECKING:
 
 _VARIABLE = "JOBRUNNER_RECORDING"
 _HOOK = str(Path(__file__).parent / "hook")
-_PATCHED = ("torch", "triton.runtime.jit", "triton.runtime.interpreter", "torch._dynamo.symbolic_convert")
-
-
-def is_within(module: str, packages: Sequence[str]) -> bool:
-    return any(module == package or module.startswith(f"{package}.") for package in packages)
 
 
 def variables(folder: Path, packages: Sequence[str], gate: Path | None = None) -> dict[str, str]:
@@ -48,32 +44,22 @@ def watch(journal: Journal, packages: list[str], brake: Brake | None = None) -> 
     """Record for the rest of this process's life. The packages must not have been imported yet."""
     watcher = _Watcher(journal, packages, brake)
     sys.meta_path.insert(0, watcher)
-    for name in _PATCHED:
-        if name in sys.modules:
-            watcher.loaded(sys.modules[name])
+    after_import("torch", watcher.patch_torch)
 
 
-class _Watcher:
-    """An import finder that finds nothing itself, and is told when a module of interest has run."""
-
+class _Watcher(ImportWatcher):
     def __init__(self, journal: Journal, packages: list[str], brake: Brake | None) -> None:
+        super().__init__(lambda name: is_within(name, packages), self._wrap_launchers)
         self.journal, self.packages, self._brake = journal, packages, brake
         self.patches: Patches | None = None
         self._waiting_for_torch: list[ModuleType] = []
         journal.write("fact", name="started")
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in _PATCHED and not is_within(name, self.packages):
-            return None
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
-            if spec:
-                if name in self.packages:
-                    self._note_import(spec)
-                if hasattr(spec.loader, "exec_module"):
-                    spec.loader = _Loader(spec.loader, self)  # type: ignore[assignment]
-                return spec
-        return None
+        spec = super().find_spec(name, path, target)
+        if spec and name in self.packages:
+            self._note_import(spec)
+        return spec
 
     def _note_import(self, spec: ModuleSpec) -> None:
         folders = list(spec.submodule_search_locations or [])
@@ -81,38 +67,18 @@ class _Watcher:
         path = [os.path.abspath(folder) for folder in sys.path if folder != _HOOK]
         self.journal.write("import", name=spec.name, origin=origin, path=path)
 
-    def loaded(self, module: ModuleType) -> None:
-        if module.__name__ == "torch":
-            from .patches import Patches
+    def loading_extension(self, name: str) -> AbstractContextManager[None]:
+        return self.patches.operators.claiming(name) if self.patches else nullcontext()
 
-            self.patches = Patches(self.journal, self.packages, self._brake)
-            for waiting in self._waiting_for_torch:
-                self.patches.apply_to(waiting)
-        elif self.patches:
-            self.patches.apply_to(module)
+    def patch_torch(self, _: ModuleType) -> None:
+        from .patches import Patches
+
+        self.patches = Patches(self.journal, self.packages, self._brake)
+        for waiting in self._waiting_for_torch:
+            self.patches.wrap_launchers(waiting)
+
+    def _wrap_launchers(self, module: ModuleType) -> None:
+        if self.patches:
+            self.patches.wrap_launchers(module)
         else:
             self._waiting_for_torch.append(module)
-
-
-class _Loader:
-    """Stands in for a module's loader until the module runs."""
-
-    def __init__(self, loader: Any, watcher: _Watcher) -> None:
-        self._loader, self._watcher = loader, watcher
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def create_module(self, spec: ModuleSpec) -> Any:
-        claiming: AbstractContextManager[None] = nullcontext()
-        if self._watcher.patches and isinstance(self._loader, ExtensionFileLoader):
-            claiming = self._watcher.patches.operators.claiming(spec.name)
-        with claiming:
-            return self._loader.create_module(spec)
-
-    def exec_module(self, module: ModuleType) -> None:
-        module.__loader__ = self._loader
-        if module.__spec__:
-            module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        self._watcher.loaded(module)

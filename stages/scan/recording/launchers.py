@@ -6,17 +6,18 @@ It errs towards yes: a wrapped function that launches nothing is never recorded.
 import dis
 import inspect
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import torch
 
-from .imports import is_within
+from ...internals.imports import is_within
+from ...internals.operators import OPERATOR_CLASSES
+from ...internals.reachable import code_objects, is_class, mentioned
+from ...internals.triton_hooks import is_kernel
 
 _IMPORT = dis.opmap["IMPORT_NAME"]
-_OPERATORS = (torch._ops.OpOverload, torch._ops.OpOverloadPacket, torch.library.CustomOpDef)
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Place:
 def find(module: ModuleType, packages: list[str], known: set[FunctionType]) -> list[Place]:
     """`known` are the launchers of the modules imported before."""
     places = list(_places(module))
-    mentions = {place.function: list(_mentioned(place.function)) for place in places}
+    mentions = {place.function: list(mentioned(inspect.unwrap(place.function))) for place in places}
     found = {
         function
         for function, values in mentions.items()
@@ -61,7 +62,7 @@ def _places(module: ModuleType) -> Iterator[Place]:
     for name, value in list(vars(module).items()):
         if _is_own_function(value, module) and not name.startswith("__"):
             yield Place(module, name, value)
-        elif _is_class(value) and value.__module__ == module.__name__ and not is_autograd_function(value):
+        elif is_class(value) and value.__module__ == module.__name__ and not is_autograd_function(value):
             for attribute, member in vars(value).items():
                 if type(member) is staticmethod and _is_own_function(member.__func__, module):
                     yield Place(value, attribute, member.__func__)  # type: ignore[arg-type]
@@ -70,18 +71,14 @@ def _places(module: ModuleType) -> Iterator[Place]:
 def _launching_forwards(module: ModuleType) -> Iterator[Place]:
     """Only those that launch a kernel themselves. In any other, a function or a Function is recorded instead."""
     for value in list(vars(module).values()):
-        if _is_class(value) and issubclass(value, torch.nn.Module):
+        if is_class(value) and issubclass(value, torch.nn.Module):
             forward: Any = vars(value).get("forward")
-            if _is_own_function(forward, module) and any(map(is_kernel, _mentioned(forward))):
+            if _is_own_function(forward, module) and any(map(is_kernel, mentioned(inspect.unwrap(forward)))):
                 yield Place(value, "forward", forward)
 
 
-def _is_class(value: Any) -> bool:
-    return issubclass(type(value), type)  # `isinstance` would wake a lazy proxy by asking for its class
-
-
 def is_autograd_function(value: Any) -> bool:
-    return _is_class(value) and issubclass(value, torch.autograd.Function)
+    return is_class(value) and issubclass(value, torch.autograd.Function)
 
 
 def _is_own_function(value: Any, module: ModuleType) -> bool:
@@ -92,29 +89,8 @@ def _is_own_function(value: Any, module: ModuleType) -> bool:
     return is_plain and getattr(inner, "__globals__", None) is vars(module)
 
 
-def _code_objects(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _code_objects(constant)
-
-
-def _mentioned(function: FunctionType) -> Iterator[Any]:
-    """The globals and the enclosed values that it uses, and the items of those that are tables."""
-    inner = inspect.unwrap(function)
-    names = {name for code in _code_objects(inner.__code__) for name in code.co_names}
-    values = [inner.__globals__[name] for name in names if name in inner.__globals__]
-    for cell in inner.__closure__ or ():
-        with suppress(ValueError):  # not yet filled
-            values.append(cell.cell_contents)
-    for value in values:
-        yield value
-        if type(value) in (dict, list, tuple):
-            yield from list(value.values() if type(value) is dict else value)
-
-
 def _imports_or_calls_operators(function: FunctionType) -> bool:
-    codes = _code_objects(inspect.unwrap(function).__code__)
+    codes = code_objects(inspect.unwrap(function).__code__)
     return any("ops" in code.co_names or _IMPORT in code.co_code[::2] for code in codes)
 
 
@@ -126,9 +102,4 @@ def _leads_to_kernel(value: Any, packages: list[str], known: set[FunctionType]) 
         return is_autograd_function(value.__self__)
     if kind is ModuleType:
         return value.__name__ == "triton" or is_within(value.__name__, packages)
-    return is_kernel(value) or issubclass(kind, _OPERATORS) or is_autograd_function(value)
-
-
-def is_kernel(value: Any) -> bool:
-    """By name, as Triton may not have been imported."""
-    return any(base.__name__ == "KernelInterface" for base in type(value).__mro__)
+    return is_kernel(value) or issubclass(kind, OPERATOR_CLASSES) or is_autograd_function(value)

@@ -3,100 +3,62 @@
 import functools
 import sys
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import torch
-from torch._C._dynamo import eval_frame
-from torch.compiler import is_compiling, is_dynamo_compiling
+from torch.compiler import is_compiling
 
-from . import launchers, tracing
+from ...internals import compiler, functions, triton_hooks
+from ...internals.compiler import hide_from_dynamo
+from ...internals.imports import is_within
+from ...internals.operators import Operators
+from . import launchers
 from .brake import Brake
-from .imports import is_within
 from .journal import Journal, Target
-from .operators import Operators
 from .recorder import Recorder
-
-_LAUNCHING_CLASSES = {"triton.runtime.jit": "JITFunction", "triton.runtime.interpreter": "InterpretedFunction"}
-
-
-def _hide_from_dynamo(function: Callable[..., Any], *, with_callees: bool = False) -> None:
-    """After a graph break, `torch.compile` would compile the recorder too. `torch.compiler.disable` takes a second
-    to import, and would also stop it from compiling the workload's code below."""
-    action = eval_frame._FrameAction
-    strategy = eval_frame._FrameExecStrategy(action.SKIP, action.SKIP if with_callees else action.DEFAULT)
-    eval_frame.set_code_exec_strategy(function.__code__, strategy)
 
 
 class Patches:
-    """Patches torch at once, and other modules as they are handed in."""
+    """Hooks into torch at once, into Triton when it is imported, and into the modules that are handed in."""
 
     def __init__(self, journal: Journal, packages: list[str], brake: Brake | None) -> None:
         self.packages = packages
         self.recorder = Recorder(journal, packages, brake)
-        self.operators = Operators(packages)
         self._launchers: set[FunctionType] = set()
-        _hide_from_dynamo(Recorder.run)
-        steps = (Recorder.enter, Recorder.leave, Recorder.note_error, Recorder.launched, Recorder.traced)
-        for method in (*steps, Operators.overload_of, is_within):
-            _hide_from_dynamo(method, with_callees=True)
-        self._patch_apply()
-        self._patch_operator_calls(torch._ops.OpOverload)
-        self._patch_operator_calls(torch._ops.OpOverloadPacket)
+        hide_from_dynamo(Recorder.run)
+        hide_from_dynamo(self._run_operator)
+        for method in (Recorder.enter, Recorder.leave, Recorder.note_error, Recorder.traced, _operator, is_within):
+            hide_from_dynamo(method, with_callees=True)
+        self.operators = Operators(packages, self._run_operator)
+        functions.patch_apply(packages, self.recorder.run)
+        triton_hooks.add(self._run_kernel)
+        compiler.watch_tracing(self._note_traced)
 
-    def apply_to(self, module: ModuleType) -> None:
-        if module.__name__ in _LAUNCHING_CLASSES:
-            self._patch_launch(getattr(module, _LAUNCHING_CLASSES[module.__name__]))
-        elif module.__name__ == "torch._dynamo.symbolic_convert":
-            tracing.watch(module, self.packages, self.recorder.traced)
-        else:
-            self._wrap_launchers(module)
+    def _run_operator(self, overload: Any, module: str, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        target = _operator(overload, module)
+        if is_compiling():
+            self.recorder.traced(target)
+            return call(*args, **kwargs)
+        return self.recorder.run(overload, call, args, kwargs, target)
 
-    def _patch_apply(self) -> None:
-        # Older releases of torch write this class method in Python, and newer ones in C++. Both bind in the same way.
-        unbound = vars(torch.autograd.Function)["apply"]
-        recorder, packages = self.recorder, self.packages
+    def _run_kernel(self, proceed: Callable[[], Any], kernel: Any, _: Any, kwargs: dict[str, Any]) -> Any:
+        if triton_hooks.is_bare_kernel(kernel) and not kwargs.get("warmup"):
+            self.recorder.launched(kernel, sys._getframe(1))
+        return proceed()
 
-        @functools.wraps(unbound)
-        def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
-            original = unbound.__get__(None, cls)
-            if is_compiling() or not is_within(cls.__module__, packages):
-                return original(*args, **kwargs)
-            return recorder.run(cls, original, args, kwargs)
+    def _note_traced(self, code: CodeType, names: dict[str, Any]) -> None:
+        """What `torch.compile` traces never runs as Python, so nothing else would see the call."""
+        module = names.get("__name__", "")
+        if not is_within(module, self.packages):
+            return
+        owner, _, method = code.co_qualname.rpartition(".")
+        if launchers.is_autograd_function(names.get(owner)):
+            if method == "forward":
+                self.recorder.traced(Target("autograd", module, owner))
+        elif any(triton_hooks.is_kernel(names.get(name)) for name in code.co_names):
+            self.recorder.traced(Target("function", module, code.co_qualname))
 
-        _hide_from_dynamo(apply)
-        torch.autograd.Function.apply = classmethod(apply)  # type: ignore[assignment]
-
-    def _patch_operator_calls(self, operator_class: Any) -> None:
-        original, recorder, operators = operator_class.__call__, self.recorder, self.operators
-
-        @functools.wraps(original)
-        def call(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
-            owned = None if is_dynamo_compiling() else operators.overload_of(operator, args, kwargs)
-            if owned is None:
-                return original(operator, *args, **kwargs)
-            overload, target = owned
-            if is_compiling():
-                recorder.traced(target)
-                return original(operator, *args, **kwargs)
-            return recorder.run(overload, functools.partial(original, operator), args, kwargs, target)
-
-        _hide_from_dynamo(call)
-        operator_class.__call__ = call
-
-    def _patch_launch(self, kernel_class: Any) -> None:
-        original, recorder = kernel_class.run, self.recorder
-
-        @functools.wraps(original)
-        def run(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if not kwargs.get("warmup"):
-                recorder.launched(kernel, sys._getframe(1))
-            return original(kernel, *args, **kwargs)
-
-        _hide_from_dynamo(run)
-        kernel_class.run = run
-
-    def _wrap_launchers(self, module: ModuleType) -> None:
+    def wrap_launchers(self, module: ModuleType) -> None:
         """A launch shows only afterwards which function made it, when its arguments may have been overwritten.
         So every function that could launch one is wrapped beforehand."""
         wrappers: dict[FunctionType, FunctionType] = {}
@@ -117,6 +79,10 @@ class Patches:
                 return function(*args, **kwargs)
             return recorder.run(function, function, args, kwargs, target)
 
-        _hide_from_dynamo(wrapper)
+        hide_from_dynamo(wrapper)
         vars(wrapper)["__prepare_scriptable__"] = lambda: function  # what torch.jit.script compiles instead
         return wrapper
+
+
+def _operator(overload: Any, module: str) -> Target:
+    return Target("operator", module, str(overload))

@@ -13,10 +13,13 @@ from typing import Any
 import torch
 
 from ...checker.core import errors
-from . import arguments, launchers, snapshots
+from ...internals import dispatch, triton_hooks
+from ...internals.functions import is_in_backward
+from ...internals.imports import is_within
+from ...internals.operators import declared_arguments
+from . import arguments, snapshots
 from .arguments import Unrecordable
 from .brake import Brake
-from .imports import is_within
 from .journal import COMPILED, Call, Journal, Obstacle, Target
 
 # A call above the first limit is kept only for want of a smaller one.
@@ -85,7 +88,7 @@ class Recorder:
 
     def enter(self, callee: Any, target: Target | None, args: Any, kwargs: Any) -> _Entered | None:
         target = target or Target("autograd", callee.__module__, callee.__qualname__)
-        if target.kind == "function" and (self._responsible() or _in_backward()):
+        if target.kind == "function" and (self._responsible() or is_in_backward()):
             return None
         if target.kind != "function" or self._returned[target]:  # a plain function may have no kernel in it
             self._stop_if_asked(is_between_calls=not self._responsible())
@@ -130,7 +133,7 @@ class Recorder:
             self._stop_if_asked(is_between_calls=False)
         with self._unnoticed():
             kernel = launched.fn
-            if type(launched).__name__ == "InterpretedFunction":
+            if triton_hooks.is_a(launched, "InterpretedFunction"):
                 self._say_once("fact", name="interpreted")
             self._say_once("kernel", name=f"{kernel.__module__}.{kernel.__name__}")
             if entered := self._responsible():
@@ -139,7 +142,7 @@ class Recorder:
                 self._say_once("launches", entered.target)
             elif self._thread.stack:
                 self._thread.stack[-1].reached_kernel = True
-            elif not _in_backward():
+            elif not is_in_backward():
                 self._note_unwrapped_launch(kernel, frame)
 
     def traced(self, target: Target) -> None:
@@ -149,7 +152,7 @@ class Recorder:
                 self._note_obstacle(target, Obstacle(COMPILED, {} if target.kind == "operator" else None))
 
     def _stop_if_asked(self, *, is_between_calls: bool) -> None:
-        if self._brake and not _in_backward():
+        if self._brake and not is_in_backward():
             self._brake.stop_if_asked(is_between_calls=is_between_calls)
 
     def _responsible(self) -> _Entered | None:
@@ -163,7 +166,7 @@ class Recorder:
     def _unnoticed(self, target: Target | None = None) -> Iterator[None]:
         """The workload's modes see none of the recorder's tensor operations, and it gets none of its errors."""
         try:
-            with self._lock, torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            with self._lock, dispatch.unseen_by_modes():
                 yield
         except Exception as error:
             with suppress(OSError):  # a full disk, or a scan that has ended
@@ -273,7 +276,7 @@ class Recorder:
         """So that the coverage table can say why this kernel was not checked."""
         frames = self._package_frames(frame)
         # A package may have its own subclass of Triton's autotuner.
-        if launcher := next((each for each in frames if not launchers.is_kernel(each.f_locals.get("self"))), None):
+        if launcher := next((each for each in frames if not triton_hooks.is_kernel(each.f_locals.get("self"))), None):
             target = Target("function", launcher.f_globals["__name__"], launcher.f_code.co_qualname)
             why = "it is a method other than a module's `forward`, or is called through a table"
             self._note_obstacle(target, Obstacle(why))
@@ -310,12 +313,8 @@ def _own_error(error: Exception) -> Obstacle:
     return Obstacle(f"the recorder met {errors.describe(error)}")
 
 
-def _in_backward() -> bool:
-    return torch._C._current_graph_task_id() != -1
-
-
 def _require_eager(options: dict[str, str]) -> None:
-    if torch._C._are_functorch_transforms_active() or torch._C._is_tracing():
+    if dispatch.is_under_transform_or_tracer():
         raise Unrecordable("it was called under a transform or a tracer", options)
     if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
         raise Unrecordable("it was called while a CUDA graph was being captured", options)
@@ -333,7 +332,7 @@ def _meant_to_overwrite(entered: _Entered, saved: dict[str, snapshots.Saved], re
     """The arguments that a caller expects to change. A change to any other is the checker's to report."""
     target = entered.target
     if target.kind == "operator":
-        declared = entered.callee._schema.arguments
+        declared = declared_arguments(entered.callee)
         return [argument.name for argument in declared if argument.alias_info and argument.alias_info.is_write]
     returned = result if isinstance(result, tuple) else (result,)
     meant = []

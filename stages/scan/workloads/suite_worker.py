@@ -14,11 +14,10 @@ from typing import Any
 import pytest
 import torch
 
-from ...internals import launches
-from ...shared import devices, triton_sharing
+from ...internals import compiler, launches, triton_sharing
+from ...shared import devices
 from ...shared.checkout import Checkout
 from ...shared.pool import Channel
-from .. import compiling
 from ..recording import imports
 from ..recording.journal import Call, Journal, Target
 from . import ordering, shared_bytecode
@@ -190,7 +189,7 @@ def work(channel: Channel[Listing | Turn], session: Session) -> None:
     os.chdir(session.root)
     os.environ.update(session.variables)
     if not session.compile:
-        compiling.turn_off()
+        compiler.turn_off()  # it would take seconds at each new size, and it hides the calls inside it
     if session.checkout:
         sys.path += session.import_path
         session.checkout.redirect_imports()

@@ -114,7 +114,7 @@ def test_only_the_kernels_of_later_steps_are_tuned(monkeypatch):
     monkeypatch.setattr(tuner_module.Autotuner, "run", lambda tuner: offered.append(len(tuner.configs)))
     tuner = tuner_module.Autotuner.__new__(tuner_module.Autotuner)
     tuner.configs, tuner.arg_names = [tuner_module.Config({"BLOCK": size}) for size in (32, 64)], []
-    tuner.prune_configs = lambda _: tuner.configs
+    tuner.fn, tuner.prune_configs = print, lambda _: tuner.configs
     learner = Learner(torch.nn.Linear(2, 2), Workload(), Method(), "cpu")
     learner.attach_optimizer()
     learner.optimize = lambda: tuner.run()

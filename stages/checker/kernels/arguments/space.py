@@ -8,6 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from ....internals.launches import own_kernels
 from ...core.cases import Case
 from ..execution.call import execute
 from ..execution.variation import uses_given_values, variations_of
@@ -125,6 +126,7 @@ class Space:
             scalars=self.options.spellings(),
             can_afford_given=can_afford_given,
             autocast=subject.autocast,
+            own_kernels=tuple(sorted(own_kernels(self.sides.instances[-1]))),
         )
 
     def _unvaried_values(self) -> list[str]:

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
+
+from ....internals.dispatch import pytree
 
 Kind = TypeVar("Kind")
 

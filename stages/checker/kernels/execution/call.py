@@ -134,7 +134,7 @@ class Execution:
     @contextmanager
     def _observed(self) -> Iterator[None]:
         """Whatever the call changes of torch is noted, and put back before the other side runs."""
-        with self.launches.watching(self.space.subject.candidate), global_state.kept(self.changed_state):
+        with self.launches.watching(self.function if self.is_tested else None), global_state.kept(self.changed_state):
             yield
 
     def invoke(self, arguments: Arguments, given: Mapping[str, Tensor]) -> Any:

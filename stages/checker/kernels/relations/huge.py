@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from ....internals.dispatch import TREE_MAP
 from ....internals.launches import Launches, path_of
 from ...core import errors
 from ...core.cases import Case
@@ -112,7 +113,7 @@ class Tall(CallVariation):
         script.before_forward.append(
             f"if unusual: given |= {{name: {repeat}(given[name], {copies}) for name in {long}}}"
         )
-        each = f"torch.utils._pytree.tree_map(lambda x: {pick}(x, {rows}), (output, given))"
+        each = f"{TREE_MAP}(lambda x: {pick}(x, {rows}), (output, given))"
         script.after_forward.append(f"if unusual: output, given = {each}")
 
 

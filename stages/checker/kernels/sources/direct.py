@@ -8,8 +8,8 @@ from typing import Any, get_args
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
+from ....internals.dispatch import pytree
 from ...faults import scripts
 from ..arguments.recipes import DTYPES
 from ..subject import Call, Subject, Unusable

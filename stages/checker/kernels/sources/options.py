@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
+from ....internals.dispatch import pytree
 from ..arguments.arguments import Arguments
 from ..arguments.recipes import Slot
 from ..outline import Option

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ....internals.compiler import uncompiled
 from ..subject import Subject
 from . import keywords, modules
 
@@ -77,5 +78,5 @@ class Sides:
 
 
 def _forward_of(instance: Any) -> Callable[..., Any]:
-    instance = getattr(instance, "_orig_mod", instance)
+    instance = uncompiled(instance)
     return instance.forward if isinstance(instance, nn.Module) else instance

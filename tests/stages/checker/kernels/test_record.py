@@ -16,7 +16,7 @@ OUTLINE = SimpleNamespace(resized_in=lambda _: {}, dtypes={"fp32": "listed"}, is
     ("frame", "outcome"),
     [
         ('File "/venv/triton/compiler/compiler.py", line 324 in compile', "not run"),
-        ('File "/jobrunner/stages/shared/triton_sharing.py", line 71 in locked', "not run"),
+        ('File "/jobrunner/stages/internals/triton_sharing.py", line 71 in locked', "not run"),
         ('File "/venv/triton/compiler/compiler.py", line 480 in _init_handles', "hung"),
         ('File "/venv/torch/cuda/__init__.py", line 1083 in synchronize', "hung"),
     ],

@@ -99,12 +99,15 @@ def _autotune_briefly() -> None:
     """Every config is still compiled and run repeatedly, so a kernel that autotuning corrupts still shows it."""
     from triton.runtime.autotuner import Autotuner
 
+    from .autotuning import untimed_trial  # imports torch, which a suite may not have
+
     bench, prune, order = Autotuner._bench, Autotuner.prune_configs, random.Random(os.getpid())
 
     from_disk: Any = getattr(Autotuner, "check_disk_cache", None)  # from Triton 3.4
 
     def brief(tuner: Any, *args: Any, **kwargs: Any) -> Any:
-        tuner.do_bench = _brief_benchmark
+        if vars(tuner).get("do_bench") is not untimed_trial:
+            tuner.do_bench = _brief_benchmark
         return bench(tuner, *args, **kwargs)
 
     def shuffled(tuner: Any, *args: Any, **kwargs: Any) -> list[Any]:

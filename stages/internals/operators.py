@@ -1,15 +1,21 @@
-"""Telling which `torch.library` operators belong to the scanned packages."""
+"""Telling which `torch.library` operators belong to some packages, and letting a recorder in on their calls."""
 
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 
+from .compiler import hide_from_dynamo
 from .imports import is_within
-from .journal import Target
+
+OPERATOR_CLASSES = (torch._ops.OpOverload, torch._ops.OpOverloadPacket, torch.library.CustomOpDef)
+
+
+def declared_arguments(overload: Any) -> list[Any]:
+    return list(overload._schema.arguments)
 
 
 def _calling_module() -> str:
@@ -24,16 +30,22 @@ def _calling_module() -> str:
 
 
 class Operators:
-    """An operator belongs to the module that defined it, or that loaded the library which holds it."""
+    """An operator belongs to the module that defined it, or that loaded the library which holds it.
 
-    def __init__(self, packages: list[str]) -> None:
-        self._packages = packages
+    `run(overload, module, call, args, kwargs)` makes each call of an operator of the packages.
+    """
+
+    def __init__(self, packages: list[str], run: Callable[..., Any]) -> None:
+        self._packages, self._run = packages, run
         self._modules: dict[str, str] = {}
         self._watch_definitions()
         self._watch_libraries()
+        self._watch_calls(torch._ops.OpOverload)
+        self._watch_calls(torch._ops.OpOverloadPacket)
+        hide_from_dynamo(Operators._overload_of, with_callees=True)
 
-    def overload_of(self, operator: Any, args: Any, kwargs: Any) -> tuple[Any, Target] | None:
-        """The overload that a call of this overload or packet runs, if it belongs to the packages."""
+    def _overload_of(self, operator: Any, args: Any, kwargs: Any) -> tuple[Any, str] | None:
+        """The overload that a call of this overload or packet runs, and its module, if it belongs to the packages."""
         is_packet = isinstance(operator, torch._ops.OpOverloadPacket)
         name = operator._qualified_op_name if is_packet else operator._schema.name
         if name not in self._modules:
@@ -45,7 +57,7 @@ class Operators:
             except RuntimeError:
                 return None  # the call itself will say what is wrong with its arguments
             operator = getattr(operator, chosen)
-        return operator, Target("operator", self._modules[name], str(operator))
+        return operator, self._modules[name]
 
     @contextmanager
     def claiming(self, module: str) -> Iterator[None]:
@@ -54,6 +66,19 @@ class Operators:
         yield
         for name in set(torch._C._dispatch_get_all_op_names()) - before:
             self._modules[name.partition(".")[0]] = module
+
+    def _watch_calls(self, operator_class: Any) -> None:
+        original = operator_class.__call__
+
+        @functools.wraps(original)
+        def call(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
+            owned = None if torch.compiler.is_dynamo_compiling() else self._overload_of(operator, args, kwargs)
+            if owned is None:
+                return original(operator, *args, **kwargs)
+            return self._run(*owned, functools.partial(original, operator), args, kwargs)
+
+        hide_from_dynamo(call)
+        operator_class.__call__ = call
 
     def _watch_definitions(self) -> None:
         original = torch.library.Library.define
