@@ -13,15 +13,16 @@ from .dispatch import pytree
 
 def written_backwards(outputs: Iterable[Tensor]) -> list[Any]:
     """The autograd.Functions behind these tensors. One that is written in C++ stands there as its node."""
-    nodes, seen, found = [output.grad_fn for output in outputs], {None}, []
+    nodes: list[Any] = [output.grad_fn for output in outputs]
+    seen, found = {None}, []
     while nodes:
         if (node := nodes.pop()) in seen:
             continue
-        seen.add(node)  # type: ignore[arg-type]
-        nodes += [following for following, _ in node.next_functions]  # type: ignore[union-attr]
+        seen.add(node)
+        nodes += [following for following, _ in node.next_functions]
         if isinstance(node, BackwardCFunction):
             found.append(node._forward_cls)  # type: ignore[attr-defined]
-        elif "CppNode" in node.name():  # type: ignore[union-attr]
+        elif "CppNode" in node.name():
             found.append(node)
     return found
 

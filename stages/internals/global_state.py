@@ -51,6 +51,8 @@ _SWITCHES: dict[str, tuple[Callable[[], Any], Callable[[Any], Any]]] = {
     },
     **dict(_attribute("backends.cudnn", name) for name in ("enabled", "benchmark", "deterministic")),
     **dict(_attribute(owner, _TF32) for owner in ("backends.cuda.matmul", _CONVOLUTIONS)),
+    "torch.get_float32_matmul_precision()": (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
+    **dict([_attribute("backends.cudnn", "allow_tf32")]),
 }
 _NAMESPACES: dict[str, Any] = {
     "torch": torch,
@@ -60,6 +62,13 @@ _NAMESPACES: dict[str, Any] = {
     **{f"torch.nn.{name}": getattr(nn, name) for name in ("Module", "Linear", "LayerNorm", "RMSNorm", "Embedding")},
 }
 _last_seen: dict[str, dict[str, Any]] = {}
+
+
+def _read(name: str) -> Any:
+    try:
+        return _SWITCHES[name][0]()
+    except RuntimeError:
+        return None
 
 
 def _functions() -> dict[str, dict[str, Any]]:
@@ -79,14 +88,14 @@ def _is_torchs_own(value: Any) -> bool:
 @contextmanager
 def kept(changed: list[str]) -> Iterator[None]:
     """Afterwards all is as it was, and `changed` has the Python that reads each thing that was not."""
-    switches, functions = {name: read() for name, (read, _) in _SWITCHES.items()}, _functions()
+    switches, functions = {name: _read(name) for name in _SWITCHES}, _functions()
     try:
         yield
     finally:
-        for name, (read, put_back) in _SWITCHES.items():
-            if read() != switches[name]:
-                changed.append(name)
-                put_back(switches[name])
+        changed += (moved := [name for name in _SWITCHES if _read(name) != switches[name]])
+        for name in reversed(_SWITCHES) if moved else ():  # an older switch of TF32 sets the newer one too
+            if switches[name] not in (None, _read(name)):
+                _SWITCHES[name][1](switches[name])
         for namespace, now in _functions().items():
             owner, before = _NAMESPACES[namespace], functions[namespace]
             for name in [] if now is before else [name for name in now if now[name] is not before.get(name)]:

@@ -69,7 +69,7 @@ def _has_a_choice(kernel: Any) -> bool:
 
 
 class Launches:
-    """An autotuner runs the first config that can run, unless one is forced: tuning would compile them all each time."""
+    """An autotuner runs the first config that can run, unless one is forced: tuning would compile them all."""
 
     def __init__(self) -> None:
         self.found: set[Launch] = set()

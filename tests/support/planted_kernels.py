@@ -69,10 +69,23 @@ def softmax_by_exp2(x):
     return (powers / powers.sum(-1, keepdim=True)).to(x.dtype)
 
 
-def _with_backward(y, change):
-    if y.requires_grad:
-        y.register_hook(change)
-    return y
+class _ChangesTheGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, y, change):
+        ctx.change = change
+        return y.clone()
+
+    @staticmethod
+    def backward(ctx, grad):
+        return ctx.change(grad), None
+
+
+def with_backward(y, change):
+    return _ChangesTheGradient.apply(y, change)
+
+
+def with_gradient_times(y, factor):
+    return with_backward(y, lambda grad: grad * factor)
 
 
 def counts_padding(x, w):
@@ -118,11 +131,11 @@ def ignores_the_offset(x, w):
 
 
 def ignores_gradient_strides(x, w):
-    return _with_backward(norm(x, w), lambda grad: grad.as_strided(grad.shape, (grad.shape[1], 1)))
+    return with_backward(norm(x, w), lambda grad: grad.as_strided(grad.shape, (grad.shape[1], 1)))
 
 
 def ignores_the_upstream_gradient(x, w):
-    return _with_backward(norm(x, w), torch.ones_like)
+    return with_backward(norm(x, w), torch.ones_like)
 
 
 def forgets_the_weight_gradient(x, w):
@@ -134,7 +147,7 @@ def has_no_backward(x, w):
 
 
 def needs_every_gradient(x, w):
-    return norm(x, w) if x.requires_grad == w.requires_grad else _with_backward(norm(x, w), torch.zeros_like)
+    return norm(x, w) if x.requires_grad == w.requires_grad else with_backward(norm(x, w), torch.zeros_like)
 
 
 def overwrites_its_input(x, w):
@@ -155,7 +168,7 @@ def overwrites_the_upstream_gradient(x, w):
         grad.data[0, 0] += 1
         return kept
 
-    return _with_backward(norm(x, w), reuse)
+    return with_backward(norm(x, w), reuse)
 
 
 def returns_float32(x, w):
@@ -220,7 +233,7 @@ def segfaults(x, w):
 
 
 def hangs_in_backward(x, w):
-    return _with_backward(norm(x, w), lambda grad: time.sleep(600 if x.shape[-1] == 33 else 0))
+    return with_backward(norm(x, w), lambda grad: time.sleep(600 if x.shape[-1] == 33 else 0))
 
 
 def wraps_at_2_to_the_15(x, w):
@@ -394,7 +407,7 @@ def needs_both_gradients(x):
 
 
 def logs_a_second_output(x):
-    return 2 * x, _with_backward(3 * x, torch.zeros_like)
+    return 2 * x, with_backward(3 * x, torch.zeros_like)
 
 
 def add_to(x, residual):
@@ -434,7 +447,7 @@ def refuses_strided_gradients(x, w):
         if not grad.is_contiguous():
             raise ValueError("the gradient must be contiguous")
 
-    return _with_backward(x * w, refuse)
+    return with_backward(x * w, refuse)
 
 
 def returns_fp16(x, w):

@@ -72,7 +72,12 @@ def _failed(failures: list[Result], totals: str) -> Check:
 
 def _as_failure(result: Result) -> dict[str, Any]:
     message = result.detail[:_MESSAGE_CHARS]
-    failure = {"outcome": result.outcome, "where": result.where, "message": message, "fault": result.fault}
+    failure: dict[str, Any] = {
+        "outcome": result.outcome,
+        "where": result.where,
+        "message": message,
+        "fault": result.fault,
+    }
     failure["id"] = _id(result)
     failure |= {key: value for key, value in (("exception", result.exception), ("erratic", result.is_erratic)) if value}
     errors = {

@@ -122,6 +122,9 @@ class Explainer:
     def _failures(self, case: Case) -> list[CaseResult]:
         return [result for result in self.ledger.get(case, ()) if result.failed]
 
+    def _was_judged(self, case: Case, aspect: str) -> bool:
+        return has_passed(self.ledger, case, aspect) or any(each.aspect == aspect for each in self._failures(case))
+
     def _resized(self, case: Case) -> dict[str, int]:
         return case.sizes_unlike(self.cases.plain())
 
@@ -249,7 +252,7 @@ class Explainer:
                 cause.example = cause.smallest = found
             elif step is None:
                 cause.needs_dtype = has_passed(self.ledger, simpler, failure.aspect)
-            elif not (found or has_passed(self.ledger, simpler, failure.aspect)):
+            elif not self._was_judged(simpler, failure.aspect):
                 cause.untried.add(step)
         cause.sizes = self._resized(cause.example.origin)
         return cause

@@ -87,7 +87,7 @@ class CaseResult(Result):
 
     def wrong(self, symptom: Symptom, defects: Sequence[Defect], **fields: Any) -> Self:
         sizes = {str(defect.tensor): defect.error for defect in defects}
-        given = {"detail": defects[0].detail, "errors": sizes} | fields
+        given: dict[str, Any] = {"detail": defects[0].detail, "errors": sizes} | fields
         return replace(self, outcome="wrong", symptom=symptom, defects=tuple(defects), **given)
 
     def raised(self, error: BaseException, who: str, withheld: Collection[str] | None = None) -> Self:

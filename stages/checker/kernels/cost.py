@@ -53,8 +53,8 @@ def estimate(space: Space, case: Case) -> Cost:
         smaller = {name: max(size // divisor, known[name].least) for name, size in large.items()}
         try:
             arguments = space.arguments(sizes.all_near(outline, case.without(*case.variations), smaller))
-            with eager(), _Meter() as meter:
-                execute(space, "reference", arguments, with_backward=False)
+            with eager():
+                execute(space, "reference", arguments, with_backward=False, mode=(meter := _Meter()))
         except Exception:
             return Cost()  # it rules out such small sizes, which says nothing of the large one
         meters.append(meter)

@@ -15,8 +15,8 @@ from .relations.options import Option
 _JUDGED = ("passed", *FAILURES)
 REMEDY = "give the inputs a `range`, or list the `sizes` and `dtypes` that apply"
 _SHOWN = 4
-# The largest few values of a size stand for its large ones, if they are over this.
-_LARGE, _LARGEST_FEW = 256, 3
+# Beyond this a size is large. Its largest value, and those within this factor of it, stand for the large ones.
+_LARGE, _NEAR_THE_LARGEST = 256, 2.5
 
 
 def too_little_shown(outline: Outline, entries: Sequence[Entry]) -> str:
@@ -51,7 +51,7 @@ def _shortfalls(outline: Outline, entries: Sequence[Entry]) -> Iterator[str]:
     for words, group in _groups(outline, ordinary).items():
         for tensor, reasons in _blind(group).items():
             reason, judged = reasons.most_common(1)[0][0], sum(tensor in entry.facts.judged for entry in group)
-            if reason not in (Blind.ABOUT_ZERO, Blind.EMPTY, Blind.UNSETTLED) and judged < reasons.total():
+            if reason not in (Blind.ABOUT_ZERO, Blind.EMPTY, Blind.UNSETTLED) and judged <= reasons.total():
                 yield f"{tensor} {reason} in {reasons.total()} of {judged + reasons.total()} ordinary cases {words}"
 
     listed: dict[str, list[Entry]] = defaultdict(list)
@@ -72,10 +72,8 @@ def _groups(outline: Outline, ordinary: Sequence[Entry]) -> dict[str, list[Entry
         own = [entry for entry in ordinary if entry.case.dtype == dtype and (entry.facts.judged or entry.facts.blind)]
         groups[f"in {dtype}"] = [entry for entry in own if max(entry.case.sizes.values(), default=0) <= _LARGE]
         for name in outline.shapes.sizes:
-            large = sorted(
-                (each for each in own if each.case.sizes[name] > _LARGE), key=lambda each: each.case.sizes[name]
-            )
-            groups[f"in {dtype} at a large {name}"] = large[-_LARGEST_FEW:]
+            least = max([_LARGE, *(entry.case.sizes[name] / _NEAR_THE_LARGEST for entry in own)])
+            groups[f"in {dtype} at a large {name}"] = [entry for entry in own if entry.case.sizes[name] > least]
     return groups
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ...internals import global_state
 from ...internals.autograd import written_backwards
 from ...internals.launches import Launches
 from ..core import errors
@@ -24,7 +25,8 @@ from .relations.relation import Verdicts
 
 _NEEDS_NO_GRAD = ("automatic differentiation", "requires grad")
 # A failure up to this many times its limit counts only if one of a few other draws fails too.
-_NEAR_MISS, _OTHER_DRAWS = 1.5, 3
+_NEAR_MISS, _OTHER_DRAWS, _SEED_STEP = 1.5, 3, 7919
+_FEW_ELEMENTS = 4
 
 
 class _HasNoBackward(Exception):
@@ -46,7 +48,8 @@ class Examination:
         self._earlier_launches = 0
 
     def run(self) -> Iterator[KernelResult | CaseFacts]:
-        with warnings.catch_warnings(), self.examiner.compiler.watching(self.space.subject.candidate):
+        compiler = self.examiner.compiler.watching(self.space.subject.candidate)
+        with warnings.catch_warnings(), compiler, global_state.kept([]):
             warnings.simplefilter("ignore")  # unusual inputs draw many, and pytest may be set to raise them
             try:
                 try:
@@ -107,8 +110,10 @@ class Examination:
 
     def execute(self, draw: int = 0) -> Execution:
         """The forward pass of the call under test."""
-        settings = {"launches": self.launches, "with_backward": self.with_backward, "draw": draw}
-        return execute(self.space, "candidate", self.arguments, **settings)
+        space, arguments = self.space, self.arguments
+        return execute(
+            space, "candidate", arguments, draw=draw, launches=self.launches, with_backward=self.with_backward
+        )
 
     def again(self, like: TensorId, draw: int = 0) -> Values:
         """The call under test once more, as far as the pass that gives this tensor."""
@@ -200,8 +205,10 @@ class Examination:
         verdicts: Verdicts = {}
         for relation in RELATIONS:
             relation.judge(self, found, verdicts)
-        self.facts.blind |= {name: verdict.blind for name, verdict in verdicts.items() if verdict.blind}
-        self.facts.judged |= {name for name, verdict in verdicts.items() if not verdict.blind}
+        by_chance = self._blind_by_chance(verdicts)
+        blind = {name: each.blind for name, each in verdicts.items() if each.blind and name not in by_chance}
+        self.facts.blind |= blind
+        self.facts.judged |= verdicts.keys() - blind.keys()
         if not verdicts:
             return None
         result = self.failure(self._result("running", location=self._location()), verdicts)
@@ -230,16 +237,25 @@ class Examination:
         worst = {"worst": {"tensor": str(wrong[0][0]), **first.data["worst"]}} if "worst" in first.data else {}
         return running.wrong(first.symptom, defects, data=first.data | worst)
 
+    def _other_draws(self) -> Iterator[tuple[bool, CaseFacts]]:
+        """The same case on other values: whether this pass has passed, and what else it showed."""
+        for number in range(1, _OTHER_DRAWS + 1):
+            other = Examination(self.examiner, self.case, self.with_backward, self.seed + _SEED_STEP * number)
+            results = [message for message in other.run() if isinstance(message, KernelResult)]
+            yield any((each.aspect, each.outcome) == (self.running.aspect, "passed") for each in results), other.facts
+
     def _was_chance(self, failure: KernelResult) -> bool:
-        if not self._is_first_draw or any(defect.excess > _NEAR_MISS for defect in failure.defects):
-            return False
-        outcomes = (
-            message.outcome
-            for number in range(1, _OTHER_DRAWS + 1)
-            for message in Examination(self.examiner, self.case, self.with_backward, self.seed + 7919 * number).run()
-            if isinstance(message, KernelResult) and message.aspect == failure.aspect and message.outcome != "running"
-        )
-        return all(outcome == "passed" for outcome in outcomes)
+        is_near = self._is_first_draw and all(defect.excess <= _NEAR_MISS for defect in failure.defects)
+        return is_near and all(has_passed for has_passed, _ in self._other_draws())
+
+    def _blind_by_chance(self, verdicts: Verdicts) -> set[TensorId]:
+        """A sum may happen to be near 0, and is then judged on another draw."""
+        names = {name for name, each in verdicts.items() if each.blind is Blind.TOO_WIDE}
+        names = {name for name in names if self.oracle.truth[name].numel() <= _FEW_ELEMENTS}
+        if not (names and self._is_first_draw) or self.case.variations:
+            return set()
+        has_passed, facts = next(self._other_draws())
+        return names & facts.judged if has_passed else set()
 
     def _summary(self, verdicts: Verdicts) -> KernelResult:
         """The least accurate tensor, and any that showed nothing."""

@@ -160,6 +160,7 @@ class KernelInvestigation(Investigation):
     def _plan_singles(self, planning: Planning) -> list[Task]:
         """The basic cases are those of the first dtype that works."""
         cases = [case for relation in RELATIONS for case in relation.cases(planning)]
+        cases.sort(key=lambda case: bool(planning.outline.resized_in(case)))  # the cheapest first
         tiers = {case: _ONE_VARIATION if planning.is_first_dtype and case.variations else _SIZES for case in cases}
         tiers[planning.plain] = _ONE_VARIATION
         if planning.is_first_dtype:

@@ -1,16 +1,17 @@
 """What a case should give: the reference in float64, or else the candidate's own plain call, or its call in fp32."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
+from ...internals import global_state
 from ...internals.switches import without_tf32
 from ..core import errors
 from .arguments.arguments import Arguments
 from .arguments.space import Space
-from .execution.call import Convert, Execution, Values, differ, execute
+from .execution.call import Convert, Execution, Values, call_seed, differ, execute
 from .execution.tensors import TensorId
 
 # Workers take turns at a GPU, and for a small case the wait is longer than the work.
@@ -32,9 +33,11 @@ class Oracle:
         """With `may_widen`, a candidate that has no reference is held against its own results in fp32."""
         self.space, self.arguments, self.device = space, arguments, space.device
         self.backward_error: Exception | None = None
-        with without_tf32(space.device):
+        self.changed_state: list[str] = []
+        torch.default_generator.manual_seed(call_seed(arguments.seed))  # or our own seed would seem to be its change
+        with without_tf32(space.device), global_state.kept(self.changed_state):
             call = execute(space, "reference", arguments, with_backward=with_backward)
-            self.opaque, self.is_random, self.changed_state = call.opaque, call.is_random, call.changed_state
+            self.opaque, self.is_random = call.opaque, call.is_random
             self._launches_kernels = bool(call.launches.found)
             written = {name: call.forward_values([name])[name] for name in call.written_inputs()}
             self.upstream = call.draw_upstream(call.values | written)
@@ -142,8 +145,8 @@ class Oracle:
 
     def observe(self, mode: AbstractContextManager[Any] | None, with_backward: bool = True, **settings: Any) -> Values:
         with_backward = with_backward and bool(self.backward)
-        with without_tf32(self.space.device), mode or nullcontext():
-            call = execute(self.space, "reference", self.arguments, with_backward=with_backward, **settings)
+        with without_tf32(self.space.device):
+            call = execute(self.space, "reference", self.arguments, with_backward=with_backward, mode=mode, **settings)
             values = call.forward_values(self.beside_outputs)
             if with_backward:
                 values |= call.zero_gradients() | call.backward(self.upstream)

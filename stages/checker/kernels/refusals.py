@@ -14,11 +14,11 @@ _LENIENCY: tuple[Trust, ...] = ("listed", "likely", "guessed")
 
 def trust_in(case: Case, outline: Outline) -> Trust:
     """That of the case's least certain part. What the user listed, or any caller may do, is `listed`."""
-    trusts = [variation.trust(outline) for variation in variations_of(case)]
+    trusts: list[Trust] = ["listed", *(variation.trust(outline) for variation in variations_of(case))]
     trusts += [sizes.trust_in(outline, name, size) for name, size in outline.resized_in(case).items()]
     if case.each(FirstCall):  # once a dtype has worked, it is no excuse for another case
         trusts.append(outline.dtypes[case.dtype])
-    trust = max(trusts, key=_LENIENCY.index, default="listed")
+    trust = max(trusts, key=_LENIENCY.index)
     # Each part of a combination has worked alone, so none is a mere guess any more.
     return "likely" if trust == "guessed" and case.family == "combined" and outline.has_reference else trust
 

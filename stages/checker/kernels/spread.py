@@ -20,6 +20,8 @@ from .oracle import Oracle, widening
 # A large result samples the noise well enough by itself; a scalar needs more draws.
 _DRAWS, _DRAWS_WHEN_SMALL, _SMALL = 3, 8, 256
 _CHEAP = 1 << 16
+# A kernel may round an input again as it scales or shifts it: three roundings, which add up like a random walk.
+_ROUNDINGS_OF_AN_INPUT = math.sqrt(3)
 # Jolts reach further than any sound kernel's rounding, so they cross every threshold that it could.
 _JOLT = 3
 # Below any epsilon, yet enough to fall on either side of a kink at 0.
@@ -37,7 +39,7 @@ class Spreads:
         self.oracle, self.arguments, self.truth = oracle, oracle.arguments, oracle.truth
         self.is_cheap = max(each.numel() for each in (*self.arguments.tensors.values(), *self.truth.values())) < _CHEAP
         self._noise: dict[float, Values] = {}
-        self._envelopes: dict[float, tuple[int, Values, Values]] = {}
+        self._envelopes: dict[tuple[float, bool], tuple[int, Values, Values]] = {}
 
     def expected(self, name: TensorId) -> Expected:
         oracle, dtype = self.oracle, self.arguments.arithmetic
@@ -51,11 +53,10 @@ class Spreads:
             self.oracle.observe(precisions := Precisions())
         return precisions.dtypes
 
-    def _rounded_run(self, unit: float, reach: float, number: int) -> Values:
+    def _rounded_run(self, unit: float, reach: float, number: int, inside: bool) -> Values:
         """Some operations allow no dispatch mode. Only the inputs move then."""
         oracle = self.oracle
-        # The candidate's own roundings set no limit for it. But they may tip it over a threshold.
-        if oracle.wide and (oracle.basis == "reference" or reach > 1):
+        if oracle.wide and inside:
             underflow = smallest(self.arguments.arithmetic) if reach > 1 else 0
             try:
                 mode = Rounding(oracle.wide, self._precisions, unit=unit, reach=reach, underflow=underflow, seed=number)
@@ -65,18 +66,18 @@ class Spreads:
                 errors.raise_if_out_of_memory(error)
         return oracle.run(self._nudging(unit, reach, number))
 
-    def _draws(self, unit: float, reach: float, numbers: range) -> Iterator[Values]:
-        """Runs in which the inputs and the arithmetic move by `reach` roundings of size `unit`."""
+    def _draws(self, unit: float, reach: float, numbers: range, inside: bool) -> Iterator[Values]:
+        """Runs in which the inputs, and with `inside` the arithmetic, move by `reach` roundings of size `unit`."""
         for number in numbers:
             try:
-                values = self._rounded_run(unit, reach, number)
+                values = self._rounded_run(unit, reach, number, inside)
             except Exception as error:  # some references reject a nudged input
                 errors.raise_if_out_of_memory(error)
             else:
                 yield {name: value for name, value in values.items() if value.shape == self.truth[name].shape}
 
-    def jolts(self, unit: float, count: int, first: int = 0) -> Iterator[Values]:
-        return self._draws(unit, _JOLT, range(100 + first, 100 + count))
+    def jolts(self, unit: float, count: int, first: int = 0, inside: bool = True) -> Iterator[Values]:
+        return self._draws(unit, _JOLT, range(100 + first, 100 + count), inside)
 
     @cached_property
     def _masked_order_is_free(self) -> bool:
@@ -97,6 +98,7 @@ class Spreads:
 
     def _nudging(self, unit: float, reach: float, seed: int) -> Convert:
         widen, source = widening(self.oracle.wide or self.arguments.dtype), torch.Generator().manual_seed(seed)
+        roundings = _ROUNDINGS_OF_AN_INPUT if self.oracle.basis == "reference" else 1
         is_order_free = self._masked_order_is_free
 
         def nudge(name: TensorId, value: Tensor) -> Tensor:
@@ -104,7 +106,7 @@ class Spreads:
             if value.element_size() == 1:
                 return wide
             # Without room to spare, a move of one rounding would be rounded away.
-            amount = reach * unit * (2 if torch.finfo(wide.dtype).eps > unit else 1)
+            amount = reach * unit * (2 if torch.finfo(wide.dtype).eps > unit else roundings)
             moved = jittered(value.double(), amount, source)
             if self.oracle.basis == "fp32" and value.ndim > 1:
                 # Single moves average out over a long sum, yet its result, such as a logit, is rounded inside too.
@@ -122,21 +124,21 @@ class Spreads:
             is_small = min(value.numel() for value in self.truth.values()) < _SMALL
             count = _DRAWS_WHEN_SMALL if is_small and self.is_cheap else _DRAWS
             squares = {name: torch.zeros_like(value) for name, value in self.truth.items()}
-            for values in self._draws(unit, 1, range(1, count + 1)):
+            for values in self._draws(unit, 1, range(1, count + 1), self.oracle.basis == "reference"):
                 for name, value in values.items():
                     squares[name] += (value - self.truth[name]).nan_to_num(0.0, 0.0, 0.0).square()
             self._noise[unit] = {name: (total / count).sqrt() for name, total in squares.items()}
         return self._noise[unit]
 
-    def envelopes(self, unit: float, jolts: int) -> tuple[Values, Values]:
-        done, low, high = self._envelopes.get(unit) or (0, dict(self.truth), dict(self.truth))
+    def envelopes(self, unit: float, jolts: int, inside: bool) -> tuple[Values, Values]:
+        done, low, high = self._envelopes.get((unit, inside)) or (0, dict(self.truth), dict(self.truth))
         own = [self.oracle.own] if self.oracle.basis == "reference" and not done else []
-        for values in itertools.chain(own, self.jolts(unit, jolts, first=done)):
+        for values in itertools.chain(own, self.jolts(unit, jolts, done, inside)):
             for name, value in values.items():
                 if value.shape == self.truth[name].shape:
                     reached = value.double().where(value.double().isfinite(), self.truth[name])
                     low[name], high[name] = low[name].fmin(reached), high[name].fmax(reached)
-        self._envelopes[unit] = max(done, jolts), low, high
+        self._envelopes[unit, inside] = max(done, jolts), low, high
         return low, high
 
     @cached_property
@@ -165,8 +167,8 @@ class _OfTensor:
     def noise(self, unit: float) -> Tensor:
         return self.spreads.noise(unit)[self.name]
 
-    def envelope(self, unit: float, jolts: int) -> tuple[Tensor, Tensor]:
-        low, high = self.spreads.envelopes(unit, jolts)
+    def envelope(self, unit: float, jolts: int, inside: bool) -> tuple[Tensor, Tensor]:
+        low, high = self.spreads.envelopes(unit, jolts, inside)
         return low[self.name], high[self.name]
 
     def cancelled_terms(self) -> float:

@@ -52,8 +52,11 @@ class Spread(Protocol):
     def noise(self, unit: float) -> Tensor:
         """The typical error of each element, under roundings of this size."""
 
-    def envelope(self, unit: float, jolts: int) -> tuple[Tensor, Tensor]:
-        """The least and the most that each element became, under at least this many moves of several roundings."""
+    def envelope(self, unit: float, jolts: int, inside: bool) -> tuple[Tensor, Tensor]:
+        """The least and the most that each element became, under at least this many moves of several roundings.
+
+        They move the inputs, and with `inside` all the arithmetic too.
+        """
 
     def cancelled_terms(self) -> float:
         """If a size of 1 has made it vanish, as the gradient of a softmax does: its usual size. Otherwise 0."""
@@ -162,8 +165,10 @@ class _Comparison:
             undefined |= is_out_of_range & (self.found == self.truth.sign() * torch.inf)
         return undefined
 
-    def _envelope(self, jolts: int) -> tuple[Tensor, Tensor]:
-        low, high = self.spread.envelope(self.rule.unit, jolts)
+    def _envelope(self, jolts: int, *, is_local: bool = False) -> tuple[Tensor, Tensor]:
+        """The candidate's own roundings set no limit for it. They only excuse tipping a few elements over a threshold."""
+        inside = self.has_reference or (is_local and self.expected.basis == "fp32")
+        low, high = self.spread.envelope(self.rule.unit, jolts, inside)
         return rows(low), rows(high)
 
     def of_integers(self) -> Verdict:
@@ -232,10 +237,8 @@ class _Comparison:
         """A few elements at a threshold widen a limit. The rest may still be measured to have no gross error."""
         allowed = limits.allowed.flatten()
         is_steady = limits.allowed <= _OUTLIER * allowed.kthvalue(math.ceil(len(allowed) * _MOST_ARE_STEADY)).values
-        scale = float(self.magnitude[is_steady].norm())
-        return (
-            float(limits.allowed[is_steady].norm()) < scale and float(self.error[is_steady].norm()) < scale * GROSS / 2
-        )
+        scale, limit, error = (float(each[is_steady].norm()) for each in (self.magnitude, limits.allowed, self.error))
+        return limit < scale and error < scale * GROSS / 2
 
     def _is_only_rounding(self, unit: float, share: float) -> bool:
         """A result that a slight move changes so much is what is left of terms that cancel."""
@@ -286,7 +289,11 @@ class _Comparison:
             is_everywhere = suspects.sum() > max(_MOSTLY * suspects.numel(), few)
             if not excess or not suspects.any() or is_everywhere:
                 break
-            reached = self._reached_by_jumps(*self._envelope(jolts), limits) & suspects
+            is_rare = suspects.double().mean() < 1 - _MOST_ARE_STEADY and self.error.norm() < GROSS * self.scale
+            is_local = bool(
+                is_rare or (suspects.sum() <= 2 and (self.error > _MOSTLY * self.magnitude)[suspects].all())
+            )
+            reached = self._reached_by_jumps(*self._envelope(jolts, is_local=is_local), limits) & suspects
             if jolts == _MANY_JOLTS and (suspects & ~reached).sum() * _CROSSINGS_FOR_A_MISS <= reached.sum():
                 reached |= suspects & (self.error <= self.error[reached].max())
             excused = int(reached.sum())

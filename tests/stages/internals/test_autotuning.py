@@ -71,8 +71,8 @@ def launched(tuned):
 
 
 def watched(tuned, config):
-    launches = Launches(config)
-    with launches.watching():
+    launches = Launches()
+    with launches.watching(), launches.forcing(config):
         return launched(tuned), launches
 
 
@@ -81,7 +81,12 @@ def test_each_config_is_forced(kind):
     tuned = tuner(kind)
     for position, block in enumerate((1, 2, 4)):
         blocks, launches = watched(tuned, position)
-        assert (blocks, launches.was_forced, launches.most_configs, launches.gaps) == ([block], True, 3, set())
+        assert (blocks, not launches.has_skipped_its_config, launches.most_configs, launches.gaps) == (
+            [block],
+            True,
+            3,
+            set(),
+        )
         assert (launches.found, launches.functions) == ({Launch("kernel", ())}, [kernel])
     assert (len(tuned.configs), tuned.cache) == (3, {})
 
@@ -90,14 +95,14 @@ def test_each_config_is_forced(kind):
 def test_an_autotuner_that_goes_its_own_way_is_a_gap(kind, config):
     _, launches = watched(tuner(kind), config)
     (gap,) = launches.gaps
-    assert "autotune" in gap and kind.__name__ in gap and not launches.was_forced
+    assert "autotune" in gap and kind.__name__ in gap and launches.has_skipped_its_config
 
 
 def test_a_launch_from_a_wrappers_own_cache_is_found_and_is_a_gap():
     wrapper = Caching(tuner())
     assert not watched(wrapper, None)[1].gaps
     _, launches = watched(wrapper, 1)
-    assert launches.found == {Launch("kernel", ())} and launches.gaps and not launches.was_forced
+    assert launches.found == {Launch("kernel", ())} and launches.gaps and launches.has_skipped_its_config
 
 
 def test_trial_runs_are_made_whatever_was_learnt_or_saved():
@@ -106,7 +111,7 @@ def test_trial_runs_are_made_whatever_was_learnt_or_saved():
     learnt, tuned.cache_results = dict(tuned.cache), True
     tuned.check_disk_cache = lambda *_: pytest.fail("the disk was asked")
     blocks, launches = watched(tuned, TUNED)
-    assert (blocks, launches.was_forced) == ([1, 2, 4, 1], True)
+    assert (blocks, not launches.has_skipped_its_config) == ([1, 2, 4, 1], True)
     assert (tuned.cache, tuned.cache_results) == (learnt, True)
 
 
@@ -147,7 +152,7 @@ def test_a_reproducer_runs_what_the_audit_ran_and_nothing_pruned(kind, kept, too
     assert set(blocks) <= kept - too_large
     if config != TUNED:
         wanted = (sorted(kept) if makes_its_own else [1, 2, 4])[config : config + 1]
-        assert launches.was_forced == (blocks == wanted) == bool(set(wanted) & (kept - too_large))
+        assert (not launches.has_skipped_its_config) == (blocks == wanted) == bool(set(wanted) & (kept - too_large))
     tuned = tuner(kind, prune, too_large)
     with reproducing(config):
         assert launched(tuned) == launched(tuned) == blocks
@@ -158,13 +163,13 @@ def test_triton_may_first_be_imported_inside_the_watched_call():
         import sys, torch
         from jobrunner.stages.internals.launches import Launches
 
-        launches = Launches(0)
-        with launches.watching():
+        launches = Launches()
+        with launches.watching(), launches.forcing(0):
             assert "triton" not in sys.modules
             from support.planted_triton import one_bad_config
 
             assert one_bad_config(torch.ones(4)).tolist() == [3] * 4
-        assert launches.was_forced and [launch.kernel for launch in launches.found] == ["_double"]
+        assert not launches.has_skipped_its_config and [launch.kernel for launch in launches.found] == ["_double"]
     """
     variables = {**os.environ, "TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", script], env=variables, check=True)

@@ -8,8 +8,8 @@ import torch
 from jobrunner.stages.checker.core import allowance
 from jobrunner.stages.checker.core.allowance import Allowance
 from jobrunner.stages.checker.core.investigation import Investigation, Task, run_here
-from jobrunner.stages.checker.kernels.expectation import Expectation
 from jobrunner.stages.checker.kernels.investigation import KernelInvestigation
+from jobrunner.stages.checker.kernels.oracle import Oracle
 from jobrunner.stages.checker.kernels.subject import Call, Subject
 from jobrunner.stages.shared import investigating
 from jobrunner.stages.shared.investigating import _Seat, investigate
@@ -119,10 +119,10 @@ def test_a_spare_task_is_not_waited_for_at_the_end(tmp_path):
     assert subject.replies[0][0].messages == ["after-after-nothing"]
 
 
-def test_a_worker_keeps_the_expectations_of_one_subject_only(tmp_path):
+def test_a_worker_keeps_the_oracles_of_one_subject_only(tmp_path):
     def load():
         gc.collect()
-        kept = sum(type(each) is Expectation for each in gc.get_objects())
+        kept = sum(type(each) is Oracle for each in gc.get_objects())
         with (tmp_path / "kept").open("a") as file:
             print(kept, file=file)
         return Subject(torch.neg, torch.neg, call=Call([torch.ones(3)], {}), backward=False)

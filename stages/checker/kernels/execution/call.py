@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -80,16 +80,19 @@ class Execution:
         convert: Convert | None = None,
         wide: torch.dtype | None = None,
         device: str | None = None,
+        mode: AbstractContextManager[Any] | None = None,
     ) -> None:
         """The call under test has `launches`. It gets the silent variations too, and is watched for stray writes.
 
         A call that is to give the truth has a `wide` dtype for its module, and runs without autocast.
+        A `mode` sees the operations of both passes, and none of ours.
         """
         self.space, self.arguments, self.device = space, arguments, device or space.device
         self.launches, self.is_tested = launches or Launches(), launches is not None
         self.is_watched = self.is_tested
         self.watched: dict[TensorId, Watched] = {}
         self.changed_state: list[str] = []
+        self._mode = mode or nullcontext()
         self._convert, self._wide, self._with_backward = convert, wide, with_backward
         every = variations_of(arguments.case)
         self._variations = [each for each in every if self.is_tested or not each.is_silent(space.outline)]
@@ -133,8 +136,9 @@ class Execution:
 
     @contextmanager
     def _observed(self) -> Iterator[None]:
-        """Whatever the call changes of torch is noted, and put back before the other side runs."""
-        with self.launches.watching(self.function if self.is_tested else None), global_state.kept(self.changed_state):
+        """Whatever the call under test changes of torch is noted, and put back before the other side runs."""
+        state = global_state.kept(self.changed_state) if self.is_tested else nullcontext()
+        with self.launches.watching(self.function if self.is_tested else None), state, self._mode:
             yield
 
     def invoke(self, arguments: Arguments, given: Mapping[str, Tensor]) -> Any:
@@ -163,7 +167,7 @@ class Execution:
 
         numbers = {path: each for path, each in self.returned.items() if isinstance(each, Tensor | bool | int | float)}
         self.opaque = [path for path in self.returned if path not in numbers]
-        self.outputs = {TensorId("output", path): value for path, value in numbers.items()}
+        self.outputs: dict[TensorId, Any] = {TensorId("output", path): value for path, value in numbers.items()}
         if not self.returned:
             self.outputs = {TensorId("written", name): value for name, value in self.given.items()}
         self.values = {name: _snapshot(value) for name, value in self.outputs.items() if name.kind == "output"}

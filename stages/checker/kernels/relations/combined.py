@@ -52,7 +52,7 @@ def _anchors(planning: Planning) -> tuple[list[Case], list[Case]]:
     if planning.effort == "thorough":
         return [*full, *some], []
     if planning.effort == "quick":
-        return [], [*full, *some][:1]
+        return [], multi_block if len(names) > 2 else [*full, *some][:1]
     return (full, some) if planning.is_first_dtype else ([], [*full, *some[: len(names)]])
 
 

@@ -64,7 +64,8 @@ def at_ragged_sizes(planning: Planning) -> Iterator[Case]:
 
 def contrasts(outline: Outline, failure: KernelResult) -> Iterator[tuple[Variation, Variation]]:
     """A kernel that reads past an input, and multiplies what it finds by 0, is right beside any finite number."""
-    if not (failure.defects[0].is_finite or failure.origin.each(Layout) or failure.origin.each(Poisoned)):
+    has_other_nans = any(isinstance(variation, Layout | Poisoned) for variation in failure.origin.variations)
+    if not (failure.defects[0].is_finite or has_other_nans):
         yield _NanAround(), _NumbersAround(1000.0)
 
 

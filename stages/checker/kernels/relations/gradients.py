@@ -63,10 +63,6 @@ class OnlyGrad(CallVariation):
     def phrase(self) -> str:
         return f"only {self.value} needs a gradient"
 
-    @property
-    def cause(self) -> str:
-        return f"{self.axis} {self.value}"
-
     def is_silent(self, outline: Outline) -> bool:
         return not outline.has_reference
 

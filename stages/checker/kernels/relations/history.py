@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from ...core.cases import UNMOVED, Case
+from ...core.cases import Case
 from ..arguments.arguments import Arguments
 from ..arguments.space import Space
 from ..execution.call import Execution
-from ..execution.variation import CallVariation, CallWay
+from ..execution.variation import SWITCH, CallVariation, CallWay
 from ..outline import Outline, Trust
 from .combined import nearest
 from .options import Option
@@ -36,7 +36,7 @@ class FirstCall(CallVariation):
 class _AnotherCall(CallVariation):
     """The same object is also called on other values."""
 
-    cause, growth = "earlier calls", UNMOVED
+    cause, growth = "earlier calls", SWITCH
 
     def is_silent(self, outline: Outline) -> bool:
         return not outline.is_module  # a module may rightly remember its calls

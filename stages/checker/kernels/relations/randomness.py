@@ -15,7 +15,6 @@ from ...faults.failures import Defect, Symptom, amount_off
 from ...numerics.compare import GROSS, NUMBERS, Blind, Verdict, margin_for
 from ..execution.call import Execution, Values, call_seed, differ, execute
 from ..execution.tensors import TensorId
-from ..execution.variation import variations_of
 from .accuracy import rule_for
 from .relation import Relation, Verdicts
 
@@ -122,11 +121,13 @@ def judge(examination: "Examination", found: Values, verdicts: Verdicts) -> None
         if verdict.blind in (Blind.TOO_WIDE, Blind.UNSTABLE)
         or (verdict.outcome == "wrong" and verdict.symptom == NUMBERS and verdict.is_finite and name in found)
     ]
-    verdicts |= _by_distribution(examination, doubtful) if doubtful else {}
+    if doubtful:
+        verdicts |= _by_distribution(examination, doubtful)
+        examination.facts.is_worth_crossing = False  # it takes dozens of calls
     case, outline = examination.case, examination.outline
-    is_ordinary = outline.has_reference and all(variation.is_semantic for variation in variations_of(case))
-    for name in verdicts if is_ordinary and not outline.resized_in(case) else ():
-        if name.kind == "output" and _repeats_itself(examination, name):
+    for name, verdict in verdicts.items() if outline.has_reference else ():
+        is_worth_asking = verdict.outcome == "wrong" or case == outline.plain(case.dtype)
+        if name.kind == "output" and is_worth_asking and _repeats_itself(examination, name):
             effect = "is the same in every call, though the reference's is random"
             verdicts[name] = Verdict.wrong(_THE_SAME_EACH_TIME, effect, _Repetition())
 

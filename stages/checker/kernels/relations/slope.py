@@ -92,11 +92,11 @@ class _Slopes:
         def convert(each: TensorId, given: Tensor) -> Tensor:
             return value if each == name and value is not None else given
 
-        with eager(), self._constants:
-            return execute(self.examination.space, "candidate", self.arguments, convert=convert)
+        with eager():
+            return execute(self.examination.space, "candidate", self.arguments, convert=convert, mode=self._constants)
 
     def gradients(self) -> Values:
-        return self._call().backward(self.upstream)
+        return execute(self.examination.space, "candidate", self.arguments).backward(self.upstream)
 
     def _weighted(self, name: TensorId | None = None, value: Tensor | None = None) -> Tensor:
         results = self._call(name, value).forward_values(self.upstream)

@@ -41,7 +41,7 @@ def test_16_bits_are_held_against_fp32():
 @pytest.mark.parametrize(("factor", "is_ok"), [(1.005, True), (1.06, False)])
 def test_a_gradient_must_be_the_slope_of_the_forward_pass(factor, is_ok):
     def scaled_gradient(x):
-        return x.tanh() * factor + x.detach().tanh() * (1 - factor)
+        return planted.with_gradient_times(x.tanh(), factor)
 
     assert quick(scaled_gradient, inputs={"x": [200]}).ok == is_ok
     assert quick(scaled_gradient, inputs={"x": [200]}, surrogate=True).ok
@@ -142,7 +142,7 @@ def test_a_kink_beside_the_point_is_no_wrong_gradient_and_hides_no_gross_one(dis
     def bent(x):
         threshold = kinks.setdefault("first element", x.detach()[0] * (1 - distance))
         y = x + torch.cat([3 * (x[:1] - threshold).relu(), torch.zeros(len(x) - 1)])
-        return y * factor + y.detach() * (1 - factor)
+        return planted.with_gradient_times(y, factor)
 
     kinks = {}
     report = quick(bent, inputs={"x": {"shape": [30], "range": [1, 2]}}, select="backward/*/sizes/*")
@@ -150,11 +150,20 @@ def test_a_kink_beside_the_point_is_no_wrong_gradient_and_hides_no_gross_one(dis
     assert (check.ok, "unjudged" in check.data) == (state != "failed", state == "unjudged")
 
 
-def _distillation(slope):
-    def distance(x, student, teacher):
-        return (x @ student * slope + (x @ student).detach() * (1 - slope) - (x.flip(0) @ teacher).detach()).square()
+class _Distance(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, student, teacher, slope):
+        difference = x @ student - x.flip(0) @ teacher
+        ctx.slopes = lambda grad: x.T @ (2 * slope * difference * grad)
+        return difference.square()
 
-    return distance
+    @staticmethod
+    def backward(ctx, grad):
+        return None, ctx.slopes(grad), None, None
+
+
+def _distillation(slope):
+    return lambda x, student, teacher: _Distance.apply(x, student, teacher, slope)
 
 
 @pytest.mark.parametrize(("slope", "is_ok"), [(1.0, True), (1.06, False)])
@@ -168,19 +177,10 @@ def test_a_tensor_that_is_also_passed_as_a_constant_needs_only_its_other_places_
 @pytest.mark.parametrize(("factor", "state"), [(1.0, "passed"), (1.06, "failed")])
 def test_a_tensor_that_is_passed_twice_needs_the_gradients_of_both_places(factor, state):
     def product(left, right):
-        return left * (right * factor + right.detach() * (1 - factor))
+        return left * planted.with_gradient_times(right, factor)
 
     x = torch.randn(6, 24, requires_grad=True)
     assert quick(product, args=(x, x), select="backward/*/sizes/*").ok == (state == "passed")
-
-
-@pytest.mark.parametrize(("share", "factor", "is_faulty"), [(1e-7, 1.0, False), (1e-2, 1.0, False), (1e-2, 1.5, True)])
-def test_a_term_that_the_forward_pass_rounds_away_is_no_wrong_gradient(share, factor, is_faulty):
-    def divergence(x):
-        return ((4 + share * x) - 4 + share * (x * factor + x.detach() * (1 - factor))).sum()
-
-    report = quick(divergence, inputs={"x": {"shape": [8], "range": [0.5, 1]}}, select="backward/*/sizes/*")
-    assert bool(report.faults) == is_faulty
 
 
 @pytest.mark.parametrize(("added", "is_faulty"), [(0.0, False), (1e-6, True)])

@@ -50,7 +50,7 @@ def test_the_suggested_known_entry_accepts_its_own_fault_and_no_other():
 
 def test_a_fault_that_spares_powers_of_two_says_so():
     (fault,) = quick(planted.counts_padding, planted.norm, inputs=NORM).faults
-    assert (fault.needs, fault.regardless) == (["width is no power of two"], ["rows"])
+    assert (fault.needs, fault.regardless) == (["width is no power of two"], [])
 
 
 def slightly_off_and_blind_to_strides(x, w, bias=False):

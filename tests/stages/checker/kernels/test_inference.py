@@ -28,13 +28,13 @@ def test_equal_sizes_come_apart_where_the_reference_allows():
 def test_a_multiple_of_a_size_follows_it(vetted):
     q, k, v = torch.randn(6, 11, 17), torch.randn(2, 11, 17), torch.randn(2, 11, 17)
     space = inferred(planted.attention, q, k, v, vetted=vetted)
-    tensors = space.sample(space.outline.base().resized({"k_dim0": 5})).tensors
+    tensors = space.arguments(space.outline.plain().resized({"k_dim0": 5})).tensors
     assert (len(tensors["q"]), len(tensors["k"])) == (15, 5)
 
 
 def test_an_integer_that_is_a_size_follows_it():
     space = inferred(lambda x, shape: F.layer_norm(x, shape), torch.randn(5, 24), (24,))
-    assert space.sample(space.outline.base().resized({"x_dim1": 7})).args[1] == (7,)
+    assert space.arguments(space.outline.plain().resized({"x_dim1": 7})).args[1] == (7,)
 
 
 def test_labels_and_offsets_stay_valid():
@@ -55,7 +55,7 @@ def test_labels_and_offsets_stay_valid():
 )
 def test_values_keep_their_domain_at_other_sizes(make, holds):
     space = inferred(planted.exponential, make(torch.randn(5, 24)))
-    assert holds(space.sample(space.outline.base().resized({"x_dim1": 129})).tensors["x"])
+    assert holds(space.arguments(space.outline.plain().resized({"x_dim1": 129})).tensors["x"])
 
 
 def test_a_table_with_structure_is_kept_and_said_to_be():

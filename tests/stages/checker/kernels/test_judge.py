@@ -5,30 +5,23 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from jobrunner.stages.checker.kernels.expectation import Envelope
-from jobrunner.stages.checker.kernels.grading import is_error_of_tf32
-from jobrunner.stages.checker.numerics.compare import Rule, judge
+from jobrunner.stages.checker.kernels.relations.accuracy import is_error_of_tf32
+from jobrunner.stages.checker.numerics.compare import Expected, Rule, compare
 from jobrunner.stages.checker.numerics.rounding import TF32_ROUNDOFF
 
 
 def outcome(error, *, dtype=torch.float32, unit=2**-24, noise=1e-4, has_reference=True, where=..., shape=(40, 25)):
     """Of ones that are off by `error` in some place, when one rounding moves each by `noise`."""
     truth = torch.ones(shape, dtype=torch.float64)
-    expectation = SimpleNamespace(
-        truth={"y": truth},
-        own={"y": truth.to(dtype)},
-        has_reference=has_reference,
-        is_against_fp32=not has_reference,
-        is_random=False,
-        is_cheap=True,
-        dtype=dtype,
-        wide=torch.float64,
-        noise=lambda name, unit: truth * noise,
-        envelope=lambda name, unit, jolts: Envelope.around(truth),
+    spread = SimpleNamespace(
+        noise=lambda unit: truth * noise * (unit > 2**-24 or dtype == torch.float32),
+        envelope=lambda unit, jolts, inside: (truth, truth),
+        cancelled_terms=lambda: 0,
     )
     found = truth.clone()
     found[where] += error
-    return judge("y", found, expectation, Rule(unit)).outcome
+    expected = Expected(truth, truth.to(dtype), "reference" if has_reference else "fp32", dtype, spread)
+    return compare(found, expected, Rule(unit)).outcome
 
 
 @pytest.mark.parametrize(
@@ -50,8 +43,18 @@ def test_a_limit_is_where_it_is_said_to_be(limit, keys):
     assert (outcome(0.95 * limit, **keys), outcome(1.05 * limit, **keys)) == ("passed", "wrong")
 
 
-def test_a_limit_that_zeros_would_meet_shows_nothing():
-    assert outcome(0.5, noise=0.02) == "vacuous"
+@pytest.mark.parametrize(
+    ("limit", "error", "expected"),
+    [
+        (0.29, 0.28, "passed"),
+        (0.31, 0.28, "vacuous"),
+        (0.31, 0.14, "passed"),
+        (0.31, 0.16, "vacuous"),
+        (1.1, 0.02, "vacuous"),
+    ],
+)
+def test_a_limit_that_allows_a_gross_error_passes_only_what_is_measured_to_be_near(limit, error, expected):
+    assert outcome(error, noise=limit / 96) == expected
 
 
 @pytest.mark.parametrize(

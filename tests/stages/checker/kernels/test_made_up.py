@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobrunner.stages.checker.core import errors
-from jobrunner.stages.checker.kernels.privacy import made_up, stand_ins
 from jobrunner.stages.checker.kernels.arguments.recipes import Stored
+from jobrunner.stages.checker.kernels.privacy import made_up, stand_ins
 
 QUICK = settings(derandomize=True, max_examples=100, deadline=None)
 

@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 import torch
 from torch import nn
@@ -33,6 +35,21 @@ def test_weights_of_one_do_not_hide_being_ignored():
 def test_one_object_gets_several_calls_with_changing_sizes():
     report = quick(planted.CachedPositions(), planted.Positions(), inputs={"x": ["n"]}, sizes={"n": [10, 20]})
     assert [fault.needs for fault in report.faults] == [["it follows a call with n=20"]]
+
+
+class _Renamed(nn.Module):
+    def __init__(self, factor=1):
+        super().__init__()
+        self.factor, self.lock = factor, threading.Lock()  # which cannot be copied
+        self.first, self.norm, self.statistics = planted.block()
+
+    def forward(self, x):
+        return self.statistics(self.norm(planted.with_gradient_times(self.first(x), self.factor)))
+
+
+def test_parameters_with_other_names_are_matched_by_order_and_shape():
+    assert quick(_Renamed(), planted.block(), inputs=INPUTS).ok
+    assert "backward/sizes/fp32" in failing(quick(_Renamed(1.001), planted.block(), inputs=INPUTS))
 
 
 def test_unlike_parameters_are_named():

@@ -58,7 +58,7 @@ def test_time_that_ends_before_the_basic_cases_is_incomplete_and_no_fault(a_seco
 
 
 def test_depth_beyond_the_basic_cases_is_a_figure(a_second_for_each_case):
-    report = quick(planted.norm, planted.norm, inputs=NORM, budget=22)
+    report = quick(planted.norm, planted.norm, inputs=NORM, budget=25)
     assert report.ok and "cases did not run" in str(report).partition("\n")[0]
     whole = quick(planted.norm, planted.norm, inputs=NORM)
     judged = {name for name, check in report.checks.items() if "unjudged" not in check.data}

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from jobrunner.stages.checker.kernels.relations import sizes as plan
+from jobrunner.stages.checker.kernels.relations import sizes
 from support import planted_kernels as planted
 from support.kernel_audits import FEW_SIZES, LABELLED, NORM, ROWS, exit_code, failing, quick, titles
 
@@ -142,7 +142,7 @@ def test_a_size_of_one_turns_nothing_off():
 
 
 def test_vocabulary_widths_are_tried_unless_the_cost_is_quadratic(monkeypatch):
-    monkeypatch.setattr(plan, "EDGES", (7,))
+    monkeypatch.setattr(sizes, "EDGES", (7,))
     keys = {"effort": "normal", "backward": False}
     wide = quick(planted.splits_wide_rows, planted.softmax, inputs=ROWS, sizes={"rows": 2}, **keys)
     assert titles(wide)[0].endswith("when width is 131,072")
@@ -168,9 +168,9 @@ def test_vocabulary_widths_are_tried_unless_the_cost_is_quadratic(monkeypatch):
 )
 @pytest.mark.parametrize(("seed", "dtype", "width"), [(0, "fp32", 2), (1, "bf16", 129), (2, "fp16", 1)])
 def test_a_sound_kernel_raises_no_alarm(candidate, reference, inputs, seed, dtype, width):
-    sizes = {"rows": [13, 1], "width": [48, width]}
+    listed = {"rows": [13, 1], "width": [48, width]}
     candidate, reference = getattr(planted, candidate), getattr(planted, reference)
-    quick(candidate, reference, inputs=inputs, sizes=sizes, dtypes=dtype, seed=seed).assert_ok()
+    quick(candidate, reference, inputs=inputs, sizes=listed, dtypes=dtype, seed=seed).assert_ok()
 
 
 def test_one_bad_row_is_not_lost_in_the_norm():
@@ -259,7 +259,7 @@ def test_what_has_no_one_right_answer_raises_no_alarm(candidate, reference, keys
 
 
 def test_a_size_whose_intermediates_would_be_huge_is_left_out_and_said_to_be(monkeypatch):
-    monkeypatch.setattr(plan, "_QUICK_EDGES", (33, 8209))
+    monkeypatch.setattr(sizes, "_FEW_EDGES", (33, 8209))
     lengths = []
 
     def pairwise(x):

@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from jobrunner.stages.checker.core.cases import Case
 from jobrunner.stages.checker.core.investigation import Death, Reply
-from jobrunner.stages.checker.kernels.evidence import CaseResult
-from jobrunner.stages.checker.kernels.point import Case, Point
 from jobrunner.stages.checker.kernels.entries import Entry
+from jobrunner.stages.checker.kernels.facts import KernelResult
 
-OUTLINE = SimpleNamespace(resized_in=lambda _: {}, dtypes={"fp32": "listed"}, is_inferred=False)
+OUTLINE = SimpleNamespace(resized_in=lambda _: {}, dtypes={"fp32": "listed"}, is_unvetted=False)
 
 
 @pytest.mark.parametrize(
@@ -22,11 +22,13 @@ OUTLINE = SimpleNamespace(resized_in=lambda _: {}, dtypes={"fp32": "listed"}, is
     ],
 )
 def test_a_slow_compilation_is_no_hang(frame, outcome):
-    reply = Reply([CaseResult("forward/k/sizes/fp32", "running")], Death("stalled", "no progress", frame))
-    assert Entry.of(Case("sizes", Point("fp32", ())), reply, OUTLINE).outcome("forward") == outcome
+    reply = Reply(
+        [KernelResult("forward/k/sizes/fp32", "running", aspect="forward")], Death("stalled", "no progress", frame)
+    )
+    assert Entry.of(Case("fp32"), reply, OUTLINE).outcome("forward") == outcome
 
 
 def test_an_illegal_access_is_one_fault_whoever_reports_it():
-    reporters = ("AcceleratorError: CUDA error", "RuntimeError: Triton Error [CUDA]")
-    one, other = (CaseResult("", "crashed", f"{who}: an illegal memory access was encountered") for who in reporters)
-    assert one.looks == other.looks
+    errors = [RuntimeError(f"{who}: an illegal memory access") for who in ("CUDA error", "Triton Error [CUDA]")]
+    one, other = (KernelResult("", "running").raised(error, "it") for error in errors)
+    assert one.is_like(other) and not one.symptom.names_its_cause

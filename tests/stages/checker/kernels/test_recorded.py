@@ -4,8 +4,8 @@ import itertools
 
 import torch
 
-from jobrunner.stages.checker.kernels.sources import domains
 from jobrunner.stages.checker.kernels.arguments import draws, space
+from jobrunner.stages.checker.kernels.sources import domains
 from support.kernel_audits import quick, titles
 
 

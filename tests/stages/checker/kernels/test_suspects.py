@@ -6,8 +6,8 @@ import torch
 
 from jobrunner.stages.checker.core.allowance import FOR_EVERY_SUBJECT
 from jobrunner.stages.checker.core.investigation import run_here
-from jobrunner.stages.checker.kernels.investigation import KernelInvestigation
 from jobrunner.stages.checker.kernels.entries import Run
+from jobrunner.stages.checker.kernels.investigation import KernelInvestigation
 from jobrunner.stages.checker.kernels.subject import Call, Subject
 from jobrunner.stages.checker.kernels.suspects import Standard
 
