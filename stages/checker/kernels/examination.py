@@ -73,8 +73,7 @@ class Examination:
         yield facts
 
     def _result(self, outcome: Outcome, detail: str = "", **fields: Any) -> KernelResult:
-        is_tuned = self.launches.most_configs > 1
-        return replace(self.running, outcome=outcome, detail=detail, is_tuned=is_tuned, **fields)
+        return replace(self.running, outcome=outcome, detail=detail, configs=self.launches.most_configs, **fields)
 
     def _run(self) -> Iterator[KernelResult]:
         yield self._result("running", is_reference=True)
@@ -104,7 +103,8 @@ class Examination:
                     return  # the device may be unusable now
         for relation in RELATIONS:
             for aspect, check in relation.checks.items():
-                running = replace(self.examiner.announcement(self.case, aspect), flowing=self.running.flowing)
+                running = self.examiner.announcement(self.case, aspect)
+                running = replace(running, flowing=self.running.flowing, configs=self.launches.most_configs)
                 if isinstance(checked := check(self, running), KernelResult):
                     yield checked
 

@@ -13,11 +13,11 @@ from .execution.tensors import TensorId
 @dataclass
 class KernelResult(CaseResult):
     """`flowing` has the shapes of the outputs that were given a gradient. While `is_reference`, a death is not the
-    candidate's. `is_tuned` says that an autotuned kernel ran, and `is_private` that the case has recorded values."""
+    candidate's. `configs` is the most that an autotuner had, and `is_private` says that it has recorded values."""
 
     flowing: dict[TensorId, tuple[int, ...]] = field(default_factory=dict)
     is_reference: bool = False
-    is_tuned: bool = False
+    configs: int = 0
     is_private: bool = False
 
     @property

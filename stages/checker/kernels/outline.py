@@ -36,13 +36,17 @@ class Leaf:
 
 @dataclass(frozen=True)
 class Size:
-    """Unless values are `listed`, any multiple of `step` from `least` is tried. A `bound` limits an index."""
+    """Unless values are `listed`, any multiple of `step` from `least` is tried. A `bound` limits an index.
+
+    One that `is_shrunk` has a smaller default than the example call.
+    """
 
     default: int
     listed: tuple[int, ...] = ()
     step: int = 1
     least: int = 1
     is_bound: bool = False
+    is_shrunk: bool = False
 
 
 @dataclass(frozen=True)

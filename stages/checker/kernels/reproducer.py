@@ -232,7 +232,7 @@ class Script:
                 f"own = lambda name, names=({renamed} if function is candidate else {{}}): names.get(name, name)",
                 f"function = {load}({built}, {weights}, wide or {arguments.dtype}, {space.device!r})",
             ]
-        if self.failure.is_tuned:
+        if self.failure.configs > 1:
             configs = [each.value for each in self.case.each(Config)]
             lines += forcing_lines(f"{configs[0]!r} if unusual else 0" if configs else "0")
         return [*lines, *self.set_up, "torch.manual_seed(seed); __import__('random').seed(seed)"]

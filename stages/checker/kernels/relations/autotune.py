@@ -39,8 +39,8 @@ def cases(planning: Planning) -> Iterator[Case]:
 
 def contrasts(outline: Outline, failure: KernelResult) -> Iterator[tuple[Variation, Variation]]:
     """A failure that needs nothing else may need the first config."""
-    if failure.is_tuned and not failure.origin.variations:
-        yield Config(0), Config(TUNED)
+    if failure.configs > 1 and not failure.origin.variations:
+        yield Config(0), Config(failure.configs - 1)
 
 
 RELATION = Relation(("autotune", "cold"), cases, contrasts=contrasts)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from torch import nn
 
-from ...core.cases import Case
+from ...core.cases import Case, Variation
 from ..execution.call import Execution
-from ..execution.variation import SWITCH, CallWay
+from ..execution.variation import SWITCH, CallVariation, CallWay
+from ..facts import KernelResult
 from ..outline import Outline, Trust
 from .relation import Planning, Relation
 
@@ -40,6 +41,22 @@ class AsGiven(CallWay):
         return outline.has_reference
 
 
+class _Drawn(CallVariation):
+    """Every other case has this. Its value says what is not as in the example."""
+
+    cause = "not as given"
+
+    @property
+    def phrase(self) -> str:
+        return f"{self.value} not as in the example, which passes"
+
+
+def contrasts(outline: Outline, failure: KernelResult) -> Iterator[tuple[Variation, Variation]]:
+    if outline.is_inferred and outline.can_afford_given and failure.origin == outline.plain(failure.origin.dtype):
+        shrunk = [f"{name} is {size.default:,}" for name, size in outline.shapes.sizes.items() if size.is_shrunk]
+        yield _Drawn(f"{' and '.join(shrunk)}," if shrunk else "its values are"), AsGiven()
+
+
 def cases(planning: Planning) -> Iterator[Case]:
     if planning.outline.is_module:
         yield planning.plain.varied(OtherMode(), family="mode")
@@ -47,4 +64,4 @@ def cases(planning: Planning) -> Iterator[Case]:
         yield planning.plain.varied(AsGiven(), family="given")
 
 
-RELATION = Relation(("mode", "given"), cases)
+RELATION = Relation(("mode", "given"), cases, contrasts=contrasts)

@@ -13,8 +13,9 @@ from torch import Tensor
 
 from ...faults.failures import Defect, Symptom, amount_off
 from ...numerics.compare import GROSS, NUMBERS, Blind, Verdict, margin_for
-from ..execution.call import Execution, Values, call_seed, differ, execute
+from ..execution.call import Values, call_seed, differ, execute
 from ..execution.tensors import TensorId
+from ..sources.sides import Side
 from .accuracy import rule_for
 from .relation import Relation, Verdicts
 
@@ -99,17 +100,21 @@ def _verdict(examination: "Examination", name: TensorId, right: Tensor, bias: Te
     return Verdict("passed", f"its distribution is right within {allowed:.2g}", data={"allowed": allowed})
 
 
-def _changes(call: Execution, name: TensorId) -> list[bool]:
-    """Whether each further call on the same object gives another result."""
+def _changes(examination: "Examination", side: Side, name: TensorId) -> list[bool]:
+    """Whether each further call on the same object gives another result than the first."""
+    call = execute(examination.space, side, examination.arguments, with_backward=False)
     outputs = (call.invoke(call.arguments, call.copies_of(call.arguments, {})) for _ in range(_FURTHER_CALLS))
     further = (torch.as_tensor(call.arguments.outputs_of(output)[name.name]) for output in outputs)
     return [differ(value, call.values[name]) for value in further]
 
 
 def _repeats_itself(examination: "Examination", name: TensorId) -> bool:
-    reference = execute(examination.space, "reference", examination.arguments, with_backward=False)
-    candidate = execute(examination.space, "candidate", examination.arguments, with_backward=False)
-    return name in candidate.values and all(_changes(reference, name)) and not any(_changes(candidate, name))
+    is_shared = name.kind == "output" and name in examination.call.values
+    return (
+        is_shared
+        and all(_changes(examination, "reference", name))
+        and not any(_changes(examination, "candidate", name))
+    )
 
 
 def judge(examination: "Examination", found: Values, verdicts: Verdicts) -> None:
@@ -127,7 +132,7 @@ def judge(examination: "Examination", found: Values, verdicts: Verdicts) -> None
     case, outline = examination.case, examination.outline
     for name, verdict in verdicts.items() if outline.has_reference else ():
         is_worth_asking = verdict.outcome == "wrong" or case == outline.plain(case.dtype)
-        if name.kind == "output" and is_worth_asking and _repeats_itself(examination, name):
+        if is_worth_asking and _repeats_itself(examination, name):
             effect = "is the same in every call, though the reference's is random"
             verdicts[name] = Verdict.wrong(_THE_SAME_EACH_TIME, effect, _Repetition())
 

@@ -275,7 +275,7 @@ class Inference:
             if half < max(size.least, 8) or (self.vetting and not self._accepts(guess, {name: half})):
                 stuck.add(name)
             else:
-                guess = guess.adding(name, replace(size, default=half), {})
+                guess = guess.adding(name, replace(size, default=half, is_shrunk=True), {})
         return guess
 
 
