@@ -6,8 +6,10 @@ from typing import Any
 
 from . import triton_hooks
 
-#: In place of a config's position: every config has a trial run, and the first that can run wins.
+#: In place of a config's position: configs have trial runs, and the first that can run wins.
 TUNED = "tuned"
+# Each further config would be compiled in turn. The number is odd, so that a kernel which undoes itself is seen.
+_TRIALS = (0, -1, 0)
 # The errors for which Triton's autotuner passes over a config.
 _SKIPS_A_CONFIG = ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
 
@@ -36,9 +38,10 @@ class TunedCall:
         """Never a config that the author prunes. If the wanted one cannot run, the first that can is taken."""
         if wanted == TUNED or not self._allowed:
             self.tried = TUNED
-            with self._steered(prune_configs=lambda *_: self._allowed) as runs:
+            tried = [self._allowed[at] for at in _TRIALS] if len(self._allowed) > 1 else self._allowed
+            with self._steered(prune_configs=lambda *_: tried) as runs:
                 result = self._proceed()
-            self.was_obeyed = len(runs) > len(self._allowed) or len(self._allowed) == 1
+            self.was_obeyed = len(runs) > len(tried) or len(tried) == 1
             return result
         first = self.configs[wanted : wanted + 1] if isinstance(wanted, int) else []
         *others, last = sorted(self._allowed, key=lambda config: not any(config is each for each in first))
@@ -95,6 +98,7 @@ def forcing_lines(config: str) -> list[str]:
         f"    for tuner.configs in [] if wanted == {TUNED!r} else "
         "[[each] for each in listed[wanted:][:1] + listed if each in allowed]:",
         f"        with contextlib.suppress({unfit}): return type(tuner).run(tuner, *args, **kwargs)",
+        f"    tuner.configs = [allowed[at] for at in {_TRIALS}] if len(allowed) > 1 else every",
         "    return type(tuner).run(tuner, *args, **kwargs)",
         "triton.runtime.Autotuner.__getattribute__ = lambda tuner, name: "
         "functools.partial(steered, tuner) if name == 'run' else object.__getattribute__(tuner, name)",

@@ -161,7 +161,8 @@ class KernelInvestigation(Investigation):
         """The basic cases are those of the first dtype that works."""
         cases = [case for relation in RELATIONS for case in relation.cases(planning)]
         cases.sort(key=lambda case: bool(planning.outline.resized_in(case)))  # the cheapest first
-        tiers = {case: _ONE_VARIATION if planning.is_first_dtype and case.variations else _SIZES for case in cases}
+        is_early = {case: planning.is_first_dtype and case.variations and case.family != "autotune" for case in cases}
+        tiers = {case: _ONE_VARIATION if is_early[case] else _SIZES for case in cases}
         tiers[planning.plain] = _ONE_VARIATION
         if planning.is_first_dtype:
             own_goals = goals.of(planning.outline, cases)

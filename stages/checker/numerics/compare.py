@@ -166,7 +166,7 @@ class _Comparison:
         return undefined
 
     def _envelope(self, jolts: int, *, is_local: bool = False) -> tuple[Tensor, Tensor]:
-        """The candidate's own roundings set no limit for it. They only excuse tipping a few elements over a threshold."""
+        """The candidate's own roundings set no limit. They only excuse tipping a few elements over a threshold."""
         inside = self.has_reference or (is_local and self.expected.basis == "fp32")
         low, high = self.spread.envelope(self.rule.unit, jolts, inside)
         return rows(low), rows(high)

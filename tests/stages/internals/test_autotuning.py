@@ -111,7 +111,7 @@ def test_trial_runs_are_made_whatever_was_learnt_or_saved():
     learnt, tuned.cache_results = dict(tuned.cache), True
     tuned.check_disk_cache = lambda *_: pytest.fail("the disk was asked")
     blocks, launches = watched(tuned, TUNED)
-    assert (blocks, not launches.has_skipped_its_config) == ([1, 2, 4, 1], True)
+    assert (blocks, not launches.has_skipped_its_config) == ([1, 4, 1, 1], True)
     assert (tuned.cache, tuned.cache_results) == (learnt, True)
 
 

@@ -21,6 +21,10 @@ class Config(CallVariation):
     def phrase(self) -> str:
         return "the autotuner tries its configs" if self.value == TUNED else f"autotune config {self.value} runs"
 
+    @property
+    def may_compile(self) -> bool:
+        return True
+
     def is_silent(self, outline: Outline) -> bool:
         return True
 
@@ -32,7 +36,7 @@ class Config(CallVariation):
 
 def cases(planning: Planning) -> Iterator[Case]:
     if planning.first_call.configs > 1 and planning.effort != "quick":
-        for position in range(planning.first_call.configs):
+        for position in reversed(range(planning.first_call.configs)):  # the trial runs compile the last one too
             yield planning.plain.varied(Config(position), family="autotune")
         yield planning.plain.varied(Config(TUNED), family="cold")
 

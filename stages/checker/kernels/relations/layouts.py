@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from torch import Tensor
@@ -159,10 +159,15 @@ def cases(planning: Planning) -> Iterator[Case]:
 
 
 def judge(examination: "Examination", found: Values, verdicts: Verdicts) -> None:
-    """Rows that share memory may share their gradient in any way."""
     for layout in examination.case.each(Layout):
-        if layout.placement.repeats_rows:
+        if layout.placement.repeats_rows:  # rows that share memory may share their gradient in any way
             verdicts.pop(TensorId("input", layout.target).gradient, None)
+        for name, verdict in verdicts.items():
+            is_nan = (
+                verdict.outcome == "wrong" and not verdict.is_finite and name in found and found[name].isnan().any()
+            )
+            if is_nan and (layout.placement.step != 1 or layout.placement.gap):  # the NaN is ours
+                verdicts[name] = replace(verdict, effect="is computed from memory outside a tensor")
 
 
 RELATION = Relation(tuple(dict.fromkeys(each.family for each in PLACEMENTS.values())), cases, judge=judge)

@@ -63,7 +63,8 @@ class _Write:
         (script.before_backward if defect.tensor.kind == "upstream" else script.before_forward).extend(
             [
                 f"watched = {defect.tensor.code}.detach()",
-                "storage = lambda: watched.new_empty(0).set_(watched.untyped_storage()).double().nan_to_num(0.123)",
+                "bits = getattr(torch, f'int{8 * watched.itemsize}')",
+                "storage = lambda: watched.new_empty(0).set_(watched.untyped_storage()).view(bits).clone()",
                 "before = storage()",
             ]
         )

@@ -58,6 +58,7 @@ class Inference:
             (name, axis): size for name, tensor in self.tensors.items() for axis, size in enumerate(tensor.shape)
         }
         self.integers: dict[str, int] = {}
+        self._possible_axes: set[int] = set()
         self._map_scalars(self._note_integer)
         self.drafts = {name: self._describe(name, tensor) for name, tensor in self.tensors.items()}
 
@@ -78,6 +79,8 @@ class Inference:
             self.values[name, None] = value
         elif type(value) is int and value > 1:
             self.integers[name] = value
+        if type(value) is int:
+            self._possible_axes.add(value)
 
     def _describe(self, name: str, tensor: Tensor) -> Blueprint:
         """Without its shape, and with integers' limits still as given."""
@@ -257,10 +260,12 @@ class Inference:
         return name in self.drafts and self.drafts[name].leaf.role == "index"
 
     def _cautious_size(self, value: int, members: list[Dimension]) -> Size:
-        """An integer argument may be a divisor or a count of it, and an innermost size may have to be even."""
-        is_innermost = any(axis is not None and 0 < axis == self.tensors[name].ndim - 1 for name, axis in members)
+        """An integer argument may be a divisor or a count of it. A size may have to be even, to be split in halves,
+        if it is the innermost of several or an argument may name its axis."""
+        axes = [(axis, self.tensors[name].ndim) for name, axis in members if axis is not None]
+        may_be_split = any(0 < axis == rank - 1 or {axis, axis - rank} & self._possible_axes for axis, rank in axes)
         divisors = [integer for integer in self.integers.values() if value % integer == 0]
-        step = math.lcm(*divisors, 2 if is_innermost and value % 2 == 0 else 1)
+        step = math.lcm(*divisors, 2 if may_be_split and value % 2 == 0 else 1)
         return Size(value, step=step, least=max([2, *(each for each in self.integers.values() if each < value)]))
 
     def _made_small(self, guess: _Guess) -> _Guess:
