@@ -233,7 +233,7 @@ def segfaults(x, w):
 
 
 def hangs_in_backward(x, w):
-    return with_backward(norm(x, w), lambda grad: time.sleep(600 if x.shape[-1] == 33 else 0))
+    return with_backward(norm(x, w), lambda grad: time.sleep(600 if x.shape[-1] == 33 else 0) or grad)
 
 
 def wraps_at_2_to_the_15(x, w):
@@ -446,6 +446,7 @@ def refuses_strided_gradients(x, w):
     def refuse(grad):
         if not grad.is_contiguous():
             raise ValueError("the gradient must be contiguous")
+        return grad
 
     return with_backward(x * w, refuse)
 

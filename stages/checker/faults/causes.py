@@ -87,13 +87,13 @@ class Cause:
         return (*key, *(needs or ["16 bits"] * self.needs_dtype))
 
 
-def _is_within(failure: CaseResult, simpler: CaseResult, growth: float) -> bool:
-    """Whether no error is more than `growth` times the simpler failure's. If it must not move, nor is any less."""
+def _grown(failure: CaseResult, simpler: CaseResult, growth: float) -> set[Hashable]:
+    """The tensors whose error is over `growth` times the simpler failure's. If it must not move, also those under."""
     before = {defect.tensor: defect.error for defect in simpler.defects}
-    pairs = [(defect.error, before[defect.tensor]) for defect in failure.defects if defect.tensor in before]
+    pairs = {each.tensor: (each.error, before[each.tensor]) for each in failure.defects if each.tensor in before}
     if growth == UNMOVED:
-        pairs += [pair[::-1] for pair in pairs]
-    return growth == math.inf or all(error <= growth * other for error, other in pairs)
+        pairs = {tensor: (max(pair), min(pair)) for tensor, pair in pairs.items()}
+    return {tensor for tensor, (error, other) in pairs.items() if growth < math.inf and error > growth * other}
 
 
 def _is_rare(case: Case) -> bool:
@@ -161,7 +161,7 @@ class Explainer:
             return _is_rare(case) or not cause.is_rare
         if any(each.is_erratic for each in cause.variations) and not failure.defects[0].is_finite:
             return True
-        if failure.is_slight and example.is_slight and _is_within(failure, example, _SAME_BIAS):
+        if failure.is_slight and example.is_slight and not _grown(failure, example, _SAME_BIAS):
             return True
         needed, resized = {variation.cause for variation in cause.variations}, self._resized(case)
         has_needs = (
@@ -187,7 +187,7 @@ class Explainer:
         if has_passed(self.ledger, simpler, failure.aspect):
             return not (failure.is_slight or cause.is_erratic)
         alike = [each for each in self._failures(simpler) if each.is_like(failure)]
-        return not cause.is_erratic and any(not _is_within(failure, each, variation.growth) for each in alike)
+        return not cause.is_erratic and any(_grown(failure, each, variation.growth) for each in alike)
 
     def _follow_up(self, failure: CaseResult) -> Search[Cause]:
         self._tries_left = 0 if failure.outcome == "hung" else self.tries
@@ -234,7 +234,7 @@ class Explainer:
         cause = Cause(failure, failure, self._resized(case))
         if (again := (yield from self._results(case, again=True))) is not None:
             alike = [each for each in again if each.failed and each.is_like(failure)]
-            cause.is_unsteady, cause.varies = not alike, any(not _is_within(failure, each, UNMOVED) for each in alike)
+            cause.is_unsteady, cause.varies = not alike, any(_grown(failure, each, UNMOVED) for each in alike)
         if cause.is_unsteady:
             cause.untried = {*case.variations, *cause.sizes}
             return cause
@@ -248,8 +248,9 @@ class Explainer:
             else:
                 simpler = case.resized({step: plain.sizes[step]}) if step else replace(case, dtype=plain.dtype)
             found = yield from self._failure_at(simpler, cause.example)
-            if found and _is_within(cause.example, found, growth):
-                cause.example = cause.smallest = found
+            if found:
+                grown = _grown(cause.example, found, growth)
+                cause.example = cause.smallest = cause.example.about(grown) if grown else found
             elif step is None:
                 cause.needs_dtype = has_passed(self.ledger, simpler, failure.aspect)
             elif not self._was_judged(simpler, failure.aspect):

@@ -217,7 +217,7 @@ class Examination:
         return result or self._summary(verdicts)
 
     def failure(self, running: KernelResult, verdicts: Mapping[TensorId, Verdict]) -> KernelResult | None:
-        """It is about the wrong tensors that have the first one's symptom."""
+        """It has the symptom of the first wrong tensor."""
         wrong = [(name, verdict) for name, verdict in verdicts.items() if verdict.outcome == "wrong"]
         if not wrong:
             return None

@@ -226,11 +226,13 @@ class Script:
             self.stored["weights"] = arguments.weights
             built = f"function({_passed([], arguments.build_options)})"
             built = built if space.subject.builds_modules else "__import__('copy').deepcopy(function)"
-            renamed = space.sides.renamed("candidate", arguments.build_options)
+            options = arguments.build_options
+            own = space.sides.renamed("candidate", options), space.sides.kept_dtypes("candidate", options)
             load, weights = self.quote(modules.load), "{own(name): x for name, x in stored['weights'].items()}"
             lines += [
-                f"own = lambda name, names=({renamed} if function is candidate else {{}}): names.get(name, name)",
-                f"function = {load}({built}, {weights}, wide or {arguments.dtype}, {space.device!r})",
+                f"names, dtypes = {own} if function is candidate else ({{}}, {{}})",
+                "own = lambda name: names.get(name, name)",
+                f"function = {load}({built}, {weights}, wide or {arguments.dtype}, {space.device!r}, dtypes)",
             ]
         if self.failure.configs > 1:
             configs = [each.value for each in self.case.each(Config)]

@@ -219,7 +219,12 @@ class Execution:
                 stack.enter_context(variation.around_backward(self))
             self.watched |= {name: Watched(seed) for name, seed in self.seeds.items() if self.is_watched}
             self.propagate(list(self.seeds.values()))
-        return {name.gradient: _snapshot(leaf.grad) for name, leaf in self.leaves.items() if leaf.grad is not None}
+        arrived = {name: _snapshot(leaf.grad) for name, leaf in self.leaves.items() if leaf.grad is not None}
+        weights = self.arguments.weights  # the two sides' may differ in dimensions of size 1
+        return {
+            name.gradient: each.reshape(weights[name.name].shape) if name.kind == "parameter" else each
+            for name, each in arrived.items()
+        }
 
     def propagate(self, seeds: list[Tensor], *, retain: bool = False) -> None:
         # Not autograd.grad: reentrant checkpoints refuse it, and some kernels add to .grad themselves.

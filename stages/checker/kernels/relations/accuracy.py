@@ -98,7 +98,7 @@ def _verdict(examination: "Examination", name: TensorId, found: Values, rule: Ru
     value = found.get(name, torch.zeros_like(expected.own))
     verdict = compare(value, expected, rule)
     if verdict.outcome == "wrong" and name not in found:
-        detail = "is missing: no gradient flows back from the output; if there is none, set `backward: false`"
+        detail = "is missing: no gradient flows back to it; if the kernel has none, set `backward: false`"
         verdict = replace(verdict, effect="is missing", detail=detail)
     if verdict.outcome == "wrong":
         evidence = Distance(verdict.evidence, examination.oracle.wide) if verdict.symptom == NUMBERS else Mismatch()

@@ -42,8 +42,8 @@ def cases(planning: Planning) -> Iterator[Case]:
 
 
 def contrasts(outline: Outline, failure: KernelResult) -> Iterator[tuple[Variation, Variation]]:
-    """A failure that needs nothing else may need the first config."""
-    if failure.configs > 1 and not failure.origin.variations:
+    """A failure that needs nothing else may need the first config. Only a reference can say that another is right."""
+    if outline.has_reference and failure.configs > 1 and not failure.origin.variations:
         yield Config(0), Config(failure.configs - 1)
 
 

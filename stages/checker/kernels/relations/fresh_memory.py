@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ....internals.switches import poisoned_memory, poisoning_lines
 from ...core.cases import UNMOVED, Case, Variation
+from ...numerics.compare import NUMBERS
 from ..arguments.arguments import Arguments
 from ..arguments.space import Space
 from ..execution.call import Execution
@@ -65,7 +66,7 @@ def at_ragged_sizes(planning: Planning) -> Iterator[Case]:
 def contrasts(outline: Outline, failure: KernelResult) -> Iterator[tuple[Variation, Variation]]:
     """A kernel that reads past an input, and multiplies what it finds by 0, is right beside any finite number."""
     has_other_nans = any(isinstance(variation, Layout | Poisoned) for variation in failure.origin.variations)
-    if not (failure.defects[0].is_finite or has_other_nans):
+    if failure.symptom == NUMBERS and not (failure.defects[0].is_finite or has_other_nans):
         yield _NanAround(), _NumbersAround(1000.0)
 
 

@@ -30,7 +30,8 @@ class FirstCall(CallVariation):
         return ""
 
     def trust(self, outline: Outline) -> Trust:
-        return "guessed" if outline.is_unvetted else "listed"
+        is_shrunk = any(size.is_shrunk for size in outline.shapes.sizes.values())
+        return "guessed" if outline.is_unvetted else "likely" if is_shrunk else "listed"
 
 
 class _AnotherCall(CallVariation):

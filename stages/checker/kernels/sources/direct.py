@@ -1,8 +1,9 @@
 """Turning the arguments of `jobrunner.testing.check` into a subject."""
 
 import pickle
+import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import fields
 from typing import Any, get_args
 
@@ -125,12 +126,19 @@ def pickled(subject: Subject) -> bytes:
         raise Unusable(f'isolate="spawn" needs callables that another process can import: {error}') from None
 
 
+def _restore_gpu_generator(state: Tensor) -> None:
+    with suppress(RuntimeError):  # after an illegal access, which the report is about
+        torch.cuda.set_rng_state(state)
+
+
 @contextmanager
 def callers_state_kept(device: str) -> Iterator[None]:
     """Cases seed torch's generators, and need gradients and the CPU as the default device, whatever the caller set."""
-    gpus = [torch.cuda.current_device()] if device == "cuda" else []
     with ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng(gpus))
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        if device == "cuda":
+            stack.callback(_restore_gpu_generator, torch.cuda.get_rng_state())
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)  # cases are small, and on a busy machine threads mostly wait for each other
         stack.enter_context(torch.inference_mode(False))

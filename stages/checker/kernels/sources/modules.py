@@ -46,12 +46,16 @@ def _can_be_copied(value: Any) -> bool:
 
 def build(origin: Callable[..., Any], options: Mapping[str, Any], seed: int) -> nn.Module:
     """A new module each time, so that no case sees what another left in it."""
-    if isinstance(origin, nn.Module):
-        return copied(origin)
-    torch.default_generator.manual_seed(seed)
-    module = origin(**options)
+    if not isinstance(origin, nn.Module):
+        torch.default_generator.manual_seed(seed)
+    module = copied(origin) if isinstance(origin, nn.Module) else origin(**options)
     if not isinstance(module, nn.Module):
         raise Unusable(f"the factory returned a {type(module).__name__}, not an nn.Module")
+    for part in module.modules():
+        if not list(part.parameters()):  # its author may have forgotten to register its weights
+            for name, value in list(vars(part).items()):
+                if isinstance(value, Tensor) and value.requires_grad:
+                    setattr(part, name, nn.Parameter(value.detach().clone()))
     return module
 
 
@@ -62,7 +66,8 @@ def _paired(theirs: Mapping[str, Tensor], ours: Mapping[str, Tensor]) -> dict[st
         return pairs
     pairs.clear()  # a name such as `1.weight` may have moved to another layer
     for name, tensor in theirs.items():
-        fitting = [own for own, each in ours.items() if each.shape == tensor.shape and own not in pairs.values()]
+        unpaired = (own for own in ours if own not in pairs.values())
+        fitting = [own for own in unpaired if ours[own].squeeze().shape == tensor.squeeze().shape]
         alike = [own for own in fitting if own.rpartition(".")[2] == name.rpartition(".")[2]]
         if fitting:
             pairs[name] = (alike or fitting)[0]
@@ -101,8 +106,18 @@ def shared_weights(reference: nn.Module, names: Collection[str], seed: int) -> d
     return weights | {name: buffer.detach().to("cpu", copy=True) for name, buffer in buffers.items()}
 
 
-def load(module: nn.Module, weights: dict[str, Tensor], dtype: torch.dtype, device: str) -> nn.Module:
-    """Reproducers quote this function."""
+def own_dtypes(reference: nn.Module, candidate: nn.Module, names: Mapping[str, str]) -> dict[str, torch.dtype]:
+    """Of the parameters that the candidate keeps narrower than the reference does, and than its inputs may be."""
+    ours = parameters_of(candidate)
+    pairs = ((names[name], parameter) for name, parameter in parameters_of(reference).items())
+    return {own: ours[own].dtype for own, theirs in pairs if ours[own].itemsize < theirs.itemsize <= 4}
+
+
+def load(module: nn.Module, weights: dict[str, Tensor], dtype: torch.dtype, device: str, kept: Any) -> nn.Module:
+    """`kept` has the dtypes of the weights that keep their own. Reproducers quote this function."""
     for name, tensor in [*module.to(device, dtype).named_parameters(), *module.named_buffers()]:
-        tensor.data.copy_(weights.get(name.replace("_orig_mod.", ""), tensor))
+        name = name.replace("_orig_mod.", "")
+        tensor.data = tensor.data.to(kept.get(name, tensor.dtype)).copy_(
+            weights.get(name, tensor.data).reshape(tensor.shape)
+        )
     return module

@@ -17,6 +17,7 @@ class _Built(NamedTuple):
     module: nn.Module
     weights: dict[str, Tensor]
     candidates_names: dict[str, str]
+    candidates_dtypes: dict[str, torch.dtype]
 
 
 class Sides:
@@ -49,8 +50,13 @@ class Sides:
         key = repr(sorted(options.items()))
         if key not in self._references:
             reference = modules.build(self._given[0], options, self.seed)
-            names = modules.candidates_names(reference, modules.build(self.subject.candidate, options, self.seed))
-            self._references[key] = _Built(reference, modules.shared_weights(reference, names, self.seed), names)
+            candidate = modules.build(self.subject.candidate, options, self.seed)
+            names = modules.candidates_names(reference, candidate)
+            weights, dtypes = (
+                modules.shared_weights(reference, names, self.seed),
+                modules.own_dtypes(reference, candidate, names),
+            )
+            self._references[key] = _Built(reference, weights, names, dtypes)
         return self._references[key]
 
     def weights(self, options: Mapping[str, Any], dtype: torch.dtype) -> dict[str, Tensor]:
@@ -61,6 +67,9 @@ class Sides:
         """This side's own name for each weight that it names unlike the reference."""
         names = self._reference(options).candidates_names if self.are_modules and side == "candidate" else {}
         return {name: own for name, own in names.items() if name != own}
+
+    def kept_dtypes(self, side: Side, options: Mapping[str, Any]) -> dict[str, torch.dtype]:
+        return self._reference(options).candidates_dtypes if side == "candidate" else {}
 
     def function(
         self, side: Side, options: Mapping[str, Any], weights: dict[str, Tensor], dtype: torch.dtype, device: str
@@ -74,7 +83,8 @@ class Sides:
         else:
             module = modules.build(self.subject.candidate, options, self.seed)
         renamed = self.renamed(side, options)
-        return modules.load(module, {renamed.get(name, name): each for name, each in weights.items()}, dtype, device)
+        own_weights = {renamed.get(name, name): each for name, each in weights.items()}
+        return modules.load(module, own_weights, dtype, device, self.kept_dtypes(side, options))
 
 
 def _forward_of(instance: Any) -> Callable[..., Any]:

@@ -52,6 +52,25 @@ def test_parameters_with_other_names_are_matched_by_order_and_shape():
     assert "backward/sizes/fp32" in failing(quick(_Renamed(1.001), planted.block(), inputs=INPUTS))
 
 
+def test_a_weight_that_is_not_registered_or_has_its_own_dtype_is_shared_too():
+    class Loose(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.filters = nn.Conv1d(6, 6, 1, groups=6, bias=False).weight.squeeze(1)
+
+        def forward(self, x):
+            return x * self.filters
+
+    class Half(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.half()).float()
+
+    assert quick(Loose(), nn.Conv1d(6, 6, 1, groups=6, bias=False), inputs=INPUTS).ok
+    keys = {"inputs": INPUTS, "select": "*/sizes/*"}
+    assert quick(Half(8, 8).half(), nn.Linear(8, 8), tolerance=0.01, **keys).ok
+    assert [fault.severity for fault in quick(Half(8, 8).half(), nn.Linear(8, 8), **keys).faults] == ["wrong"]
+
+
 def test_unlike_parameters_are_named():
     with pytest.raises(ValueError, match="only the reference has a parameter 'bias'"):
         quick(nn.Linear(8, 8, bias=False), nn.Linear(8, 8), inputs=INPUTS)
