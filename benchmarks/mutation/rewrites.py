@@ -66,8 +66,12 @@ def with_block_scaled(source: str, factor: float) -> str:
     return ast.unparse(tree)
 
 
-def rewritten(source: str, rng: random.Random) -> str:
+def rewritten(source: str, kind: str, rng: random.Random) -> str:
+    operators = dict(REWRITES)
+    if kind == "optimizer":
+        # load_state_dict rounds a state to its parameter's dtype, so a wider one really does not resume exactly.
+        del operators["wider_accumulator"]
     source = with_block_scaled(source, rng.choice([0.5, 2]))
     for _ in range(EDITS_PER_REWRITE):
-        source = shuffled(edits_of(source, REWRITES), rng)[0].source()
+        source = shuffled(edits_of(source, operators), rng)[0].source()
     return source

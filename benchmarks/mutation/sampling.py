@@ -65,7 +65,7 @@ def mutants_of(subject: Subject, seed: int) -> Iterator[Version]:
 def rewrites_of(subject: Subject, seed: int) -> Iterator[Version]:
     rng = random.Random(f"{subject.name} {seed}")
     for _ in range(_REWRITES_TRIED):
-        yield Version(subject, rewritten(subject.source, rng), REWRITE)
+        yield Version(subject, rewritten(subject.source, subject.kind, rng), REWRITE)
 
 
 def sample_of(subject: Subject, out: Path, seed: int) -> Sample:
