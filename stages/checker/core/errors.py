@@ -17,6 +17,7 @@ _OF_BAD_INPUT = (NotImplementedError, ValueError, AssertionError, TypeError)
 _DEVICE_FAULT = re.compile(r"CUDA error|\[CUDA\]|illegal|misaligned|device-side assert")
 # What an author writes to rule an input out, as opposed to what torch says when the author forgot a case.
 _STATES_A_LIMIT = re.compile(r"must be|(not|only|un) ?support|not implemented|exceeds? the", re.IGNORECASE)
+_NAMES_A_DTYPE = re.compile(r"type|float|half|[bf][fp]\d", re.IGNORECASE)
 _HINTS_AT_A_LIMIT = re.compile(r"support|must|require|expect|contiguous|only|exceed|cannot|invalid", re.IGNORECASE)
 
 
@@ -64,7 +65,7 @@ def raise_if_out_of_memory(error: BaseException) -> None:
         raise error
 
 
-def is_refusal(error: BaseException) -> bool:
+def is_refusal(error: BaseException, *, of_a_dtype: bool = False) -> bool:
     """Whether the candidate raised this on purpose, with a message, to rule an input out."""
     message = str(error).strip()
     if not message or is_device_fault(error):
@@ -72,7 +73,8 @@ def is_refusal(error: BaseException) -> bool:
     if type(error).__name__ == "CompileTimeAssertionFailure":
         return bool(getattr(error, "error_message", None))
     if not _is_from_a_raise_statement(error):
-        return isinstance(error, RuntimeError) and bool(_STATES_A_LIMIT.search(message))  # a check in compiled code
+        is_to_the_point = not of_a_dtype or _NAMES_A_DTYPE.search(message)  # from a check in compiled code
+        return isinstance(error, RuntimeError) and bool(_STATES_A_LIMIT.search(message) and is_to_the_point)
     if isinstance(error, _OF_BAD_INPUT):
         return True
     return isinstance(error, RuntimeError) and bool(_HINTS_AT_A_LIMIT.search(message))

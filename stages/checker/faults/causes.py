@@ -12,7 +12,7 @@ from typing import Protocol, TypeVar
 
 from ..core.cases import UNMOVED, Case, Variation
 from ..core.investigation import Reply, Task
-from .failures import CaseResult, has_passed
+from .failures import CaseResult, Defect, has_passed
 
 Found = TypeVar("Found")
 Search = Generator[list[Task], list[Reply], Found]
@@ -88,12 +88,18 @@ class Cause:
 
 
 def _grown(failure: CaseResult, simpler: CaseResult, growth: float) -> set[Hashable]:
-    """The tensors whose error is over `growth` times the simpler failure's. If it must not move, also those under."""
-    before = {defect.tensor: defect.error for defect in simpler.defects}
-    pairs = {each.tensor: (each.error, before[each.tensor]) for each in failure.defects if each.tensor in before}
-    if growth == UNMOVED:
-        pairs = {tensor: (max(pair), min(pair)) for tensor, pair in pairs.items()}
-    return {tensor for tensor, (error, other) in pairs.items() if growth < math.inf and error > growth * other}
+    """The tensors whose error is over `growth` times the simpler failure's. If it must not move, also those under.
+
+    An old fault keeps its relative error under a factor, and its absolute one under an added term. So both must grow.
+    """
+
+    def has_grown(now: Defect, before: Defect) -> bool:
+        if growth == UNMOVED:
+            return max(now.error, before.error) > growth * min(now.error, before.error)
+        return now.error > growth * before.error and now.error * now.scale > growth * before.error * before.scale
+
+    earlier = {defect.tensor: defect for defect in simpler.defects if growth < math.inf}
+    return {each.tensor for each in failure.defects if each.tensor in earlier and has_grown(each, earlier[each.tensor])}
 
 
 def _is_rare(case: Case) -> bool:

@@ -40,7 +40,7 @@ class Symptom:
 class Defect:
     """What is wrong with one tensor. `statement` begins a fault's title, and `detail` has the figures.
 
-    `error` is relative, and infinite where no number describes it. `excess` is the error over its limit.
+    `error` is relative to `scale`, and infinite where no number describes it. `excess` is the error over its limit.
     `evidence` is whatever the relation that found it needs for a reproducer.
     """
 
@@ -51,6 +51,7 @@ class Defect:
     excess: float = math.inf
     is_finite: bool = True
     evidence: Any = None
+    scale: float = 1.0
 
 
 @dataclass

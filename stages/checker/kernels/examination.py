@@ -231,6 +231,7 @@ class Examination:
                 each.excess,
                 each.is_finite,
                 each.evidence,
+                each.scale,
             )
             for name, each in wrong
         ]

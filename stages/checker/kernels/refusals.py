@@ -29,7 +29,7 @@ def is_refused(error: Exception, case: Case, outline: Outline, *, is_backward: b
     trust = "guessed" if is_backward and may_lack_the_pass else trust_in(case, outline)
     if trust == "guessed":
         return not errors.is_device_fault(error)
-    return trust == "likely" and errors.is_refusal(error)
+    return trust == "likely" and errors.is_refusal(error, of_a_dtype=bool(case.each(FirstCall)))
 
 
 def is_unvetted(case: Case, outline: Outline) -> bool:

@@ -99,6 +99,7 @@ class Verdict:
     excess: float = math.inf
     is_finite: bool = True
     evidence: Any = None
+    scale: float = 1.0
 
     @staticmethod
     def vacuous(blind: Blind, data: dict[str, Any] | None = None) -> "Verdict":
@@ -330,4 +331,5 @@ class _Comparison:
         else:
             detail += f"; the worst is at {index}" if index else ""
             data = {key: float(f"{figure:.3g}") for key, figure in data.items()}  # an error may be one element
-        return Verdict("wrong", detail, effect, {**data, "worst": worst}, excess=excess.times, evidence=excess.measure)
+        verdict = Verdict("wrong", detail, effect, {**data, "worst": worst}, excess=excess.times)
+        return replace(verdict, evidence=excess.measure, scale=self.scale or 1)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 #: The target of a variation that applies to every input.
 EVERY_INPUT = "inputs"
 #: The growth of a variation that runs other code, such as an option.
-SWITCH = 3.0
+SWITCH = 2.0
 
 
 class NoCase(Exception):

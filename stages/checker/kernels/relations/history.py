@@ -11,7 +11,7 @@ from ...core.cases import Case
 from ..arguments.arguments import Arguments
 from ..arguments.space import Space
 from ..execution.call import Execution
-from ..execution.variation import SWITCH, CallVariation, CallWay
+from ..execution.variation import CallVariation, CallWay
 from ..outline import Outline, Trust
 from .combined import nearest
 from .options import Option
@@ -37,7 +37,8 @@ class FirstCall(CallVariation):
 class _AnotherCall(CallVariation):
     """The same object is also called on other values."""
 
-    cause, growth = "earlier calls", SWITCH
+    # What a module gets wrong in one call, it may get wrong twice in two.
+    cause, growth = "earlier calls", 3.0
 
     def is_silent(self, outline: Outline) -> bool:
         return not outline.is_module  # a module may rightly remember its calls

@@ -381,4 +381,9 @@ def test_a_second_cause_is_not_merged_into_one_that_is_everywhere(extra, faults)
         return 2 * x * (1.7 + extra * 3 * (not x.is_contiguous()))
 
     assert len(quick(kernel, lambda x, heavy=False: 2 * x, inputs=SMALL).faults) == faults
+    assert len(quick(lambda x, by=1.0: by * 2.06 * x, lambda x, by=1.0: by * 2 * x, inputs=SMALL).faults) == 1
+    assert (
+        len(quick(lambda x, by=0.0: 2.06 * x - 15 * by * x, lambda x, by=0.0: (2 - 15 * by) * x, inputs=SMALL).faults)
+        == 1
+    )
     assert len(quick(strided, doubled, inputs=SMALL).faults) == faults

@@ -20,6 +20,11 @@ def test_only_a_deliberate_error_with_a_message_refuses():
     )
 
 
+def test_torchs_complaint_about_every_call_is_no_refusal_of_a_dtype():
+    report = quick(lambda x: torch.topk(x, 2, 0)[0].unfold(0, 1, 0), torch.clone, inputs={"x": [9]}, dtypes=None)
+    assert [fault.severity for fault in report.faults] == ["crash"] and "must be" in report.faults[0].title
+
+
 def test_a_listed_dtype_and_an_upstream_layout_cannot_be_refused():
     assert "forward/cold/fp16" in failing(
         quick(planted.refuses_strides_and_fp16, planted.norm, inputs=SMALL, dtypes="fp16")
