@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 #: How far a variation that must not matter may move the error of a fault that has nothing to do with it.
 UNMOVED = 1.25
@@ -79,18 +79,21 @@ class Case:
         sizes = ",".join(f"{name}={size}" for name, size in self.dimensions)
         return " ".join(filter(None, [sizes, "; ".join(filter(None, map(str, self.variations)))]))
 
-    def resized(self, sizes: Mapping[str, int]) -> "Case":
+    def resized(self, sizes: Mapping[str, int]) -> Self:
         return replace(self, dimensions=tuple({**self.sizes, **sizes}.items()))
 
     def sizes_unlike(self, other: "Case") -> dict[str, int]:
         theirs = other.sizes
         return {name: size for name, size in self.dimensions if size != theirs[name]}
 
-    def varied(self, *variations: Variation, family: str = "") -> "Case":
+    def varied(self, *variations: Variation, family: str = "") -> Self:
         return replace(self, variations=(*self.variations, *variations), family=family or self.family)
 
-    def without(self, *variations: Variation) -> "Case":
+    def without(self, *variations: Variation) -> Self:
         return replace(self, variations=tuple(each for each in self.variations if each not in variations))
+
+    def without_cause(self, cause: str) -> Self:
+        return self.without(*(each for each in self.variations if each.cause == cause))
 
     def each(self, kind: type[Kind]) -> list[Kind]:
         return [variation for variation in self.variations if isinstance(variation, kind)]

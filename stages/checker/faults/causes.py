@@ -189,7 +189,7 @@ class Explainer:
 
     def _matters(self, variation: Variation, failure: CaseResult, cause: Cause) -> bool:
         """As far as the cases that have run can tell."""
-        simpler = failure.origin.without(variation)
+        simpler = failure.origin.without_cause(variation.cause)
         if has_passed(self.ledger, simpler, failure.aspect):
             return not (failure.is_slight or cause.is_erratic)
         alike = [each for each in self._failures(simpler) if each.is_like(failure)]
