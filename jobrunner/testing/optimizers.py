@@ -8,8 +8,8 @@ import torch
 
 from ..stages.checker.core.investigation import run_here
 from ..stages.checker.faults import scripts
+from ..stages.checker.faults.merging import Variants
 from ..stages.checker.optimizers.audit import Audit
-from ..stages.checker.optimizers.faults import Book
 from ..stages.checker.optimizers.investigation import OptimizerInvestigation
 from .report import KnownPath, Report, read_known
 
@@ -73,7 +73,7 @@ def check_optimizer(
         device=str(device),
         seed=seed,
     )
-    investigation = OptimizerInvestigation(audit, lambda: callables, Book())
+    investigation = OptimizerInvestigation(audit, lambda: callables, Variants())
     # Every step is seeded, which the caller's own random numbers must not feel.
     python_state = random.getstate()
     with torch.random.fork_rng(devices=[] if audit.device == "cpu" else [torch.cuda.current_device()]):

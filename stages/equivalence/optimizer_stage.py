@@ -7,8 +7,8 @@ from typing import Any
 from jobrunner.api import Context
 from jobrunner.sdk.refs import load
 
+from ..checker.faults.merging import Variants
 from ..checker.optimizers.audit import Audit
-from ..checker.optimizers.faults import Book
 from ..checker.optimizers.investigation import OptimizerInvestigation
 from ..shared.devices import TORCH_NAMES
 from .optimizer_settings import Optimizer, Variant
@@ -23,7 +23,7 @@ def _load(refs: Mapping[str, str]) -> dict[str, Callable[..., Any]]:
 
 def investigations(optimizers: Mapping[str, Optimizer], device: str, seed: int) -> list[OptimizerInvestigation]:
     """One for each variant."""
-    book, found = Book(), []
+    shared, found = Variants(), []
     for name, optimizer in optimizers.items():
         refs = {role: getattr(optimizer, role) for role in _ROLES if getattr(optimizer, role)}
         variants = {f"{name}-{key}": variant for key, variant in optimizer.variants.items()} or {name: Variant()}
@@ -43,7 +43,7 @@ def investigations(optimizers: Mapping[str, Optimizer], device: str, seed: int) 
                 device=device,
                 seed=seed,
             )
-            found.append(OptimizerInvestigation(audit, partial(_load, refs), book))
+            found.append(OptimizerInvestigation(audit, partial(_load, refs), shared))
     return found
 
 

@@ -151,6 +151,27 @@ class SGD(torch.optim.Optimizer):
                     sign = 1 if self.fault == "maximizes_only_the_first" else sign
 
 
+class Lion(torch.optim.Optimizer):
+    """With `tuned`, a set, it takes trial steps on the real weights at each new size, as a careless autotuner does."""
+
+    def __init__(self, params, lr=1e-4, tuned=None, walks_memory=False):
+        super().__init__(params, {"lr": lr})
+        self.tuned, self.walks_memory = tuned, walks_memory
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            for param in (param for param in group["params"] if param.grad is not None):
+                grad = param.grad.as_strided(param.shape, param.stride()) if self.walks_memory else param.grad
+                momentum = self.state[param].setdefault("momentum", torch.zeros_like(param))
+                is_new = self.tuned is not None and param.numel() not in self.tuned
+                for _ in range(9 if is_new else 1):
+                    param.sub_(momentum.lerp(grad, 0.1).sign(), alpha=group["lr"])
+                    momentum.lerp_(grad, 0.01)
+                if is_new:
+                    self.tuned.add(param.numel())
+
+
 def two_flags(params, lr=0.01, halve=False, again=False, fault=None):
     """`again` does nothing without `halve`."""
     again = again and (fault != "ignores_the_second_flag" or MENDED in os.environ)

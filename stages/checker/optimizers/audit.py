@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from .scenario import Scenario
+
 
 @dataclass(frozen=True)
 class Audit:
@@ -29,3 +31,12 @@ class Audit:
 
     def has(self, role: str) -> bool:
         return role in self.refs
+
+    def options_of(self, role: str, scenario: Scenario) -> dict[str, Any]:
+        own = {"candidate": self.candidate_options, "simulator": self.simulator_options}.get(role, {})
+        return {
+            **self.options,
+            **own,
+            **scenario.options,
+            **(scenario.candidate_options if role == "candidate" else {}),
+        }

@@ -1,124 +1,127 @@
-"""A case: a short training run, and the question that is asked of it. Plain data, as it crosses between processes."""
+"""An optimizer's case: a run to start from, the edits that set it apart, and the relation that must hold in it."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from ..core.results import Outcome, Severity
+from ..core.cases import Case, Variation
+from ..core.results import Outcome
+from ..faults.failures import CaseResult, Defect, Symptom, amount_off
+from .scenario import MATRIX, Scenario, Shape
+from .subject import Subject
 
-Shape = tuple[int, ...]
-MATRIX: Shape = (32, 128)
-VECTOR: Shape = (4099,)
+if TYPE_CHECKING:
+    from .planner import Planner
+    from .reproducer import Script
 
-#: `pause` only goes to eval mode and back. `save` also writes a checkpoint, and `load` goes on in a new optimizer.
-Event = Literal["change", "pause", "save", "load"]
-
-
-@dataclass(frozen=True)
-class Scenario:
-    """The gradients are drawn beforehand and do not depend on the weights, so every side gets the same ones."""
-
-    shapes: tuple[Shape, ...] = (MATRIX,)
-    steps: int = 8
-    #: Laid over the user's options.
-    options: dict[str, Any] = field(default_factory=dict)
-    #: Likewise, but for the candidate alone.
-    candidate_options: dict[str, Any] = field(default_factory=dict)
-    #: If set, the last parameter has a group of its own, with these options.
-    own_group: dict[str, Any] = field(default_factory=dict)
-
-    weight_scale: float = 1.0
-    #: Weights lie between one and two times the scale, so that they all have the same spacing. Otherwise Gaussian.
-    even_weights: bool = False
-
-    gradient_scale: float = 1.0
-    #: Each element keeps its sign, so that no update is a near-tie that rounding could tip. Otherwise Gaussian.
-    steady: bool = False
-    zero_steps: range = range(0)
-    #: Most elements are zero, and half of the rows always are. As a `tensor`, the layout is sparse too.
-    sparse: Literal["", "values", "tensor"] = ""
-
-    #: In these steps, the last parameter has no gradient.
-    absent_steps: range = range(0)
-    #: Whether the last parameter is frozen.
-    frozen: bool = False
-    #: What of the last parameter is stored column by column.
-    transposed: Literal["", "parameter", "gradient", "both"] = ""
-    #: Steps happen inside the backward pass.
-    release: bool = False
-
-    #: These happen in order, before the step `event_step`. A `change` sets `changes` in every group.
-    events: tuple[Event, ...] = ()
-    event_step: int = 0
-    changes: dict[str, Any] = field(default_factory=dict)
+#: A run has at most this many steps. Shrinking lowers it.
+MOST_STEPS = 200
+#: An optimizer that is off at ordinary settings is off by up to this many times as much at harder ones.
+LIKE_ORDINARY = 10
+NOT_FINITE = "the weights become NaN or infinite"
 
 
-@dataclass(frozen=True)
-class Cause:
-    """Why a case would fail. Cases that share a `key` fail by one fault. `when` ends that fault's title."""
+@dataclass(frozen=True, kw_only=True)
+class Edit(Variation):
+    """It sets `fields` of the scenario, lays `options` over its own, takes back those in `unset`, and adds `shapes`.
 
-    key: str
-    when: str = ""
-    severity: Severity = "wrong"
-    #: The title, if the fault is not a wrong update.
-    title: str = ""
+    An edit may override an earlier one, of which it is a special case. A fault of the earlier then explains both.
+    """
 
-
-ORDINARY = Cause("ordinary", "at ordinary settings")
-
-Question = Literal[
-    "overall error",  # against the reference, over all elements
-    "worst error",  # against the reference, in the worst element
-    "bias",  # against the reference, on average
-    "finite",  # all that is left of those three without a reference
-    "same",  # as in the control, which the candidate runs too
-    "simulated steps",
-    "idle weights",
-    "idle state",
-    "gradients unchanged",
-    "huge",
-]
-ACCURACY_QUESTIONS: tuple[Question, ...] = ("overall error", "worst error", "bias")
-
-
-@dataclass(frozen=True)
-class Case:
-    """`check` is its check's name without the optimizer's label."""
-
-    check: str
-    name: str
-    question: Question
-    scenario: Scenario
-    cause: Cause
-    #: The keys of simpler causes. If one of those is at fault too, it explains this case's failure.
-    explained_by: tuple[str, ...] = ()
-    where: dict[str, Any] = field(default_factory=dict)
-    #: For `same`: the run to compare with, and the relative error that is allowed.
-    control: Scenario | None = None
-    leeway: float = 0.0
-    #: Where the simulator's error is taken, if not in this scenario.
-    simulated_in: Scenario | None = None
-    #: How far the update moves if the option under test is ignored. A wider limit makes the case vacuous.
-    effect: float | None = None
+    phrase: str = ""
+    cause: str = ""
+    is_rare: bool = False
+    oddness: float = 0
+    where: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    #: A clear error is a fair answer to it.
     may_refuse: bool = False
+    #: Its relation's own words say it, so the title of a wrong result does not.
+    is_implied: bool = False
+
+    fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    unset: tuple[str, ...] = ()
+    shapes: tuple[Shape, ...] = ()
+
+    growth: ClassVar[float] = LIKE_ORDINARY
+
+    def axes(self) -> dict[str, Any]:
+        return dict(self.where)
+
+    def apply(self, scenario: Scenario) -> Scenario:
+        options = {key: value for key, value in {**scenario.options, **self.options}.items() if key not in self.unset}
+        return replace(scenario, options=options, shapes=(*scenario.shapes, *self.shapes), **self.fields)
+
+
+@dataclass(frozen=True)
+class Relation(ABC):
+    @abstractmethod
+    def cases(self, planner: "Planner") -> Iterable["OptimizerCase"]: ...
+
+    @abstractmethod
+    def check(self, subject: Subject, case: "OptimizerCase", result: CaseResult) -> CaseResult:
+        """`result` has the case's names, and has passed. The case may have lost any of its edits."""
+
+    @abstractmethod
+    def script(self, script: "Script") -> list[str]:
+        """The lines of a reproducer that follow its inputs."""
+
+    def rounding(self, subject: Subject, case: "OptimizerCase", result: CaseResult) -> float | None:
+        """The share of the update that rounding explains, if it is to be sketched."""
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptimizerCase(Case):
+    """`family` is its check's name without the optimizer's, and `label` its own name within that check."""
+
+    relation: Relation
+    start: Scenario
+    label: str = field(default="", compare=False)
+    #: Axes that no edit sets.
+    where: Mapping[str, Any] = field(default_factory=dict, compare=False)
     #: Set if planning has already shown that running the case would tell nothing.
-    settled: tuple[Outcome, str] | None = None
+    settled: tuple[Outcome, str] | None = field(default=None, compare=False)
 
     @property
     def title(self) -> str:
-        return f"{self.check}: {self.name}" if self.name else self.check
+        return f"{self.family}: {self.label}" if self.label else self.family
+
+    @property
+    def scenario(self) -> Scenario:
+        scenario = self.start
+        for edit in self.each(Edit):
+            scenario = edit.apply(scenario)
+        return replace(scenario, shapes=scenario.shapes or (MATRIX,), steps=min(scenario.steps, self.sizes["steps"]))
+
+    def named(self, family: str, label: str, *edits: Edit) -> "OptimizerCase":
+        return replace(self, family=family, label=label, variations=(*self.variations, *edits))
+
+    def announced(self, subject_label: str) -> CaseResult:
+        where = {**self.where, **{axis: value for edit in self.variations for axis, value in edit.axes().items()}}
+        check = f"{self.family}/{subject_label}"
+        return CaseResult(check, "running", case=self.label, where=where, origin=self, aspect="update")
 
 
-@dataclass(frozen=True)
-class Habits:
-    """What the callables need, which a reproducer must do too."""
-
-    takes_names: tuple[str, ...] = ()
-    returns_list: bool = False
-    has_modes: bool = False
+def vacuous(result: CaseResult, why: str) -> CaseResult:
+    return replace(result, outcome="vacuous", detail=why, defects=(), errors={})
 
 
-@dataclass(frozen=True)
-class Plan:
-    cases: list[Case]
-    habits: Habits
-    notes: list[str]
+def broken(result: CaseResult, symptom: Symptom, statement: str, detail: str) -> CaseResult:
+    """A failure that no number describes."""
+    return result.wrong(symptom, [Defect("update", statement, detail)], errors={})
+
+
+def measured(
+    result: CaseResult, symptom: Symptom, error: float, allowed: float, detail: str, statement: str = ""
+) -> CaseResult:
+    """Wrong if the relative error of the update is above its limit."""
+    result = replace(result, detail=detail, data={"error": float(f"{error:.4g}"), "allowed": float(f"{allowed:.4g}")})
+    if error <= allowed:
+        return result
+    is_finite = math.isfinite(error)
+    statement = statement or (f"updates are {amount_off(error)}" if is_finite else NOT_FINITE)
+    excess = error / allowed if allowed else math.inf
+    return result.wrong(symptom, [Defect("update", statement, detail, error, excess, is_finite)])

@@ -1,11 +1,11 @@
-"""A scenario's weights and gradients. reproducer.py writes the same formulas into its scripts."""
+"""A scenario's weights and gradients. run_script.py writes the same formulas into its scripts."""
 
 from functools import lru_cache
 
 import torch
 from torch import Tensor
 
-from .cases import Scenario, Shape
+from .scenario import Scenario, Shape
 from .subject import Subject
 
 

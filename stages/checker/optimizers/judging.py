@@ -1,105 +1,83 @@
-"""Running one case in a worker, and making a failing one smaller."""
+"""What runs in a worker: planning, judging one case, and finding where the optimizer's code is."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from jobrunner.base.sketches import Sketch
 
+from ...internals.launches import Launches
 from ..core import errors, sketching
-from ..core.results import Result
-from . import accuracy, behaviour, inputs, measures, simulated
-from .cases import ACCURACY_QUESTIONS, Case, Question, Scenario
-from .playing import play_afresh
+from ..faults import locations
+from ..faults.failures import CaseResult
+from . import inputs
+from .cases import Edit, OptimizerCase
+from .planner import Plan, Planner, parts_of
+from .playing import NotRun, Player, is_repeatable, play
+from .relations import RELATIONS
+from .relations.accuracy import FIRST_RUN
+from .scenario import Scenario
 from .subject import Subject
-from .verdicts import NotRun, Verdict
 
-_ANSWERS: dict[Question, Callable[[Subject, Case], Verdict]] = {
-    "overall error": accuracy.follows_reference,
-    "worst error": accuracy.follows_reference,
-    "bias": accuracy.keeps_small_updates,
-    "finite": accuracy.stays_finite,
-    "same": behaviour.same_as_control,
-    "simulated steps": simulated.follows_simulator,
-    "idle weights": behaviour.idle_weights,
-    "idle state": behaviour.idle_state,
-    "gradients unchanged": behaviour.gradients_unchanged,
-    "huge": behaviour.huge,
-}
-_FEWER_STEPS = (1, 2, 4, 8)
+# Up to this many times its limit, a failure counts only if one of the other draws fails too.
+_NEAR_MISS, _OTHER_DRAWS = 1.5, 2
 
 
-def announce(label: str, case: Case) -> Result:
-    return Result(f"{case.check}/{label}", "running", case=case.name, where=dict(case.where))
+def plan(subject: Subject) -> Plan:
+    planner = Planner(subject)
+    for relation in RELATIONS:
+        planner.plan.cases += list(relation.cases(planner))
+    return planner.plan
 
 
-def judge(subject: Subject, case: Case) -> tuple[Result, Verdict | None]:
-    """There is no verdict if something raised."""
-    result = announce(subject.audit.label, case)
+def _check(subject: Subject, case: OptimizerCase) -> CaseResult:
+    result = replace(case.announced(subject.audit.label), outcome="passed")
     try:
-        verdict = _ANSWERS[case.question](subject, case)
+        return case.relation.check(subject, case, result)
     except NotRun as error:
-        return replace(result, outcome="not run", detail=str(error)), None
+        return replace(result, outcome="not run", detail=str(error))
     except Exception as error:
         if errors.is_out_of_memory(error):
-            return replace(result, outcome="not run", detail=errors.NO_MEMORY), None
+            return replace(result, outcome="not run", detail=errors.NO_MEMORY, lacked_memory=True)
         # Few optimizers take sparse tensors, and the others need not say so politely.
         is_sparse = case.scenario.sparse == "tensor" and not errors.is_device_fault(error)
-        if is_sparse or (case.may_refuse and errors.is_refusal(error)):
-            return replace(result, outcome="refused", detail=errors.describe(error)), None
-        return replace(result, outcome="crashed", detail=errors.describe(error), traceback=errors.trace(error)), None
-    figures = {"error": verdict.error, "allowed": verdict.allowed}
-    data = {key: float(f"{value:.4g}") for key, value in figures.items() if value is not None}
-    where = {**case.where, **verdict.where}
-    result = replace(result, outcome=verdict.outcome, detail=verdict.detail, data=data, where=where)
-    if verdict.outcome == "wrong" and verdict.error is not None:
-        result.errors = {"update": verdict.error}
-    return result, verdict
+        if is_sparse or (any(edit.may_refuse for edit in case.each(Edit)) and errors.is_refusal(error)):
+            return replace(result, outcome="refused", detail=errors.describe(error))
+        return result.raised(error, "it")
 
 
-def _is_repeatable(subject: Subject, scenario: Scenario) -> bool:
-    """An optimizer with a random source of its own would seem to change in every comparison."""
-    first, second = (measures.flat(play_afresh(subject, "candidate", scenario)) for _ in range(2))
-    return bool((first.nan_to_num() == second.nan_to_num()).all())
-
-
-def sketch(subject: Subject, case: Case, verdict: Verdict) -> Sketch | None:
-    if verdict.update is None:
-        return None
+def judge(subject: Subject, case: OptimizerCase) -> Iterator[CaseResult | Sketch]:
+    yield case.announced(subject.audit.label)
+    result = _check(subject, case)
+    if result.failed and result.defects[0].excess < _NEAR_MISS and result.symptom != FIRST_RUN:
+        seeds = (subject.audit.seed + 1 + draw for draw in range(_OTHER_DRAWS))
+        others = (_check(Subject(replace(subject.audit, seed=seed), subject.callables), case) for seed in seeds)
+        if all(other.outcome == "passed" for other in others):
+            detail = f"{result.detail}, but within its limit on {_OTHER_DRAWS} other draws"
+            result = replace(result, outcome="passed", detail=detail, defects=(), errors={})
+    has_run = result.outcome in ("passed", "wrong", "vacuous")
+    rounding = case.relation.rounding(subject, case, result) if has_run else None
+    yield result
+    if rounding is None:
+        return
     scenario = case.scenario
+    update = play(subject, "candidate", scenario).flat
     if subject.is_repeatable is None:
-        subject.is_repeatable = _is_repeatable(subject, replace(scenario, steps=3))
-    if not subject.is_repeatable:
-        return None
-    # The other steps' gradients come from the same generator as the last one's.
-    given = [inputs.weights(subject, scenario, 0), inputs.gradient(subject, scenario, 0, scenario.steps - 1)]
-    digest = sketching.digest_of(given, scenario, sorted(subject.given_options("candidate").items()))
-    is_headline = case.check == "trajectory"
-    return sketching.sketch(case.title, "update", verdict.update, digest, verdict.rounding, headline=is_headline)
+        subject.is_repeatable = is_repeatable(subject, replace(scenario, steps=3))
+    if subject.is_repeatable:  # or it would seem to change in every comparison
+        # The other steps' gradients come from the same generator as the last one's.
+        given = [inputs.weights(subject, scenario, 0), inputs.gradient(subject, scenario, 0, scenario.steps - 1)]
+        digest = sketching.digest_of(given, scenario, sorted(subject.given_options("candidate").items()))
+        yield sketching.sketch(case.title, "update", update, digest, rounding, headline=case.family == "trajectory")
 
 
-def _smaller(case: Case, result: Result) -> Iterator[Case]:
-    """Smallest first."""
-    scenario = case.scenario
-    if case.check == "sizes" and "shape" in result.where:
-        scenario = replace(scenario, shapes=(tuple(result.where["shape"]),))
-    for steps in (*(steps for steps in _FEWER_STEPS if steps < scenario.steps), scenario.steps):
-        simulated_in = case.simulated_in and replace(case.simulated_in, steps=steps)
-        yield replace(case, scenario=replace(scenario, steps=steps), simulated_in=simulated_in)
-
-
-def can_shrink(case: Case, result: Result) -> bool:
-    return result.outcome == "wrong" and case.question in ACCURACY_QUESTIONS and case.question != "bias"
-
-
-def shrink(subject: Subject, case: Case, result: Result) -> tuple[Case, Result]:
-    """Keeps to the same fault: the smaller case must be at least half as wrong, and not a near thing."""
-    for smaller in _smaller(case, result):
-        found, _ = judge(subject, smaller)
-        if found.outcome != "wrong":
-            continue
-        error = found.data["error"]
-        is_alike = math.isfinite(error) == math.isfinite(result.data["error"]) and 2 * error >= result.data["error"]
-        if is_alike and error > 2 * found.data["allowed"]:
-            return smaller, found
-    return case, result
+def locate(subject: Subject, scenario: Scenario) -> tuple[str | None, str | None]:
+    """Of its `step`, and of its Triton kernel if it has just one. Watching stops autotuning, so this is a run apart."""
+    player, launches = Player(subject, "candidate", scenario), Launches()
+    with suppress(Exception), launches.watching():
+        player.step(0)
+    kernels = set(launches.functions)
+    step = locations.of_callable(type(parts_of(player.optimizer)[0]), "step")
+    if str(step).startswith("torch/") and not str(subject.audit.refs["candidate"]).startswith("torch."):
+        step = None  # it inherits that, and has its fault elsewhere
+    return step, locations.of_callable(kernels.pop()) if len(kernels) == 1 else None

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 
-import torch
 from torch import Tensor
 
 from .subject import Observation
@@ -11,17 +10,22 @@ from .subject import Observation
 Measure = Callable[[Tensor, Tensor], float]
 #: One element in so many may take a sign-based step the other way, at a near-tie.
 ELEMENTS_PER_TIE = 512
+#: For a reproducer.
+WITHOUT_TIES = (
+    "def without_ties(errors): "
+    f"return errors.abs().flatten().sort().values[: errors.numel() - errors.numel() // {ELEMENTS_PER_TIE}]"
+)
 
 
-def _share(error: Tensor, size: Tensor) -> float:
+def share(error: Tensor, size: Tensor) -> float:
     if error == 0:
         return 0.0
-    share = float(error / size)
-    return math.inf if math.isnan(share) else share
+    ratio = float(error / size)
+    return math.inf if math.isnan(ratio) else ratio
 
 
 def overall(got: Tensor, wanted: Tensor) -> float:
-    return _share((got - wanted).norm(), wanted.norm())
+    return share((got - wanted).norm(), wanted.norm())
 
 
 def without_ties(errors: Tensor) -> Tensor:
@@ -33,24 +37,11 @@ def without_ties(errors: Tensor) -> Tensor:
 def overall_but_for_ties(got: Tensor, wanted: Tensor) -> float:
     if not got.isfinite().all():
         return math.inf
-    return _share(without_ties(got - wanted).norm(), wanted.norm())
+    return share(without_ties(got - wanted).norm(), wanted.norm())
 
 
 def worst(got: Tensor, wanted: Tensor) -> float:
-    return _share((got - wanted).abs().max(), wanted.abs().max())
-
-
-def bias(got: Tensor, wanted: Tensor, weights: Tensor) -> float:
-    """The share of the update that is missing or too much, on average. Rounding at random has none.
-
-    It is taken for each sign of the weight and of the update apart, as rounding one way would cancel over all.
-    """
-    found = 0.0
-    for weight_sign in (-1, 1):
-        for update_sign in (-1, 1):
-            chosen = (weights.sign() == weight_sign) & (wanted.sign() == update_sign)
-            found = max(found, _share((got - wanted)[chosen].sum().abs(), wanted[chosen].sum().abs()))
-    return found
+    return share((got - wanted).abs().max(), wanted.abs().max())
 
 
 def by_parameter(measure: Measure, got: Observation, wanted: Observation) -> list[float]:
@@ -60,11 +51,3 @@ def by_parameter(measure: Measure, got: Observation, wanted: Observation) -> lis
 def distance(measure: Measure, got: Observation, wanted: Observation) -> float:
     """That of the worst parameter."""
     return max(by_parameter(measure, got, wanted))
-
-
-def flat(observation: Observation) -> Tensor:
-    return torch.cat([update.flatten() for update in observation.updates])
-
-
-def is_finite(observation: Observation) -> bool:
-    return bool(flat(observation).isfinite().all())

@@ -2,16 +2,22 @@
 
 import io
 import random
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Parameter
 
+from ..core import errors
 from . import inputs
 from .any_optimizer import set_mode, set_option
-from .cases import Event, Scenario
+from .scenario import Event, Scenario
 from .subject import Observation, Side, Subject
+
+
+class NotRun(Exception):
+    """The reference or the simulator raised, which says nothing about the candidate."""
 
 
 def _by_columns(tensor: Tensor) -> Tensor:
@@ -57,8 +63,7 @@ class Player:
         self.params = [Parameter(values) for values in weights]
         self.params[-1].requires_grad_(not scenario.frozen)
         seed_step(0, self.params[0].device)
-        options = scenario.options | (scenario.candidate_options if self.side == "candidate" else {})
-        self.optimizer = self.subject.build(self.side, self.params, options, scenario.own_group)
+        self.optimizer = self.subject.build(self.side, self.params, scenario)
         if scenario.release:
             # Kept, in case the hooks live only as long as their handle.
             self._handle = self.subject.callables["release"](torch.nn.ParameterList(self.params), self.optimizer)
@@ -128,12 +133,26 @@ def play_afresh(subject: Subject, side: Side, scenario: Scenario, watch_gradient
     player = Player(subject, side, scenario, watch_gradients)
     for step in range(scenario.steps):
         player.step(step)
-    return player.finish()
+    subject.observations[side, repr(scenario)] = observation = player.finish()
+    return observation
 
 
 def play(subject: Subject, side: Side, scenario: Scenario) -> Observation:
     """Many cases share a run, so each is played once."""
-    key = (side, repr(scenario))
-    if key not in subject.observations:
-        subject.observations[key] = play_afresh(subject, side, scenario)
-    return subject.observations[key]
+    return subject.observations.get((side, repr(scenario))) or play_afresh(subject, side, scenario)
+
+
+def play_reference(subject: Subject, side: Side, scenario: Scenario) -> Observation:
+    """The truth gets plain layouts, as a reference may have a fault of its own with others."""
+    scenario = replace(scenario, candidate_options={}, transposed="" if side == "truth" else scenario.transposed)
+    try:
+        return play(subject, side, scenario)
+    except Exception as error:
+        who = "the simulator" if side == "simulator" else "the reference"
+        raise NotRun(f"{who} raised {errors.describe(error)}") from error
+
+
+def is_repeatable(subject: Subject, scenario: Scenario) -> bool:
+    """An optimizer with a random source of its own is not."""
+    first, second = (play_afresh(subject, "candidate", scenario).flat for _ in range(2))
+    return torch.equal(first.nan_to_num(), second.nan_to_num())

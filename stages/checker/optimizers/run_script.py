@@ -1,7 +1,9 @@
 """A scenario as the source of a function `run`, for a reproducer. It does what playing.py does, and no more."""
 
+from dataclasses import dataclass
+
 from .audit import Audit
-from .cases import Habits, Scenario
+from .scenario import Scenario
 from .subject import first_seed, parameter_names
 
 
@@ -33,36 +35,55 @@ def input_lines(audit: Audit, scenario: Scenario) -> list[str]:
     ]
 
 
-class _Writer:
-    """`scenario` is the run under test. With `suspect=False` the function runs `control` instead."""
+@dataclass(frozen=True)
+class Interface:
+    """What the callables need, which a reproducer must do too."""
 
-    def __init__(self, audit: Audit, habits: Habits, scenario: Scenario, control: Scenario, watch: bool) -> None:
-        self.audit, self.habits, self.scenario, self.control, self.watch = audit, habits, scenario, control, watch
+    takes_names: tuple[str, ...] = ()
+    returns_list: bool = False
+    has_modes: bool = False
+
+
+@dataclass(frozen=True)
+class RunWriter:
+    """With `suspect=False` the function runs the control: plain layouts, ordinary steps and no checkpoint.
+
+    With None, it also leaves out what the scenario does to options through the parameter groups.
+    """
+
+    audit: Audit
+    interface: Interface
+    scenario: Scenario
+
+    @property
+    def parts(self) -> str:
+        return "optimizer" if self.interface.returns_list else "[optimizer]"
 
     def _each(self, call: str) -> str:
-        return f"for part in optimizer: part.{call}" if self.habits.returns_list else f"optimizer.{call}"
+        return f"for part in optimizer: part.{call}" if self.interface.returns_list else f"optimizer.{call}"
 
     def _mode(self, mode: str) -> list[str]:
-        parts = "optimizer" if self.habits.returns_list else "[optimizer]"
-        return [f'[part.{mode}() for part in {parts} if hasattr(part, "{mode}")]'] if self.habits.has_modes else []
+        line = f'[part.{mode}() for part in {self.parts} if hasattr(part, "{mode}")]'
+        return [line] if self.interface.has_modes else []
 
     def _build(self) -> list[str]:
         scenario, groups = self.scenario, "params"
         if scenario.own_group:
-            groups = f'[{{"params": params[:-1]}}, {{"params": params[-1:], **{scenario.own_group!r}}}]'
+            own = f"**({scenario.own_group!r} if suspect is not None else {{}})"
+            groups = f'[{{"params": params[:-1]}}, {{"params": params[-1:], {own}}}]'
         keywords = "options"
-        if self.habits.takes_names:
+        if self.interface.takes_names:
             names = f"dict(zip(params, {parameter_names(scenario.shapes)}))"
-            takers = ", ".join(role for role in self.habits.takes_names if role != "simulator")
+            takers = ", ".join(role for role in self.interface.takes_names if role != "simulator")
             keywords = f"(dict(options, names={names}) if factory in [{takers}] else options)"
         lines = [f"torch.manual_seed(0); optimizer = factory({groups}, **{keywords})"]
-        if self.habits.returns_list:
+        if self.interface.returns_list:
             lines[0] += "; optimizer = optimizer if isinstance(optimizer, (list, tuple)) else [optimizer]"
         return lines
 
     def _change(self) -> list[str]:
         groups = "optimizer.param_groups"
-        if self.habits.returns_list:
+        if self.interface.returns_list:
             groups = "[group for part in optimizer for group in part.param_groups]"
         return [
             f"for group in {groups}:",
@@ -72,7 +93,7 @@ class _Writer:
 
     def _checkpoint(self, loads: bool) -> list[str]:
         saved, load = "optimizer.state_dict()", "optimizer.load_state_dict(torch.load(file, weights_only=False))"
-        if self.habits.returns_list:
+        if self.interface.returns_list:
             saved = "[part.state_dict() for part in optimizer]"
             load = (
                 "for part, saved in zip(optimizer, torch.load(file, weights_only=False)): part.load_state_dict(saved)"
@@ -87,19 +108,19 @@ class _Writer:
         if not events:
             return []
         if events == ("change",):
-            return [f"if step == {step}:", *_indented(self._change())]
+            return [f"if step == {step} and suspect is not None:", *_indented(self._change())]
         checkpoint = self._checkpoint(loads="load" in events)
         if "change" in events:  # the control changes its options before saving, and the suspect after loading
-            body = [f"for event in {events} if suspect else {self.control.events}:", '    if event == "change":']
+            body = [f"for event in {events} if suspect else {events[::-1]}:", '    if event == "change":']
             body += _indented(_indented(self._change()))
             body += ["    else:", *_indented(_indented([*self._mode("eval"), *checkpoint, *self._mode("train")]))]
-        elif self.habits.has_modes:
+        elif self.interface.has_modes:
             body = [*self._mode("eval"), "if suspect:", *_indented(checkpoint), *self._mode("train")]
         else:
             return [f"if suspect and step == {step}:", *_indented(checkpoint)]
         return [f"if step == {step}:", *_indented(body)]
 
-    def _step(self) -> list[str]:
+    def _step(self, after_step: list[str]) -> list[str]:
         scenario = self.scenario
         lines = ["grads = [gradient(index, step).to(device, dtype) for index in range(len(params))]"]
         if scenario.transposed in ("gradient", "both"):
@@ -116,18 +137,15 @@ class _Writer:
                 '    if any(param.grad is not None for param in params): sys.exit("a gradient is still allocated")',
                 "    continue",
             ]
-        lines += ["for param, grad in zip(params, grads): param.grad = grad", self._each("step()")]
-        if self.watch:
-            changed = "any(not torch.equal(grad.cpu(), gradient(index, step)) for index, grad in enumerate(grads))"
-            lines.append(f'if {changed}: sys.exit("step() has changed the gradient")')
-        return lines
+        return [*lines, "for param, grad in zip(params, grads): param.grad = grad", self._each("step()"), *after_step]
 
     def _weights(self) -> str:
         if not self.audit.has("state"):
             return "params"
         return '[state(optimizer, param).get("master", param) if factory is candidate else param for param in params]'
 
-    def lines(self) -> list[str]:
+    def lines(self, *after_step: str) -> list[str]:
+        """Defines `run`, which returns each parameter's update, the optimizer and its parameters."""
         scenario = self.scenario
         body = ["params = [torch.nn.Parameter(values.to(device, dtype, copy=True)) for values in start]"]
         if scenario.transposed in ("parameter", "both"):
@@ -137,13 +155,8 @@ class _Writer:
         body += [*self._build(), *self._mode("train")]
         if scenario.release:
             body.append("handle = release(torch.nn.ParameterList(params), optimizer) if suspect else None")
-        body += [f"for step in range({scenario.steps}):", *_indented([*self._events(), *self._step()])]
+        body += [f"for step in range({scenario.steps}):", *_indented([*self._events(), *self._step(list(after_step))])]
         body += self._mode("eval")
         updates = f"[end.detach().cpu().double() - first.double() for end, first in zip({self._weights()}, start)]"
         body.append(f"return {updates}, optimizer, params")
         return ["def run(factory, options, dtype, device, suspect):", *_indented(body)]
-
-
-def run_lines(audit: Audit, habits: Habits, scenario: Scenario, control: Scenario, watch_gradients: bool) -> list[str]:
-    """Defines `run`, which returns each parameter's update, the optimizer and its parameters."""
-    return _Writer(audit, habits, scenario, control, watch_gradients).lines()

@@ -11,6 +11,7 @@ from torch.nn import Parameter
 
 from .any_optimizer import AnyOptimizer, construct
 from .audit import Audit
+from .scenario import Scenario
 
 #: `truth` is the reference in float64, and `rounded` the reference at the candidate's dtype.
 Side = Literal["candidate", "truth", "rounded", "simulator"]
@@ -31,6 +32,14 @@ class Observation:
     changed_gradients: int = 0
     kept_gradients: bool = False
 
+    @property
+    def flat(self) -> Tensor:
+        return torch.cat([update.flatten() for update in self.updates])
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(self.flat.isfinite().all())
+
 
 def first_seed(seed: int) -> int:
     return zlib.crc32(str(seed).encode())
@@ -49,7 +58,7 @@ class Subject:
         self.first_seed = first_seed(audit.seed)
         #: Whose error a correct candidate may have too: the method's, or else that of plain rounding.
         self.baseline: Side = "simulator" if audit.has("simulator") else "rounded"
-        #: Whose options and habits the plan is made from.
+        #: Whose options the plan is made from.
         self.model: Side = "truth" if audit.has("reference") else "candidate"
         self.observations: dict[tuple[Side, str], Observation] = {}
         self.is_repeatable: bool | None = None
@@ -58,8 +67,7 @@ class Subject:
         return self.callables["reference" if side in ("truth", "rounded") else side]
 
     def given_options(self, side: Side) -> dict[str, Any]:
-        own = {"candidate": self.audit.candidate_options, "simulator": self.audit.simulator_options}
-        return {**self.audit.options, **own.get(side, {})}
+        return self.audit.options_of(side, Scenario())
 
     def place(self, side: Side, values: Tensor) -> Tensor:
         """A copy as that side takes it. Only the candidate runs on the device."""
@@ -68,18 +76,12 @@ class Subject:
         # Waiting for each copy would cost a turn at the GPU, which all the workers share.
         return values.to(device, dtype, copy=True, non_blocking=values.is_cpu)
 
-    def build(
-        self,
-        side: Side,
-        params: list[Parameter],
-        options: Mapping[str, Any],
-        own_group: Mapping[str, Any] | None = None,
-    ) -> AnyOptimizer:
+    def build(self, side: Side, params: list[Parameter], scenario: Scenario) -> AnyOptimizer:
         groups: list[Any] = list(params)
-        if own_group:
-            groups = [{"params": params[:-1]}, {"params": params[-1:], **own_group}]
+        if scenario.own_group:
+            groups = [{"params": params[:-1]}, {"params": params[-1:], **scenario.own_group}]
         names = dict(zip(params, parameter_names([param.shape for param in params]), strict=True))
-        return construct(self.factory(side), groups, names, {**self.given_options(side), **options})
+        return construct(self.factory(side), groups, names, self.audit.options_of(side, scenario))
 
     def read_state(self, side: Side, optimizer: AnyOptimizer, param: Parameter) -> dict[str, Any]:
         """A copy on the CPU, under the reference's keys, with the weights under MASTER."""

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from jobrunner.stages.checker.faults import scripts
-from jobrunner.stages.checker.optimizers import behaviour_cases
+from jobrunner.stages.checker.optimizers.relations import huge
 from jobrunner.testing import check_optimizer
 from support import planted_optimizers as planted
 from support.optimizer_audits import FLASHSIM, NO_OPTIONS, audit, exit_code, failing
@@ -19,25 +19,29 @@ BY_NAME = {"candidate": planted.by_name, "reference": planted.plain_by_name}
 FAULTS = [
     ("does_nothing", "gradient_scale/1e+00", "% off", {}),
     ("barely_too_far", "gradient_scale/1e+00", "0.05 % off at ordinary settings", {}),
-    ("eps_under_the_root", "option/eps", "when eps is 0.5", {}),
-    ("no_decay", "option/weight_decay", "when weight_decay is 0.5", {"options": {"lr": 1e-4, "weight_decay": 0.01}}),
-    ("no_decay", "option/weight_decay", "when weight_decay is 0.5", {"dtype": "bf16"}),
+    (
+        "no_decay",
+        "option/weight_decay",
+        "no difference that weight_decay is 0.5",
+        {"options": {"lr": 1e-4, "weight_decay": 0.01}},
+    ),
+    ("no_decay", "option/weight_decay", "no difference that weight_decay is 0.5", {"dtype": "bf16"}),
     ("spares_vectors", "option/weight_decay", "when weight_decay is 0.5", {}),
-    ("fixed_beta2", "option/betas", "when betas is (0.9, ", {}),
-    ("ignores_amsgrad", "option/amsgrad", "when amsgrad is True", {}),
-    ("ignores_group_eps", "groups", "when parameter groups differ in eps", {}),
+    ("fixed_beta2", "option/betas", "no difference that betas is (0.9, ", {}),
+    ("ignores_amsgrad", "option/amsgrad", "no difference that amsgrad is True", {}),
+    ("ignores_group_eps", "groups", "no difference that parameter groups differ in eps", {}),
     ("caches_options", "schedule", "changes during the run", {}),
-    ("drops_the_tail", "sizes", "in a parameter of shape", {}),
-    ("wrong_when_large", "sizes", "1 % off in a parameter of shape [256, 128]", {}),
+    ("drops_the_tail", "sizes", "when a parameter has shape", {}),
+    ("wrong_when_large", "sizes", "1 % off when a parameter has shape [256, 128]", {}),
     ("one_step_count", "late_gradient", "no gradient in some steps", {}),
     ("counts_absent_steps", "late_gradient", "no gradient in some steps", {}),
-    ("skips_scalars", "sizes", "in a parameter of shape []", {}),
+    ("skips_scalars", "sizes", "when a parameter has shape []", {}),
     ("nan_at_zero_weights", "zero_gradient", "when the weights start at zero", {}),
     ("maximizes_the_decay", "option/maximize", "when maximize is True and there is weight decay", SGD),
     ("maximizes_only_the_first", "option/maximize", "when maximize is True", SGD),
-    ("ignores_the_second_flag", "option/again", "when again is True", TWO_FLAGS),
+    ("ignores_the_second_flag", "option/again", "that again is True when halve is True", TWO_FLAGS),
     ("foreach_needs_a_gradient", "late_gradient", "a whole group has no gradients and foreach is True", SGD),
-    ("foreach_forgets_maximize", "option/foreach", "and foreach is True", SGD),
+    ("foreach_forgets_maximize", "option/foreach", "that maximize is True when foreach is True", SGD),
     ("ignores_strides", "transposed", "is transposed", {}),
     ("ignores_strides", "transposed", "is transposed", {"reference": None}),
     ("nan_at_zeros", "zero_gradient", "NaN or infinite when a gradient is all zeros", {}),
@@ -52,10 +56,10 @@ FAULTS = [
     ("forgets_amsgrad", "resume", "a resumed run drifts", {}),
     ("saving_disturbs", "resume", "saving a checkpoint changes", {}),
     ("stale_after_load", "change_after_load", "changed after load_state_dict", {}),
-    ("cannot_save_early", "resume_before_first_step", "crashes when it is saved before the first step: KeyError", {}),
+    ("cannot_save_early", "resume_before_first_step", "raises KeyError: 0 when it is saved before the first step", {}),
     ("release_steps_twice", "release", "inside the backward pass", {"release": planted.release}),
     ("release_keeps_gradients", "release", "inside the backward pass", {"release": planted.release}),
-    ("overflows", "huge", "beyond 2**31 elements", {"huge": True}),
+    ("overflows", "huge", "over 2**31 elements", {"huge": True}),
     (
         "wrong_average",
         "gradient_scale/1e+00",
@@ -65,7 +69,7 @@ FAULTS = [
     (
         "fixed_beta2",
         "option/betas",
-        "when betas is",
+        "that betas is",
         BY_NAME,
     ),
     ("lossy_checkpoint", "resume", "drifts", BY_NAME),
@@ -75,7 +79,7 @@ FAULTS = [
 
 @pytest.mark.parametrize(("fault", "check", "words", "settings"), FAULTS, ids=[row[0] for row in FAULTS])
 def test_a_planted_fault_is_found_named_and_reproduced(fault, check, words, settings, monkeypatch):
-    monkeypatch.setattr(behaviour_cases, "BEYOND_INT32", (1 << 15) + 4096)
+    monkeypatch.setattr(huge, "BEYOND_INT32", (1 << 15) + 4096)
     needs_options = check.startswith(("option/", "groups", "schedule")) or "amsgrad" in fault
     report = audit(fault, **settings, vary={} if needs_options else NO_OPTIONS)
     assert check in failing(report)
@@ -98,7 +102,7 @@ def test_a_crash_is_named_after_the_plainest_case_that_has_it():
             assert not saved["state"], "bad state"
 
     (fault,) = [fault for fault in audit(candidate=CannotLoad).faults if fault.severity == "crash"]
-    assert "crashes after load_state_dict: AssertionError: bad state" in fault.title and len(fault.checks) == 2
+    assert "AssertionError: bad state when a checkpoint of step 1 is loaded" in fault.title and len(fault.checks) == 2
 
 
 def test_faults_are_ranked_by_what_they_do():
@@ -131,7 +135,8 @@ def test_a_fault_that_only_the_simulator_shows_has_a_script():
 
 def test_a_weakness_that_the_simulator_shares_is_still_reported():
     report = audit(candidate=FLASHSIM.AdamW, simulator=FLASHSIM.AdamW)
-    assert [fault.key for fault in report.faults] == ["flashsim: small gradients", "flashsim: large gradients"]
+    found = [(fault.key, fault.reach) for fault in report.faults]
+    assert found == [("flashsim: small gradients", "common"), ("flashsim: large gradients", "rare")]
 
 
 def test_losing_small_updates_is_a_fault_only_if_they_were_promised():

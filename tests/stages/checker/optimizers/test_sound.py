@@ -7,8 +7,8 @@ import torch
 
 from jobrunner.base import sketches
 from jobrunner.stages.checker.core.investigation import run_here
+from jobrunner.stages.checker.faults.merging import Variants
 from jobrunner.stages.checker.optimizers.audit import Audit
-from jobrunner.stages.checker.optimizers.faults import Book
 from jobrunner.stages.checker.optimizers.investigation import OptimizerInvestigation
 from jobrunner.testing import check_optimizer
 from support import planted_optimizers as planted
@@ -121,7 +121,7 @@ def test_bad_settings_are_named(settings, words):
 
 def sketches_of(candidate, roles=("candidate",)):
     described = Audit("x", "x", dict.fromkeys(roles), options={"lr": 1e-3, "weight_decay": 0.1}, vary=NO_OPTIONS)
-    investigation = OptimizerInvestigation(described, lambda: dict.fromkeys(roles, candidate), Book())
+    investigation = OptimizerInvestigation(described, lambda: dict.fromkeys(roles, candidate), Variants())
     run_here(investigation)
     return investigation.findings.sketches
 

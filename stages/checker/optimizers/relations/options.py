@@ -1,0 +1,165 @@
+"""An option has the reference's effect: given to the constructor, set for one group, and changed during the run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from ...core.cases import Case
+from ...faults.failures import CaseResult, Defect, Symptom
+from .. import measures, option_search
+from ..cases import Edit, OptimizerCase, vacuous
+from ..option_search import LEAST_EFFECT, UNNOTICED, Setting, effect_of, option_edit
+from ..planner import DECAY, Planner
+from ..playing import NotRun, Player, play
+from ..reproducer import Script
+from ..scenario import MATRIX, VECTOR, Scenario
+from ..subject import Subject
+from .accuracy import Accuracy
+
+IGNORED = Symptom("ignored")
+_CHANGE_STEP = 3
+_IN_BOTH_LOOPS = ("sizes", "late_gradient", "zero_gradient")
+# An update that moves by no more than this has not moved, but for the order of a sum.
+_NO_EFFECT = 1e-6
+# An effect of fewer roundings of the weights' dtype than this may be lost in sound arithmetic.
+_ROUNDINGS_OF_AN_EFFECT = 8
+
+
+def tested_edit(case: Case) -> Edit | None:
+    """The one that sets the option under test. Others may set options that it needs."""
+    return next((edit for edit in reversed(case.each(Edit)) if edit.target), None)
+
+
+def _control(case: OptimizerCase) -> Scenario:
+    """The same run without what is done to the option under test."""
+    if case.scenario.changes or case.scenario.own_group:
+        return replace(case.scenario, events=(), event_step=0, changes={}, own_group={})
+    return case.without(*(edit for edit in case.variations if edit.target)).scenario
+
+
+def _plain_case(planner: Planner) -> OptimizerCase:
+    """Two parameters, as an option may leak from one to the next, or treat vectors differently."""
+    first = planner.companions or (VECTOR if planner.takes_vectors else MATRIX,)
+    return planner.case(Options(), replace(planner.base, shapes=(*first, MATRIX)))
+
+
+def _through_groups(planner: Planner, case: OptimizerCase) -> OptimizerCase:
+    if case.variations[-1].target not in planner.defaults["candidate"].in_groups:
+        return replace(case, settled=("refused", "the candidate's parameter groups do not hold it"))
+    try:
+        effect = effect_of(planner.subject, "truth", case.scenario, _control(case))
+    except NotRun as error:
+        return replace(case, settled=("not run", str(error)))
+    return case if effect >= LEAST_EFFECT else replace(case, settled=UNNOTICED)
+
+
+def _scheduled(given: OptimizerCase, edit: Edit, before: Any, after: Any) -> OptimizerCase:
+    key = edit.target
+    fields = {"events": ("change",), "event_step": _CHANGE_STEP, "changes": {key: after}}
+    change = replace(
+        edit, phrase=f"{key} changes during the run", cause="schedule", options={key: before}, fields=fields
+    )
+    return given.named("schedule", f"{key} from {before} to {after}", change)
+
+
+def _cases_of(planner: Planner, setting: Setting) -> Iterator[OptimizerCase]:
+    key, value, around = setting.key, setting.value, setting.around.scenario.options
+    edit = replace(option_edit(key, value), target=key, where={"option": key})
+    given = setting.around.named(f"option/{key}", f"{key}={value}", edit)
+    # At the candidate's own default, the option rightly changes nothing.
+    is_default = key not in around and planner.defaults["candidate"].values.get(key) == value
+    yield replace(given, settled=setting.settled, relation=Accuracy() if is_default else given.relation)
+    if setting.settled or not isinstance(value, bool | float | tuple):
+        return
+    in_group = replace(
+        edit, phrase=f"parameter groups differ in {key}", cause="groups", fields={"own_group": edit.options}
+    )
+    in_group = replace(in_group, options={key: around[key]}) if key in around else replace(in_group, unset=(key,))
+    in_one_group = _through_groups(planner, given.named("groups", given.label, in_group))
+    yield replace(in_one_group, relation=Accuracy()) if is_default else in_one_group
+    if isinstance(value, bool):
+        # A flag such as `maximize` can be right alone, and still act on the decay where it should not.
+        if around.get(DECAY) == 0:
+            decay = replace(planner.strong_decay(), where={"decay": True})
+            yield replace(given, relation=Accuracy()).named(given.family, f"{given.label}, with decay", decay)
+        return  # a flag often decides once and for all which state there is, so no schedule changes it
+    after = planner.known.get(key)
+    if not after and isinstance(value, float):
+        after = value / 5  # not zero: an optimizer may keep no state for a term that is switched off
+    yield _through_groups(planner, _scheduled(given, edit, value, after))
+    if key == "lr":  # as a warm-up begins
+        yield _through_groups(planner, _scheduled(given, edit, 0.0, value))
+
+
+def _in_the_other_loop(planner: Planner, cases: list[OptimizerCase]) -> Iterator[OptimizerCase]:
+    """With `foreach` the formulas are written a second time, so the short cases are tried in both forms."""
+    audit, values = planner.audit, planner.defaults["candidate"].values
+    if "foreach" not in values or "foreach" in {**audit.options, **audit.candidate_options, **audit.vary}:
+        return
+    usual = audit.device != "cpu" if values["foreach"] is None else values["foreach"]  # torch's rule
+    other = {"foreach": not usual}
+    edit = Edit(
+        phrase=f"foreach is {not usual}", cause="option foreach", where=other, fields={"candidate_options": other}
+    )
+    try:
+        Player(planner.subject, "candidate", edit.apply(planner.base))
+    except Exception:  # it has no such form under these options, as with `fused`
+        return
+    for case in cases:
+        family = "option/foreach" if case.family.startswith("option/") else case.family
+        if not case.settled and family in ("option/foreach", *_IN_BOTH_LOOPS):
+            yield case.named(family, f"foreach={not usual}, {case.label}", edit)
+
+
+def without_effect(subject: Subject) -> list[str]:
+    """With no reference, that is no certain fault: an option may only choose the code, or need a longer run."""
+    planner = Planner(subject)
+    found = option_search.settings(planner, _plain_case(planner))
+    return [f"{setting.key}={setting.value}" for setting in found if setting.settled == UNNOTICED]
+
+
+@dataclass(frozen=True)
+class Options(Accuracy):
+    def cases(self, planner: Planner) -> Iterator[OptimizerCase]:
+        found: list[OptimizerCase] = []
+        for setting in option_search.settings(planner, _plain_case(planner)) if planner.audit.has("reference") else ():
+            if setting.settled and setting.settled[0] == "not run" and setting.key not in planner.audit.vary:
+                planner.plan.not_covered.append(f"the option {setting.key}, as {setting.settled[1]}")
+            else:
+                found += _cases_of(planner, setting)
+        yield from [*found, *_in_the_other_loop(planner, [*planner.plan.cases, *found])]
+
+    def check(self, subject: Subject, case: OptimizerCase, result: CaseResult) -> CaseResult:
+        result, tested = super().check(subject, case, result), tested_edit(case)
+        if not tested or not result.data:
+            return result
+        scenario, control = case.scenario, _control(case)
+        effect = effect_of(subject, "truth", scenario, control)
+        if result.outcome == "passed":
+            if effect > result.data["allowed"] + result.data["error"]:
+                return result
+            result = vacuous(result, f"at this precision, getting it wrong could pass: {result.detail}")
+
+        least = max(LEAST_EFFECT, _ROUNDINGS_OF_AN_EFFECT * torch.finfo(subject.dtype).eps)
+        got = play(subject, "candidate", scenario)
+        if effect < least or effect_of(subject, "rounded", scenario, control) < least or not got.flat.any():
+            return result
+        moved = measures.distance(measures.overall, play(subject, "candidate", control), got)
+        if moved > _NO_EFFECT:
+            return result
+        detail = f"it moves the reference's update by {effect:.3g}, and the candidate's by {moved:.2g}"
+        statement = f"an option has no effect: it makes no difference that {tested.phrase}"
+        return result.wrong(IGNORED, [Defect("update", statement, detail, result.data["error"])])
+
+    def script(self, script: Script) -> list[str]:
+        if script.result.symptom != IGNORED:
+            return super().script(script)
+        options = script.options("candidate", _control(script.case))
+        return [
+            *script.run(),
+            f"plain = run(candidate, {options}, DTYPE, {script.audit.device!r}, None)[0]",
+            "moved = max(float((a - b).norm() / a.norm()) for a, b in zip(got, plain))",
+            f'if moved <= {_NO_EFFECT}: sys.exit("the option has no effect")',
+        ]
