@@ -53,5 +53,5 @@ grokfast_delay: {first_try: caught, shows_as: 'grok_exp_avg'}
 adamp_late_gradient: {first_try: caught, shows_as: 'KeyError'}
 adamp_zero_gradient: {first_try: caught, shows_as: 'NaN.*zeros'}
 sgd_first_momentum: {first_try: missed, shows_as: 'torch_init is True'}
-lars_decay: {first_try: caught, shows_as: 'no difference that weight_decay is'}
+lars_decay: {first_try: caught, shows_as: 'off when weight_decay'}
 schedule_free_idle_group: {first_try: missed, shows_as: 'whole group'}

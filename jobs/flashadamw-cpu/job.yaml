@@ -92,6 +92,12 @@ stages:
         outcome: wrong
         tensor: update
         error: 0.36
+      option/amsgrad/*:
+        reason: it takes any keyword, and ignores this one
+        outcome: wrong
+        tensor: update
+        error: 0.6
+        where: {option: amsgrad}
       split/*/extreme:
         reason: half a ULP is clamped to the smallest normal float32, and is infinite at the largest bf16
         outcome: wrong

@@ -48,11 +48,8 @@ def _follows_from(cause: Cause, other: Cause) -> bool:
 def without_consequences(causes: list[Cause]) -> Iterator[Cause]:
     reasons = {cause: next((other for other in causes if _follows_from(cause, other)), None) for cause in causes}
     for cause in (cause for cause in causes if not reasons[cause]):
-        # The search passes over a slight failure, but the title says where the fault begins.
-        example = cause.example
-        alike = [each for each in cause.failures if each.is_like(example) and _needs(each) == _needs(example)]
         consequences = [failure for other in causes if reasons[other] is cause for failure in other.failures]
-        yield replace(cause, example=min([example, *alike], key=oddness), failures=cause.failures + consequences)
+        yield replace(cause, failures=cause.failures + consequences)
 
 
 def key_of(audit: Audit, example: CaseResult) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from jobrunner.base.sketches import Sketch
 
-from ..core.allowance import EXPLAINING, OUT_OF_TIME, STOPPED
+from ..core.allowance import BASIC, EXPLAINING, OUT_OF_TIME, STOPPED
 from ..core.basics import Basics
 from ..core.cases import Case, Variation
 from ..core.investigation import Investigation, Reply, Rounds, Task
@@ -89,12 +89,12 @@ class OptimizerInvestigation(Investigation):
         # Under a budget, the options and other short runs try the most for their time.
         others = [case for case in selected if case.title not in ORDINARY]
         others.sort(key=lambda case: (not case.family.startswith("option/"), case.scenario.steps))
-        yield [Task(case, self.name, alone=case.runs_once) for case in others]
+        yield [Task(case, self.name, BASIC, alone=case.runs_once) for case in others]
         self.findings.sketches += [self._sketches[case.title] for case in cases if case.title in self._sketches]
         self._conclude()
         yield from self._explain(plan)
         if not self.audit.has("reference") and not self.findings.selection.names:
-            (reply,) = yield [Task(options.without_effect, self.name)]
+            (reply,) = yield [Task(options.without_effect, self.name, BASIC)]
             if not reply.messages:
                 self.findings.not_covered.append(f"whether its options have an effect, as {reply.why_unfinished}")
             elif reply.messages[0]:

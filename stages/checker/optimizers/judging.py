@@ -1,5 +1,6 @@
 """What runs in a worker: planning, judging one case, and finding where the optimizer's code is."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -55,6 +56,8 @@ def judge(subject: Subject, case: OptimizerCase) -> Iterator[CaseResult | Sketch
         if all(other.outcome == "passed" for other in others):
             detail = f"{result.detail}, but within its limit on {_OTHER_DRAWS} other draws"
             result = replace(result, outcome="passed", detail=detail, defects=(), errors={})
+    # What is left is no matter of chance, so the search for causes must not take two slight failures for one.
+    result.defects = tuple(replace(defect, excess=math.inf) for defect in result.defects)
     has_run = result.outcome in ("passed", "wrong", "vacuous")
     rounding = case.relation.rounding(subject, case, result) if has_run else None
     yield result

@@ -42,11 +42,9 @@ def effect_of(subject: Subject, side: Side, scenario: Scenario, without: Scenari
 
 
 def _other_numbers(key: str, value: float) -> list[float]:
-    by_name = {"lr": [4 * value], DECAY: [STRONG_DECAY[DECAY]]}.get(key, [0.5, 0.01] if "eps" in key else [])
-    if isinstance(value, int) and value:
-        return [*by_name, 3 if value != 3 else 2]
     if isinstance(value, int):  # a default of 0 is often a float that was typed without its point
-        return [*by_name, 0.5, 3]
+        return [3 if value != 3 else 2] if value else [0.5, 3]
+    by_name = {"lr": [4 * value], DECAY: [STRONG_DECAY[DECAY]]}.get(key, [0.5, 0.01] if "eps" in key else [])
     numbers = (0.5, 0.9, 0.1, 2.0) if 0 <= value < 1 else (value / 2, value * 2, 0.5)
     return [*by_name, *(number for number in numbers if number != value)]
 
