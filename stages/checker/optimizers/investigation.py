@@ -88,7 +88,9 @@ class OptimizerInvestigation(Investigation):
                 yield [Task(case, self.name)]
         # Under a budget, the options and other short runs try the most for their time.
         others = [case for case in selected if case.title not in ORDINARY]
-        others.sort(key=lambda case: (not case.family.startswith("option/"), case.scenario.steps))
+        others.sort(
+            key=lambda case: (not case.family.startswith("option/"), case.scenario.steps, len(case.start.shapes))
+        )
         yield [Task(case, self.name, BASIC, alone=case.runs_once) for case in others]
         self.findings.sketches += [self._sketches[case.title] for case in cases if case.title in self._sketches]
         self._conclude()

@@ -130,6 +130,12 @@ class Options(Accuracy):
             else:
                 found += _cases_of(planner, setting)
         yield from [*found, *_in_the_other_loop(planner, [*planner.plan.cases, *found])]
+        # A preconditioner can take minutes for the long vector. These are quick, and so fit in any budget.
+        for case in found:
+            is_given = case.relation == self and case.family.startswith("option/") and not case.settled
+            if is_given and not planner.companions:
+                alone = replace(case, start=replace(case.start, shapes=(MATRIX,)), where={"shape": list(MATRIX)})
+                yield alone.named(case.family, f"{case.label}, one matrix")
 
     def check(self, subject: Subject, case: OptimizerCase, result: CaseResult) -> CaseResult:
         result, tested = super().check(subject, case, result), tested_edit(case)
