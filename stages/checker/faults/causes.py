@@ -167,7 +167,7 @@ class Explainer:
             return _is_rare(case) or not cause.is_rare
         if any(each.is_erratic for each in cause.variations) and not failure.defects[0].is_finite:
             return True
-        if failure.is_slight and example.is_slight and not _grown(failure, example, _SAME_BIAS):
+        if self._are_one_bias(failure, example):
             return True
         needed, resized = {variation.cause for variation in cause.variations}, self._resized(case)
         has_needs = (
@@ -179,6 +179,15 @@ class Explainer:
         others = [variation for variation in case.variations if variation.cause not in needed]
         is_more_ordinary = _is_rare(example.origin) and not _is_rare(case)
         return has_needs and not is_more_ordinary and not any(self._matters(each, failure, cause) for each in others)
+
+    def _are_one_bias(self, failure: CaseResult, example: CaseResult) -> bool:
+        """Then the case that has only what both share is as far off, if within its limit."""
+        if not (failure.is_slight and example.is_slight) or _grown(failure, example, _SAME_BIAS):
+            return False
+        shared = [each for each in failure.origin.variations if each in example.origin.variations]
+        results = self.ledger.get(self.cases.plain(failure.origin.dtype).varied(*shared), ())
+        least = min(defect.error for defect in (*failure.defects, *example.defects)) / _SAME_BIAS
+        return any(each.aspect == failure.aspect and each.data.get("error", 0) > least for each in results)
 
     def _is_on_its_side(self, cause: Cause, name: str, size: int) -> bool:
         """A size of 0 or 1 has faults of its own, unless other small sizes fail as well."""

@@ -93,9 +93,10 @@ class _Wording:
         """The mark of a kernel that counts the padding of its block. At 1, most mistakes vanish."""
         if self.cause.variations or self.cause.sizes or self.cause.is_unsteady:
             return False
-        spared = self._passing_sizes(name, [self.case]) - {0, 1}
-        fails_at_one = any(size.bit_count() == 1 for size in self._failing_sizes(name))
-        return bool(spared) and all(size.bit_count() == 1 for size in spared) and not fails_at_one
+        spared, failing = self._passing_sizes(name, [self.case]) - {0, 1}, self._failing_sizes(name)
+        if max(spared, default=0) < failing[0]:  # it may as well spare small sizes
+            return False
+        return all(size.bit_count() == 1 for size in spared) and not any(size.bit_count() == 1 for size in failing)
 
     def _spares_a_dtype(self) -> bool:
         """One that was not reached is not spared: a later run may reach it."""

@@ -69,6 +69,23 @@ def test_a_slight_error_is_not_put_down_to_a_layout_that_it_lacks():
     assert all(fault.axes for fault in report.faults)
 
 
+def test_two_slight_errors_of_one_size_are_two_faults():
+    report = quick(
+        lambda x, w, gate=False, bias=False: planted.norm(x, w) * (1 + 1.6e-5 * (gate or bias)),
+        lambda x, w, gate=False, bias=False: planted.norm(x, w),
+        inputs=NORM,
+        sizes={"rows": [5], "width": [24]},
+        backward=False,
+    )
+    assert sorted(fault.needs for fault in report.faults) == [["bias is True"], ["gate is True"]]
+
+
+def test_a_fault_that_spares_only_small_sizes_is_not_said_to_spare_powers_of_two():
+    keys = {"inputs": {"x": ["n"]}, "sizes": {"n": [24, 2, 7]}, "select": "forward/*/sizes/*"}
+    (fault,) = quick(lambda x: x * (1 + (len(x) > 2)), torch.clone, backward=False, **keys).faults
+    assert "power of two" not in fault.title
+
+
 def softmax_in_wide_blocks(x):
     return x.softmax(-1) + 0 * x[..., :32_768].softmax(-1).sum(-1, keepdim=True)
 
