@@ -72,7 +72,9 @@ def source_of(function: Callable[..., Any]) -> list[str]:
     assert isinstance(definition, ast.FunctionDef)
     if ast.get_docstring(definition):
         del definition.body[0]
-    definition.returns = None
-    for argument in definition.args.args:
-        argument.annotation = None
+    for node in ast.walk(definition):
+        if isinstance(node, ast.FunctionDef):
+            node.returns = None
+        elif isinstance(node, ast.arg):
+            node.annotation = None
     return ast.unparse(definition).splitlines()

@@ -1,0 +1,157 @@
+"""One case, in a worker: both sides of its relation, and whether they are as close as the model's rounding allows."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...internals.launches import Launches
+from ..core import errors
+from ..faults import locations
+from ..faults.failures import CaseResult, Defect, Symptom, amount_off
+from ..kernels.arguments.recipes import DTYPES
+from ..numerics.compare import GROSS, Blind, margin_for
+from ..numerics.rounding import TF32_ROUNDOFF, roundoff
+from .calls import distance
+from .model import Model
+from .relations import RELATIONS
+from .relations.relation import LanguageCase, Tensors
+
+OFF = Symptom("numbers")
+_SAMPLES_OF_ROUNDING, _FURTHER_DRAWS = 3, 2
+_STATES_A_LIMIT = re.compile(r"support|implemented|compatible|not used by the model")
+_TAKES_NO_SUCH_ARGUMENT = re.compile(r"forward\(\) got an unexpected keyword argument")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    tensor: str
+    error: float
+    limit: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a reproducer needs to see the same."""
+
+    limit: float
+    is_coarse: bool
+
+
+def announcement(name: str, case: LanguageCase) -> CaseResult:
+    where = {"dtype": case.dtype} | {axis: to for each in case.variations for axis, to in each.axes().items()}
+    check = f"{case.relation}/{name}/{case.dtype}"
+    return CaseResult(
+        check, "running", case=case.name or "plain", where=where, size=len(where), aspect=case.relation, origin=case
+    )
+
+
+def judge(name: str, model: Model, case: LanguageCase) -> Iterator[CaseResult]:
+    """The announcement, and then the result."""
+    announced = replace(announcement(name, case), location=_location(model.module))
+    yield announced
+    try:
+        with model.in_dtype(case.dtype):
+            result = _Examination(model, case).result(announced)
+    except Exception as error:
+        result = _after_an_error(announced, error, () if model.subject.is_private else None)
+    yield result
+
+
+def _location(module: Any) -> str | None:
+    return locations.of_callable(type(module))
+
+
+def _after_an_error(announced: CaseResult, error: Exception, withheld: tuple[()] | None) -> CaseResult:
+    if errors.is_out_of_memory(error):
+        return replace(announced, outcome="not run", detail=errors.NO_MEMORY, lacked_memory=True)
+    if isinstance(error, OSError) and error.errno:  # such as a full disk
+        return replace(announced, outcome="not run", detail=errors.describe(error, withheld))
+    # A check of shapes deep inside a model is raised on purpose too, but is no refusal of what the caller asked.
+    is_refusal = errors.is_refusal(error) and _STATES_A_LIMIT.search(f"{type(error).__name__} {error}".lower())
+    if is_refusal or _TAKES_NO_SUCH_ARGUMENT.search(str(error)):
+        return replace(announced, outcome="refused", detail=errors.describe(error, withheld))
+    return announced.raised(error, f"the check of {RELATIONS[announced.aspect].topic}", withheld)
+
+
+class _Examination:
+    def __init__(self, model: Model, case: LanguageCase) -> None:
+        self.model, self.relation = model, RELATIONS[case.relation]
+        self.inputs = self.relation.inputs(case, model.traits)
+        self.unit = roundoff(DTYPES[self.relation.arithmetic or case.dtype])
+        self.is_coarse = self.unit > roundoff(DTYPES["fp32"])
+
+    def result(self, announced: CaseResult) -> CaseResult:
+        """Rounding may tip a token over to another expert, so a failure counts only if other tokens show it too.
+
+        In fp32 that is so rare that one of the further draws will do. In 16 bits it takes them all.
+        """
+        compared = self._compare(draw=0)
+        if not (wrong := _wrong(compared)):
+            return self._success(announced, compared[-1])
+        for draw in range(1, 1 + _FURTHER_DRAWS):
+            compared = self._compare(draw)
+            if bool(_wrong(compared)) != self.is_coarse:
+                break
+        return self._failure(announced, wrong[0]) if _wrong(compared) else self._success(announced, compared[-1])
+
+    def _success(self, announced: CaseResult, last: Comparison) -> CaseResult:
+        if math.isnan(last.limit):
+            return replace(announced, outcome="vacuous", detail=f"its {last.tensor} are 0 or not finite")
+        if last.limit >= GROSS:
+            return replace(announced, outcome="vacuous", detail=f"it {Blind.TOO_WIDE}")
+        detail = f"relative error {last.error:.2g} ({last.limit:.2g} allowed)"
+        return replace(announced, outcome="passed", detail=detail, data=_figures(last))
+
+    def _failure(self, announced: CaseResult, wrong: Comparison) -> CaseResult:
+        is_finite = math.isfinite(wrong.error)
+        amount = amount_off(wrong.error).removesuffix(" off") if is_finite else "NaN"
+        detail = f"the {wrong.tensor}: relative error {wrong.error:.3g}, where rounding allows {wrong.limit:.2g}"
+        defect = Defect(
+            wrong.tensor,
+            self.relation.statement.format(tensor=wrong.tensor, amount=amount),
+            detail if is_finite else f"the {wrong.tensor}: not finite, or of another shape",
+            error=float(f"{wrong.error:.3g}"),
+            excess=wrong.error / wrong.limit,
+            is_finite=is_finite,
+            evidence=Evidence(wrong.limit, self.is_coarse),
+        )
+        inner = dict(self.model.module.named_modules()).get(wrong.tensor.partition(" of ")[2] or "?")
+        location = (_location(inner) if inner else None) or announced.location
+        return announced.wrong(OFF, [defect], data=_figures(wrong) if is_finite else {}, location=location)
+
+    def _compare(self, draw: int) -> list[Comparison]:
+        """The limits start at one rounding. They are measured, at the cost of passes, only while one is broken."""
+        launches = Launches()
+        with launches.watching():
+            expected = self.model.run(self.relation, self.inputs, draw, unusual=False)
+            found = self._distances(self.model.run(self.relation, self.inputs, draw, unusual=True), expected)
+        unit = max(self.unit, TF32_ROUNDOFF) if launches.uses_tf32 else self.unit
+        margin = margin_for(unit, has_reference=True)
+        noise = {name: unit if each.isfinite().all() and each.any() else math.nan for name, each in expected.items()}
+        samples = self._samples_of_rounding(expected, unit, draw)
+        while any(error > margin * noise[name] for name, error in found.items()) and (sample := next(samples, None)):
+            noise |= {name: size for name, size in sample.items() if noise.get(name, math.inf) < size < math.inf}
+        return [Comparison(name, error, margin * noise[name]) for name, error in found.items()]
+
+    def _samples_of_rounding(self, expected: Tensors, unit: float, draw: int) -> Iterator[dict[str, float]]:
+        run, relation = self.model.run, self.relation
+        if relation.control:
+            easier = relation.control(self.inputs, self.model.traits)
+            yield self._distances(run(relation, easier, draw, unusual=True), run(relation, easier, draw, unusual=False))
+        for seed in range(_SAMPLES_OF_ROUNDING):
+            with self.model.rounding(unit, seed):
+                moved = run(relation, self.inputs, draw, unusual=False)
+            yield self._distances(moved, expected)
+
+    def _distances(self, found: Tensors, expected: Tensors) -> dict[str, float]:
+        return {name: distance(found[name], each, self.is_coarse) for name, each in expected.items() if name in found}
+
+
+def _wrong(compared: list[Comparison]) -> list[Comparison]:
+    return [each for each in compared if each.error > each.limit]
+
+
+def _figures(comparison: Comparison) -> dict[str, float]:
+    return {"error": float(f"{comparison.error:.3g}"), "allowed": float(f"{comparison.limit:.3g}")}

@@ -1,0 +1,70 @@
+"""Which cases a model gets, and what that leaves out."""
+
+from dataclasses import dataclass, field
+
+from ..core import errors
+from .calls import logits
+from .model import Model
+from .relations import RELATIONS
+from .relations.relation import BESIDE_AN_EDGE, Inputs, LanguageCase, Relation
+from .traits import Traits
+
+
+@dataclass
+class Plan:
+    """A model is not `ok` unless all its `basic` cases have run."""
+
+    traits: Traits
+    dtypes: list[str] = field(default_factory=list)
+    basic: list[LanguageCase] = field(default_factory=list)
+    further: list[LanguageCase] = field(default_factory=list)
+    not_covered: list[str] = field(default_factory=list)
+    unjudged: list[str] = field(default_factory=list)
+
+
+def plan(model: Model) -> Plan:
+    """fp32 comes first even for a 16-bit model, since an error of logic shows there when it is far smaller."""
+    traits, listed = model.traits, model.subject.dtypes
+    planned = Plan(traits)
+    for dtype in sorted(set(listed or ["fp32", traits.dtype]), key=lambda dtype: (dtype != "fp32", dtype)):
+        if not (why := _obstacle(model, dtype)):
+            planned.dtypes.append(dtype)
+        elif listed or dtype == traits.dtype:
+            planned.unjudged.append(f"a plain pass on made-up tokens in {dtype} {why}")
+        else:
+            planned.not_covered.append(f"{dtype}: a plain pass {why}")
+    for relation in RELATIONS.values() if planned.dtypes else ():
+        _add(planned, relation, model.subject.backward)
+    for name, size in traits.edges.items():
+        if traits.dear_length < size + BESIDE_AN_EDGE <= traits.most_positions:
+            planned.not_covered.append(f"sequences beyond its {name} of {size:,}: they would cost too much")
+    return planned
+
+
+def _add(planned: Plan, relation: Relation, has_backward: bool) -> None:
+    (first, *narrow), changes = planned.dtypes, list(relation.cases(planned.traits))
+    if why := planned.traits.lacks.get(relation.name):
+        planned.not_covered.append(f"{relation.topic}: {why}")
+    elif relation.has_gradients and not has_backward:
+        planned.not_covered.append(f"{relation.topic}: `backward` is off")
+    elif not changes:
+        planned.not_covered.append(f"{relation.topic}: no sequence that is long enough can be afforded")
+    else:
+        planned.basic += [LanguageCase(first, (), each, relation=relation.name) for each in changes]
+        if not relation.has_gradients and not relation.arithmetic:
+            planned.further += [LanguageCase(dtype, (), changes[0], relation=relation.name) for dtype in narrow]
+
+
+def _obstacle(model: Model, dtype: str) -> str:
+    """Every relation would hold of a model that gives the same for all tokens."""
+    tokens, others = model.tokens(Inputs(model.traits.rows, model.traits.length), draw=0)
+    try:
+        with model.in_dtype(dtype):
+            plain, again, other = (logits(model.module, each) for each in (tokens, tokens, others))
+    except Exception as error:
+        return f"raises {errors.describe(error, () if model.subject.is_private else None)}"
+    if not plain.isfinite().all():
+        return "is not finite"
+    if (again - plain).norm() >= (other - plain).norm():
+        return "does not depend on the tokens, or is random"
+    return ""
