@@ -5,7 +5,7 @@
 #                  only if it matches, and the expression is written only after reading that fault
 #   scan_shows_as  the same, for the faults of `scan`
 
-layer_norm_padding: {first_try: unfinished, shows_as: 'output is .* off \[needs: \]'}
+layer_norm_padding: {first_try: unfinished, shows_as: 'output is .* off when width is no power of two'}
 cross_entropy_row_weights:
   {first_try: caught, shows_as: "gradient.*reduction is 'none'", scan_shows_as: "gradient.*reduction is 'none'"}
 rms_norm_overflow: {first_try: unfinished, shows_as: 'illegal memory access'}

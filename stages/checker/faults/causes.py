@@ -81,7 +81,8 @@ class Cause:
         if example.symptom.names_its_cause:
             return tuple(key)
         needs = sorted({variation.cause for variation in (*self.variations, *self.conditions)})
-        needs += [f"{name} of {size}" if size <= _DEGENERATE else name for name, size in self.sizes.items()]
+        is_exact = example.origin.runs_once  # no other size can be tried
+        needs += [f"{name} of {size}" if size <= _DEGENERATE or is_exact else name for name, size in self.sizes.items()]
         if self.needs_dtype and not example.defects[0].is_finite:
             needs = ["overflow in 16 bits"]
         return (*key, *(needs or ["16 bits"] * self.needs_dtype))
@@ -132,7 +133,9 @@ class Explainer:
         return has_passed(self.ledger, case, aspect) or any(each.aspect == aspect for each in self._failures(case))
 
     def _resized(self, case: Case) -> dict[str, int]:
-        return case.sizes_unlike(self.cases.plain())
+        """But for a size that a variation sets."""
+        varied = {axis for variation in case.variations for axis in variation.axes()}
+        return {name: size for name, size in case.sizes_unlike(self.cases.plain()).items() if name not in varied}
 
     def _complexity(self, case: Case) -> tuple[float | str, ...]:
         """The most ordinary failure is followed up first, and gives its fault the title."""
@@ -165,6 +168,8 @@ class Explainer:
             return False
         if failure.symptom.names_its_cause:
             return _is_rare(case) or not cause.is_rare
+        if example.origin.runs_once and case.dimensions != example.origin.dimensions:
+            return False
         if any(each.is_erratic for each in cause.variations) and not failure.defects[0].is_finite:
             return True
         if self._are_one_bias(failure, example):

@@ -55,7 +55,9 @@ class _Wording:
     def triggers(self) -> dict[str, bool]:
         """Each phrase, and whether the case was seen to pass without that."""
         cause = self.cause
-        found = {variation.phrase: variation not in cause.untried for variation in self._variations()}
+        # One that has no name, as a first call has none, sets no case apart unless it was seen to matter.
+        named = [variation for variation in self._variations() if str(variation) or variation not in cause.untried]
+        found = {variation.phrase: variation not in cause.untried for variation in named}
         found |= {self._size_phrase(name): name not in cause.untried for name in cause.sizes}
         found |= {f"{name} is no power of two": True for name in self.case.sizes if self._spares_powers_of_two(name)}
         if cause.needs_dtype:

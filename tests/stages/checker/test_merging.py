@@ -5,7 +5,7 @@ from jobrunner.stages.checker.faults.merging import merged
 
 
 def part(check, **fields):
-    return Fault("key", check, "wrong", [check], **fields)
+    return Fault("key", check, "wrong", checks=[check], **fields)
 
 
 def test_the_part_with_a_reproducer_gives_the_words():

@@ -87,6 +87,18 @@ def test_the_rows_past_an_overflow_are_judged(candidate, monkeypatch):
         assert (exit_code(report.faults[0]), exit_code(report.faults[0], wraps_at_2_to_the_15="norm")) == (1, 0)
 
 
+def test_an_overflow_at_one_width_is_not_taken_for_that_at_another(monkeypatch):
+    monkeypatch.setattr(huge, "BEYOND_INT32", (1 << 15) + 8192)
+    monkeypatch.setattr(sizes, "_FEW_EDGES", (7,))
+    keys = {"inputs": {"x": ["rows", "width"], "w": ["width"]}, "dtypes": "bf16", "select": "forward/*/tall/*"}
+    everywhere, narrow = (
+        quick(candidate, planted.norm, huge=True, name="norm", **keys).faults
+        for candidate in (planted.wraps_at_2_to_the_15, wraps_when_narrow_and_tall)
+    )
+    assert len(narrow) == 1 and narrow[0].title.endswith(" off when rows is 342 and width is 128")
+    assert {fault.key for fault in narrow} < {fault.key for fault in everywhere}
+
+
 def test_a_huge_case_of_a_reduction_is_owed_and_not_run():
     report = quick(planted.total, planted.total, inputs={"x": ["rows", "width"]}, huge=True, select="*/tall/*")
     assert report.status == "incomplete" and "row by row" in report.unjudged[0]
