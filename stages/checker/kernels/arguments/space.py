@@ -82,17 +82,17 @@ class Space:
             sizes[name] = replace(sizes[name], default=described.plainest(listed), listed=tuple(listed))
         return source
 
-    def _vet(self, source: Described, sizes: dict[str, int]) -> bool:
-        """Whether the reference's forward pass takes these arguments, in the dtype that was given."""
+    def _vet(self, source: Described, sizes: dict[str, int]) -> int | None:
+        """Tries the reference's forward pass, in the dtype that was given."""
         assert self._inference
         case, draft = Case(self._inference.dtype), source.draft(sizes, self.seed)
         arguments = Arguments(case, self.seed, draft.args, draft.kwargs, draft.recipes)
         arguments.options = {name: values[0] for name, values in self.subject.listed_options().items()}
         try:
-            execute(self, "reference", self._finished(arguments, source.shapes.leaves), with_backward=False)
+            call = execute(self, "reference", self._finished(arguments, source.shapes.leaves), with_backward=False)
         except Exception:
-            return False
-        return True
+            return None
+        return sum(value.numel() for value in call.values.values())
 
     def _make_options(self) -> Options:
         source = self._source

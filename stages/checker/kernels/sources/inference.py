@@ -21,13 +21,13 @@ from .described import Blueprint, Described, Draft, Sized, positional_names, wit
 
 #: One axis of a tensor, by name and position; or an integer argument, by name and None.
 Dimension = tuple[str, int | None]
-#: Whether the reference runs on these arguments.
-Vetting = Callable[[Described, dict[str, int]], bool]
+#: How many elements the reference returns for these arguments, or None if it rejects them.
+Vetting = Callable[[Described, dict[str, int]], int | None]
 # A smaller integer is more likely an axis or a count that equals a size by chance.
 _LEAST_TIED_INTEGER = 4
 _MOST_SPLIT_MEMBERS = 8
 _MOST_RATIO = 8
-_PLAIN_ELEMENTS = 1 << 16
+_PLAIN_ELEMENTS, _PLAIN_OUTPUT_ELEMENTS = 1 << 16, 1 << 18
 
 
 @dataclass
@@ -202,7 +202,7 @@ class Inference:
 
     def _accepts(self, guess: _Guess, sizes: dict[str, int]) -> bool:
         assert self.vetting
-        return self.vetting(self._build(guess), guess.defaults() | sizes)
+        return self.vetting(self._build(guess), guess.defaults() | sizes) is not None
 
     def _split(self, guess: _Guess, name: str, members: list[Dimension]) -> _Guess:
         """Equal sizes may be independent, as in a product of square matrices."""
@@ -268,10 +268,17 @@ class Inference:
         step = math.lcm(*divisors, 2 if may_be_split and value % 2 == 0 else 1)
         return Size(value, step=step, least=max([2, *(each for each in self.integers.values() if each < value)]))
 
+    def _is_large(self, guess: _Guess) -> bool:
+        """An outer product's result is far larger than its inputs."""
+        source, sizes = self._build(guess), guess.defaults()
+        if source.shapes.elements(sizes) > _PLAIN_ELEMENTS:
+            return True
+        return bool(self.vetting and (self.vetting(source, sizes) or 0) > _PLAIN_OUTPUT_ELEMENTS)
+
     def _made_small(self, guess: _Guess) -> _Guess:
         """The plain case is run hundreds of times. The call as given is a case of its own."""
         stuck: set[str] = set()
-        while self._build(guess).shapes.elements(guess.defaults()) > _PLAIN_ELEMENTS:
+        while self._is_large(guess):
             name = max(guess.sizes.keys() - stuck, key=lambda each: (guess.sizes[each].default, each), default=None)
             if name is None:
                 break

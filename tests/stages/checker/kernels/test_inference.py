@@ -73,6 +73,17 @@ def test_a_large_example_is_made_small_and_still_run_as_given():
     assert failing(report) == {"forward/given/fp32"}
 
 
+def test_an_example_with_a_large_result_is_made_small():
+    results = []
+
+    def outer(x, y):
+        results.append(len(x) * len(y))
+        return torch.outer(x, y)
+
+    keys = {"args": (torch.randn(2000), torch.randn(1500)), "dtypes": "fp32", "select": "forward/*/no_grad/*"}
+    assert quick(outer, lambda x, y: torch.outer(x, y), backward=False, **keys).ok and results[0] <= 1 << 18
+
+
 def test_a_kernel_without_a_backward_pass_is_not_blamed_for_our_guess():
     report = quick(lambda x: torch.add(x, 1, out=torch.empty_like(x)), lambda x: x + 1, args=(torch.randn(3, 5),))
     assert report.ok and "no backward pass was checked" in report.not_covered
