@@ -48,6 +48,8 @@ class Huge(Relation):
             yield planner.case(self, row, elements=BEYOND_INT32).named("huge", "", edit)
 
     def check(self, subject: Subject, case: OptimizerCase, result: CaseResult) -> CaseResult:
+        if not case.each(_Repeated):
+            return result  # the row alone is what the others are held to
         elements = case.where["elements"]
         needed = elements * _BYTES_PER_ELEMENT
         if needed > (torch.cuda.mem_get_info()[0] if subject.audit.device == "cuda" else 1 << 30):

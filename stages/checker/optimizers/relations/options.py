@@ -90,7 +90,17 @@ def _cases_of(planner: Planner, setting: Setting) -> Iterator[OptimizerCase]:
         after = value / 5  # not zero: an optimizer may keep no state for a term that is switched off
     yield _through_groups(planner, _scheduled(given, edit, value, after))
     if key == "lr":  # as a warm-up begins
-        yield _through_groups(planner, _scheduled(given, edit, 0.0, value))
+        first = 0.0 if _can_be_built(planner, _scheduled(given, edit, 0.0, value)) else value / 1000
+        yield _through_groups(planner, _scheduled(given, edit, first, value))
+
+
+def _can_be_built(planner: Planner, case: OptimizerCase) -> bool:
+    """A constructor may reject a rate of 0. A scheduler never hands it one."""
+    try:
+        Player(planner.subject, "candidate", case.scenario)
+    except Exception:
+        return False
+    return True
 
 
 def _in_the_other_loop(planner: Planner, cases: list[OptimizerCase]) -> Iterator[OptimizerCase]:

@@ -75,6 +75,15 @@ def test_an_option_at_the_candidate_s_own_default_is_not_said_to_have_no_effect(
     assert report.faults and not any("no effect" in fault.title for fault in report.faults)
 
 
+def test_a_constructor_may_reject_a_rate_of_0():
+    def picky(params, lr=1e-3):
+        assert lr > 0
+        return torch.optim.SGD(params, lr)
+
+    report = audit(candidate=picky, reference=lambda params, lr=1e-3: torch.optim.SGD(params, lr), vary={})
+    assert report.ok and report.checks["schedule/picky"].detail == "cases: 2 passed"
+
+
 def test_an_option_with_the_wrong_effect_is_named():
     titles = [fault.title for fault in audit("eps_under_the_root", vary={}).faults]
     assert "AdamW: updates are 21 % off when eps is 0.5" in titles
