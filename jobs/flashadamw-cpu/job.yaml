@@ -92,12 +92,13 @@ stages:
         outcome: wrong
         tensor: update
         error: 0.36
-      option/amsgrad/*:
+      option/amsgrad/*: &amsgrad
         reason: it takes any keyword, and ignores this one
         outcome: wrong
         tensor: update
         error: 0.6
         where: {option: amsgrad}
+      option/foreach/*: *amsgrad
       split/*/extreme:
         reason: half a ULP is clamped to the smallest normal float32, and is infinite at the largest bf16
         outcome: wrong
