@@ -8,7 +8,7 @@ from jobrunner.sdk.params import Duration, Ref, Settings, Texts
 
 from ..checker.kernels.sources.inputs import Effort
 from ..shared.devices import Device
-from .kernel_settings import Kernel
+from .kernel_settings import Kernel, Module
 from .optimizer_settings import Optimizer
 
 
@@ -23,7 +23,7 @@ class CustomCheck(Settings):
 @dataclass(frozen=True)
 class Params(Settings):
     kernels: dict[str, Kernel] = field(default_factory=dict)
-    modules: dict[str, Kernel] = field(default_factory=dict)
+    modules: dict[str, Module] = field(default_factory=dict)
     optimizers: dict[str, Optimizer] = field(default_factory=dict)
     checks: dict[str, CustomCheck] = field(default_factory=dict)
     device: Device = "auto"

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from jobrunner.sdk.params import ONE_OR_MORE, Before, Ref, Settings, Texts
 
 from ..checker.kernels.sources.inputs import FLOAT_DTYPES, GRAD_OUTPUT, Input, check_names, check_settings, size_names
+from ..checker.language.timeline import Timeline
 from ..shared.devices import Dtype
 
 
@@ -38,8 +39,7 @@ class Kernel(Settings):
     timing: dict[str, int] | None = None
 
     def __post_init__(self) -> None:
-        if bool(self.inputs) == bool(self.example):
-            raise ValueError("describe the arguments with either `inputs` or `example`")
+        self.check_that_it_is_described()
         check_settings(
             self.dtypes, self.sizes, self.options, {str(key): share for key, share in self.tolerance.items()}
         )
@@ -48,3 +48,23 @@ class Kernel(Settings):
             check_names(self.in_place, [*self.inputs, GRAD_OUTPUT], "in_place: there is no input")
             for name in self.options.keys() & self.inputs.keys():
                 raise ValueError(f"'{name}' is both an input and an option")
+
+    def check_that_it_is_described(self) -> None:
+        if bool(self.inputs) == bool(self.example):
+            raise ValueError("describe the arguments with either `inputs` or `example`")
+
+
+@dataclass(frozen=True)
+class Module(Kernel):
+    """A language model of transformers needs no description of its arguments, and then gets only its own relations."""
+
+    sequence: Timeline | None = None
+
+    @property
+    def is_described(self) -> bool:
+        return bool(self.inputs or self.example)
+
+    def check_that_it_is_described(self) -> None:
+        needs_arguments = (self.reference, self.sequence, self.sizes, self.in_place, self.tolerance, self.huge)
+        if self.is_described or any(needs_arguments) or self.timing is not None:
+            super().check_that_it_is_described()

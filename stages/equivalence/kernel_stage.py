@@ -10,8 +10,10 @@ from ..checker.core.investigation import Investigation
 from ..checker.kernels.investigation import KernelInvestigation
 from ..checker.kernels.sources.inputs import FLOAT_DTYPES
 from ..checker.kernels.subject import Subject
+from ..checker.language import subject as language
+from ..checker.language.investigation import LanguageInvestigation
 from . import Params
-from .kernel_settings import Kernel
+from .kernel_settings import Kernel, Module
 from .timing import Timing
 
 
@@ -36,6 +38,10 @@ def _subject(kernel: Kernel, builds_modules: bool) -> Subject:
     )
 
 
+def _language_subject(module: Module, seed: int) -> language.Subject:
+    return language.of_module(_subject(module, builds_modules=True), module.sequence, seed)
+
+
 def import_what_all_need(params: Params) -> None:
     """A module that only some subjects use stays out of the others' processes, which it might disturb."""
     needs = [
@@ -48,7 +54,8 @@ def import_what_all_need(params: Params) -> None:
 
 
 def investigations(params: Params, device: str) -> Iterator[Investigation]:
-    for builds_modules, subjects in ((False, params.kernels), (True, params.modules)):
+    described = {name: module for name, module in params.modules.items() if module.is_described}
+    for builds_modules, subjects in ((False, params.kernels), (True, described)):
         for name, kernel in subjects.items():
             yield KernelInvestigation(
                 name,
@@ -60,6 +67,14 @@ def investigations(params: Params, device: str) -> Iterator[Investigation]:
             )
             if kernel.timing is not None:
                 yield Timing(name, partial(_subject, kernel, builds_modules), kernel.timing, device, params.seed)
+    for name, module in params.modules.items():
+        yield LanguageInvestigation(
+            name,
+            partial(_language_subject, module, params.seed),
+            device=device,
+            seed=params.seed,
+            is_optional=module.is_described and not module.sequence,
+        )
 
 
 def report_errors(ctx: Context, investigation: KernelInvestigation) -> None:

@@ -73,10 +73,10 @@ def take_gradients(model: Any) -> Tensor:
 def distance(found: Tensor, expected: Tensor, is_coarse: bool) -> float:
     """The error of the worst position or parameter, relative to the size of a usual one.
 
-    In 16 bits it is that of the median one, since a rounding there often sends a token to another expert.
+    In 16 bits the worst quarter is left out, since a rounding there often sends a token to another expert.
     """
-    if found.shape != expected.shape or not found.isfinite().all():
+    if found.shape != expected.shape or not (found - expected).isfinite().all():
         return torch.inf
     found, expected = (torch.atleast_2d(each).flatten(0, -2).double() for each in (found, expected))
     errors = (found - expected).norm(dim=1) / expected.square().sum(1).mean().sqrt().clamp_min(1e-300)
-    return (errors.median() if is_coarse else errors.max()).item()
+    return (errors.quantile(0.75) if is_coarse else errors.max()).item()

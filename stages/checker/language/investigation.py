@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ...internals.hugging_face import is_causal_language_model
 from ..core import errors
 from ..core.allowance import BASIC, EXPLAINING, FOR_EVERY_SUBJECT, OUT_OF_TIME, STOPPED
 from ..core.basics import Basics
@@ -16,7 +17,7 @@ from ..faults.describing import describe
 from ..faults.failures import CaseResult
 from ..kernels.proving import exit_code_of
 from . import judging, planning, reproducer
-from .model import Model, NoLanguageModel
+from .model import Model, built
 from .planning import Plan
 from .relations import RELATIONS
 from .relations.relation import LanguageCase
@@ -33,28 +34,33 @@ class _Planning:
 
 
 class LanguageInvestigation(Investigation):
-    """`env` goes into reproducers, which are tried in a new process if the tasks are `isolated`."""
+    """`env` goes into reproducers, which are tried in a new process if the tasks are isolated.
+
+    One that `is_optional` stands beside a namesake that checks the same module as a kernel. It is silent unless
+    `load` gives a language model, and leaves it to that one to say why the module could not be built.
+    """
 
     def __init__(
         self,
         name: str,
-        load: Callable[[], Subject | None],
+        load: Callable[[], Subject],
         *,
         device: str,
         seed: int = 0,
-        label: str = "",
         env: Mapping[str, str] | None = None,
         is_isolated: bool = True,
+        is_optional: bool = False,
     ) -> None:
-        super().__init__(name, label)
+        super().__init__(name)
         self._load, self._device, self._seed = load, device, seed
-        self._env, self._is_isolated = dict(env or {}), is_isolated
+        self._env, self._is_isolated, self._is_optional = dict(env or {}), is_isolated, is_optional
         self._model: Model | None = None
+        self._has_nothing_to_check = False
         self._explainer = Explainer(self, _TRIES_FOR_A_CAUSE)
         self._basics = Basics()
 
     def prepare(self) -> None:
-        """The model is loaded when a task needs it, which the trial of a reproducer does not."""
+        self._loaded()
 
     def set_aside(self) -> None:
         if self._model and sum(weight.nbytes for weight in self._model.module.parameters()) > _KEPT_BYTES:
@@ -62,6 +68,7 @@ class LanguageInvestigation(Investigation):
 
     def perform(self, request: Any) -> Iterator[Any]:
         if isinstance(request, Reproducer):
+            self._model = None  # the script builds its own
             yield exit_code_of(request)
         elif not (model := self._loaded()):
             yield None
@@ -73,16 +80,22 @@ class LanguageInvestigation(Investigation):
             yield planning.plan(model)
 
     def _loaded(self) -> Model | None:
-        if not self._model and (subject := self._load()):
-            try:
-                self._model = Model(subject, self._device, self._seed)
-            except NoLanguageModel:
-                if not subject.is_optional:
-                    raise
+        if self._model or self._has_nothing_to_check:
+            return self._model
+        try:
+            subject = self._load()
+            module = built(subject, self._seed)
+        except Exception:
+            if not self._is_optional:
+                raise
+        else:
+            if not self._is_optional or is_causal_language_model(module):
+                self._model = Model(subject, module, self._device, self._seed)
+        self._has_nothing_to_check = not self._model
         return self._model
 
     def rounds(self) -> Rounds:
-        (reply,) = yield [Task(_Planning(), self.name)]
+        (reply,) = yield [Task(_Planning(), self.name, essential=self._is_optional)]
         if not reply.messages:
             self.give_up(f"finished/{self.name}", reply)
             return

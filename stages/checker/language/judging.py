@@ -2,8 +2,11 @@
 
 import math
 import re
+import warnings
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ...internals.launches import Launches
@@ -20,7 +23,7 @@ from .relations.relation import LanguageCase, Tensors
 
 OFF = Symptom("numbers")
 _SAMPLES_OF_ROUNDING, _FURTHER_DRAWS = 3, 2
-_STATES_A_LIMIT = re.compile(r"support|implemented|compatible|not used by the model")
+_STATES_A_LIMIT = re.compile(r"support|implemented|compatible|not used by the model|make sure to use")
 _TAKES_NO_SUCH_ARGUMENT = re.compile(r"forward\(\) got an unexpected keyword argument")
 
 
@@ -29,6 +32,10 @@ class Comparison:
     tensor: str
     error: float
     limit: float
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.error > self.limit
 
 
 @dataclass(frozen=True)
@@ -49,10 +56,12 @@ def announcement(name: str, case: LanguageCase) -> CaseResult:
 
 def judge(name: str, model: Model, case: LanguageCase) -> Iterator[CaseResult]:
     """The announcement, and then the result."""
-    announced = replace(announcement(name, case), location=_location(model.module))
+    announced = replace(
+        announcement(name, case), location=_location(model.module.module if model.own else model.module)
+    )
     yield announced
     try:
-        with model.in_dtype(case.dtype):
+        with model.in_dtype(case.dtype), warnings.catch_warnings(action="ignore"):  # a test may make them errors
             result = _Examination(model, case).result(announced)
     except Exception as error:
         result = _after_an_error(announced, error, () if model.subject.is_private else None)
@@ -80,6 +89,8 @@ class _Examination:
         self.model, self.relation = model, RELATIONS[case.relation]
         self.inputs = self.relation.inputs(case, model.traits)
         self.unit = roundoff(DTYPES[self.relation.arithmetic or case.dtype])
+        #: By tensor, the relative error that rounding alone brings about.
+        self._noise: dict[str, float] = {}
         self.is_coarse = self.unit > roundoff(DTYPES["fp32"])
 
     def result(self, announced: CaseResult) -> CaseResult:
@@ -88,29 +99,36 @@ class _Examination:
         In fp32 that is so rare that one of the further draws will do. In 16 bits it takes them all.
         """
         compared = self._compare(draw=0)
-        if not (wrong := _wrong(compared)):
-            return self._success(announced, compared[-1])
-        for draw in range(1, 1 + _FURTHER_DRAWS):
+        wrong = [each for each in compared if each.is_wrong]
+        recurrences: Counter[str] = Counter()
+        needed = _FURTHER_DRAWS if self.is_coarse else 1
+        for draw in range(1, 1 + _FURTHER_DRAWS) if wrong else ():
             compared = self._compare(draw)
-            if bool(_wrong(compared)) != self.is_coarse:
-                break
-        return self._failure(announced, wrong[0]) if _wrong(compared) else self._success(announced, compared[-1])
+            recurrences.update(each.tensor for each in compared if each.is_wrong)
+            if confirmed := [each for each in wrong if recurrences[each.tensor] >= needed]:
+                return self._failure(announced, confirmed[0])
+        if compared[-1].is_wrong:
+            return replace(announced, outcome="vacuous", detail=f"it {Blind.UNSTABLE}")
+        return self._success(announced, compared[-1])
 
     def _success(self, announced: CaseResult, last: Comparison) -> CaseResult:
         if math.isnan(last.limit):
-            return replace(announced, outcome="vacuous", detail=f"its {last.tensor} are 0 or not finite")
-        if last.limit >= GROSS:
+            return replace(announced, outcome="vacuous", detail=f"its {last.tensor} are 0")
+        if last.limit >= (1 if last.error < GROSS / 2 else GROSS):
             return replace(announced, outcome="vacuous", detail=f"it {Blind.TOO_WIDE}")
         detail = f"relative error {last.error:.2g} ({last.limit:.2g} allowed)"
         return replace(announced, outcome="passed", detail=detail, data=_figures(last))
 
     def _failure(self, announced: CaseResult, wrong: Comparison) -> CaseResult:
         is_finite = math.isfinite(wrong.error)
-        amount = amount_off(wrong.error).removesuffix(" off") if is_finite else "NaN"
+        statement = f"the check of {self.relation.topic} finds NaN, infinity or another shape in the {wrong.tensor}"
+        if is_finite:
+            amount = amount_off(wrong.error).removesuffix(" off")
+            statement = self.relation.statement.format(tensor=wrong.tensor, amount=amount)
         detail = f"the {wrong.tensor}: relative error {wrong.error:.3g}, where rounding allows {wrong.limit:.2g}"
         defect = Defect(
             wrong.tensor,
-            self.relation.statement.format(tensor=wrong.tensor, amount=amount),
+            statement,
             detail if is_finite else f"the {wrong.tensor}: not finite, or of another shape",
             error=float(f"{wrong.error:.3g}"),
             excess=wrong.error / wrong.limit,
@@ -128,29 +146,28 @@ class _Examination:
             expected = self.model.run(self.relation, self.inputs, draw, unusual=False)
             found = self._distances(self.model.run(self.relation, self.inputs, draw, unusual=True), expected)
         unit = max(self.unit, TF32_ROUNDOFF) if launches.uses_tf32 else self.unit
-        margin = margin_for(unit, has_reference=True)
-        noise = {name: unit if each.isfinite().all() and each.any() else math.nan for name, each in expected.items()}
-        samples = self._samples_of_rounding(expected, unit, draw)
-        while any(error > margin * noise[name] for name, error in found.items()) and (sample := next(samples, None)):
-            noise |= {name: size for name, size in sample.items() if noise.get(name, math.inf) < size < math.inf}
+        margin, noise = margin_for(unit, has_reference=True), self._noise
+        for name, each in expected.items():
+            noise.setdefault(name, unit if each.any() else math.nan)
+        samples = self._samples_of_rounding(expected, unit) if not draw else iter(())
+        while broken := [name for name, error in found.items() if margin * noise[name] < error < math.inf]:
+            if (sample := next(samples, None)) is None:
+                break
+            noise |= {name: sample[name] for name in broken if noise[name] < sample.get(name, 0) < math.inf}
         return [Comparison(name, error, margin * noise[name]) for name, error in found.items()]
 
-    def _samples_of_rounding(self, expected: Tensors, unit: float, draw: int) -> Iterator[dict[str, float]]:
-        run, relation = self.model.run, self.relation
+    def _samples_of_rounding(self, expected: Tensors, unit: float) -> Iterator[dict[str, float]]:
+        run, relation = partial(self.model.run, self.relation, draw=0), self.relation
         if relation.control:
             easier = relation.control(self.inputs, self.model.traits)
-            yield self._distances(run(relation, easier, draw, unusual=True), run(relation, easier, draw, unusual=False))
+            yield self._distances(run(easier, unusual=True), run(easier, unusual=False))
         for seed in range(_SAMPLES_OF_ROUNDING):
             with self.model.rounding(unit, seed):
-                moved = run(relation, self.inputs, draw, unusual=False)
+                moved = run(self.inputs, unusual=False)
             yield self._distances(moved, expected)
 
     def _distances(self, found: Tensors, expected: Tensors) -> dict[str, float]:
         return {name: distance(found[name], each, self.is_coarse) for name, each in expected.items() if name in found}
-
-
-def _wrong(compared: list[Comparison]) -> list[Comparison]:
-    return [each for each in compared if each.error > each.limit]
 
 
 def _figures(comparison: Comparison) -> dict[str, float]:

@@ -8,22 +8,28 @@ import torch
 from torch import Tensor, nn
 
 from ...internals import hugging_face
+from ...internals.compiler import uncompiled
 from ...internals.switches import without_tf32
 from ..kernels.arguments.recipes import DTYPES
 from ..kernels.sources import modules
 from ..kernels.sources.inputs import FLOAT_DTYPES
 from ..kernels.subject import Unusable
-from ..numerics.rounding import jittered
+from ..numerics.rounding import jittered, roundoff
 from . import traits
 from .calls import draw_tokens, move_constants
+from .own_modules import OwnModule, wrapped
 from .relations.relation import Inputs, Relation, Tensors
 from .subject import Subject
 
 _NAMES = {DTYPES[name]: name for name in FLOAT_DTYPES}
 
 
-class NoLanguageModel(Unusable):
-    pass
+def built(subject: Subject, seed: int) -> Any:
+    """Without torch.compile, which would start anew for each shape."""
+    if isinstance(subject.origin, nn.Module):
+        module = uncompiled(subject.origin)
+        return modules.copied(module) if subject.is_borrowed else module
+    return uncompiled(modules.build(subject.origin, subject.options, seed))
 
 
 def cast(model: Any, dtype: torch.dtype) -> None:
@@ -42,25 +48,27 @@ def made_ready(model: Any, device: str) -> Any:
     return model.to(device).eval()
 
 
-class Model:
-    def __init__(self, subject: Subject, device: str, seed: int) -> None:
-        self.subject, self.device, self.seed = subject, device, seed
-        module = self._built()
-        if not hugging_face.is_causal_language_model(module):
-            raise NoLanguageModel(
-                f"a {type(module).__name__} is no causal language model of transformers, so describe its arguments"
-            )
-        self.module = made_ready(module, device)
-        weights = [weight for weight in module.parameters() if weight.dtype in _NAMES]
-        if not weights:
-            raise Unusable("it has no weights in fp32, bf16 or fp16")
-        self.traits = traits.of_language_model(module, _NAMES[max(weights, key=Tensor.numel).dtype], device)
+def _dtype_of(module: nn.Module) -> str:
+    for tensors in (module.parameters(), module.buffers()):
+        if floats := [tensor for tensor in tensors if tensor.dtype in _NAMES]:
+            return _NAMES[max(floats, key=Tensor.numel).dtype]
+    raise Unusable("it has no weights in fp32, bf16 or fp16")
 
-    def _built(self) -> nn.Module:
-        origin = self.subject.origin
-        if isinstance(origin, nn.Module):
-            return modules.copied(origin) if self.subject.is_borrowed else origin
-        return modules.build(origin, self.subject.options, self.seed)
+
+class Model:
+    def __init__(self, subject: Subject, module: nn.Module, device: str, seed: int) -> None:
+        self.subject, self.device, self.seed = subject, device, seed
+        self.own: OwnModule | None = None
+        if subject.timeline:
+            self.own = OwnModule(module, list(subject.call.args), subject.call.kwargs, subject.timeline)
+            self.module = made_ready(wrapped(module, self.own.arguments, self.own.layout), device)
+            self.traits = self.own.traits(self.module, _dtype_of(self.module), device)
+        elif hugging_face.is_causal_language_model(module):
+            self.module = made_ready(module, device)
+            self.traits = traits.of_language_model(module, _dtype_of(module), device)
+        else:
+            kind = type(module).__name__
+            raise Unusable(f"a {kind} is no causal language model of transformers, so describe its arguments")
 
     @contextmanager
     def in_dtype(self, dtype: str) -> Iterator[None]:
@@ -94,6 +102,7 @@ class Model:
     def rounding(self, unit: float, seed: int) -> Iterator[None]:
         """Each module's result moves by up to one rounding, which shows how far this model carries such errors."""
         source = torch.Generator(self.device).manual_seed(seed)
+        wide = torch.float32 if unit > roundoff(torch.float32) else torch.float64
 
         def move(value: Any) -> Any:
             if type(value) is tuple:
@@ -102,7 +111,7 @@ class Model:
                 return value
             # A mask holds the least number, which must not become infinite.
             limits = torch.finfo(value.dtype)
-            return jittered(value.double(), unit, source).clamp(limits.min, limits.max).to(value.dtype)
+            return jittered(value.to(wide), unit, source).clamp(limits.min, limits.max).to(value.dtype)
 
         with ExitStack() as stack:
             for part in self.module.modules():

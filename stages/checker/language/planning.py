@@ -1,5 +1,6 @@
 """Which cases a model gets, and what that leaves out."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from ..core import errors
@@ -33,26 +34,32 @@ def plan(model: Model) -> Plan:
             planned.unjudged.append(f"a plain pass on made-up tokens in {dtype} {why}")
         else:
             planned.not_covered.append(f"{dtype}: a plain pass {why}")
+    left_out: dict[str, list[str]] = defaultdict(list)
     for relation in RELATIONS.values() if planned.dtypes else ():
-        _add(planned, relation, model.subject.backward)
+        if why := _why_left_out(relation, model):
+            left_out[why].append(relation.topic)
+        else:
+            _add(planned, relation)
+    planned.not_covered += [f"{', '.join(topics)}: {why}" for why, topics in left_out.items()]
     for name, size in traits.edges.items():
         if traits.dear_length < size + BESIDE_AN_EDGE <= traits.most_positions:
             planned.not_covered.append(f"sequences beyond its {name} of {size:,}: they would cost too much")
     return planned
 
 
-def _add(planned: Plan, relation: Relation, has_backward: bool) -> None:
+def _why_left_out(relation: Relation, model: Model) -> str:
+    if why := model.traits.lacks.get(relation.name):
+        return why
+    if relation.has_gradients and not model.subject.backward:
+        return "`backward` is off"
+    return "" if list(relation.cases(model.traits)) else "it takes no row that is long enough, or that costs too much"
+
+
+def _add(planned: Plan, relation: Relation) -> None:
     (first, *narrow), changes = planned.dtypes, list(relation.cases(planned.traits))
-    if why := planned.traits.lacks.get(relation.name):
-        planned.not_covered.append(f"{relation.topic}: {why}")
-    elif relation.has_gradients and not has_backward:
-        planned.not_covered.append(f"{relation.topic}: `backward` is off")
-    elif not changes:
-        planned.not_covered.append(f"{relation.topic}: no sequence that is long enough can be afforded")
-    else:
-        planned.basic += [LanguageCase(first, (), each, relation=relation.name) for each in changes]
-        if not relation.has_gradients and not relation.arithmetic:
-            planned.further += [LanguageCase(dtype, (), changes[0], relation=relation.name) for dtype in narrow]
+    planned.basic += [LanguageCase(first, (), each, relation=relation.name) for each in changes]
+    if not relation.has_gradients and not relation.arithmetic:
+        planned.further += [LanguageCase(dtype, (), changes[0], relation=relation.name) for dtype in narrow]
 
 
 def _obstacle(model: Model, dtype: str) -> str:

@@ -1,6 +1,7 @@
 """A script that shows a failure with torch and the library alone. It quotes the very functions that found it."""
 
 import inspect
+import io
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -18,7 +19,8 @@ from ..faults.failures import CaseResult
 from ..kernels.arguments.recipes import DTYPES, source_of
 from . import judging
 from .calls import distance, draw_tokens
-from .model import Model, cast, made_ready
+from .model import Model, built, cast, made_ready
+from .own_modules import wrapped
 from .relations import RELATIONS
 from .relations.relation import LanguageCase
 from .subject import Subject
@@ -45,7 +47,12 @@ def write(request: Write, name: str, model: Model, env: dict[str, str]) -> Repro
     subject, module, failure = model.subject, model.module, request.failure
     if subject.ref:
         building = f"candidate(**{dict(subject.options)!r})"
-        return _script(request, model, {"candidate": subject.ref}, building, [], env)
+        if not model.own:
+            return _script(request, model, {"candidate": subject.ref}, building, [], env)
+        torch.save(model.own.arguments, saved := io.BytesIO())
+        building = f"wrapped({building}, torch.load({scripts.TENSORS_FILE}, weights_only=False), {model.own.layout!r})"
+        script = _script(request, model, {"candidate": subject.ref}, building, [wrapped], env)
+        return replace(script, tensors=saved.getvalue())
     if not hugging_face.is_pretrained_model(module):
         return "a script cannot build this module"
     kind, config_kind = type(module), type(module.config)
@@ -53,7 +60,8 @@ def write(request: Write, name: str, model: Model, env: dict[str, str]) -> Repro
     if not all(refs.values()):
         return "a script cannot import its class"
     arguments = (_settings(module.config), hugging_face.attention_of(module), DTYPES[model.traits.dtype])
-    twin = Model(Subject(partial(seeded, kind, config_kind, *arguments)), model.device, model.seed)
+    anew = Subject(partial(seeded, kind, config_kind, *arguments))
+    twin = Model(anew, built(anew, model.seed), model.device, model.seed)
     assert isinstance(failure.origin, LanguageCase)
     *_, again = judging.judge(name, twin, failure.origin)
     if again.signature != failure.signature or not again.failed:
@@ -119,7 +127,7 @@ def _quoted(functions: list[Callable[..., Any]]) -> list[str]:
         for name in dict.fromkeys(_names_in(function.__code__)):
             used = function.__globals__.get(name)
             if isinstance(used, ModuleType):
-                imports.append(f"import {name}")
+                imports.append(f"import {name}" if used.__name__ == name else f"import {used.__name__} as {name}")
             elif inspect.isfunction(used) and used.__module__.startswith("jobrunner."):
                 functions += [] if used in functions else [used]
     return [*sorted(set(imports) - {"import torch"}), *definitions]

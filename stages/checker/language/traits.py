@@ -12,7 +12,7 @@ from ...internals import hugging_face
 LENGTH = 19
 _MOST_TOKENS, _MOST_LOGITS, _MOST_SCORES = 4200, 1.5e8, 1e8
 #: Parameters times tokens, for one row of one pass: about a second on one core.
-_CHEAP_WORK = {"cpu": 1e10, "cuda": 1e13}
+CHEAP_WORK = {"cpu": 1e10, "cuda": 1e13}
 #: For an edge that the config names, which is where caches go wrong.
 _DEARER_AT_AN_EDGE = 20
 _NAMES_AN_EDGE = re.compile(r"window(_size)?$|chunk_(size|length)$|^index_topk$")
@@ -24,6 +24,7 @@ _LOOKS_AHEAD: dict[str, list[Any]] = {
     "attn_type": ["bi"],
     "use_bidirectional_attention": [True, "all"],
     "prefix_lm": [True],
+    "model_type": ["cpmant"],
 }
 
 
@@ -41,6 +42,7 @@ class Traits:
     special: tuple[int, ...] = ()
     padding: int = 0
     rows: int = 3
+    keeps_its_rows: bool = False
     length: int = LENGTH
     edges: Mapping[str, int] = field(default_factory=dict)
     most_positions: int = _MOST_TOKENS
@@ -64,7 +66,7 @@ def of_language_model(module: Any, dtype: str, device: str) -> Traits:
     )
     heads = getattr(config, "num_attention_heads", 1)
     fitting = min(most_positions, _MOST_TOKENS, _MOST_LOGITS / vocabulary, (_MOST_SCORES / _largest(heads)) ** 0.5)
-    cheap = _CHEAP_WORK[device] / sum(weight.numel() for weight in module.parameters())
+    cheap = CHEAP_WORK[device] / sum(weight.numel() for weight in module.parameters())
     parameters = _parameters(model)
     padding = settings.get("pad_token_id")
     return Traits(
@@ -118,7 +120,7 @@ def _takes_item_count(model: Any) -> bool:
 
 def _lacks(module: Any, model: Any, settings: Mapping[str, Any], parameters: set[str]) -> Iterator[tuple[str, str]]:
     if hugging_face.says_that_it_ignores_masks(model):
-        yield from dict.fromkeys(["masked", "left_padding"], "it warns that it ignores a mask").items()
+        yield from dict.fromkeys(["masked", "left_padding"], "it says that it ignores a mask").items()
     if "position_ids" not in parameters or not hugging_face.masks_by_position(model):
         yield "packed", "it does not tell packed sequences by their positions"
     if not hugging_face.has_sdpa(model):
@@ -139,7 +141,7 @@ def _excuses(model: Any, settings: Mapping[str, Any], parameters: set[str]) -> I
     if has_table and "position_ids" not in parameters:
         yield "left_padding", "its positions are absolute, and it takes no `position_ids`"
     mixes_in_time = any(type(part).__name__ == "Conv1d" for part in model.modules())
-    if mixes_in_time or hugging_face.is_stateful(model):
+    if mixes_in_time or "linear_attention" in (settings.get("layer_types") or ()) or hugging_face.is_stateful(model):
         yield "packed", "positions do not reset its convolutions or its recurrent state"
     if capacity := next((key for key, value in settings.items() if _NAMES_A_CAPACITY.search(key) and value), None):
         sharing = ["rows", "causality", "masked", "cache", "left_padding", "packed", "accumulation"]

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..calls import comparable, logits
 from ..traits import Traits
-from .relation import Change, Changes, Inputs, Relation, Tensors
+from .relation import Change, Changes, Inputs, Relation, Tensors, as_in_training
 
 #: Here bf16 has only every eighth whole number.
 _FAR = 2048
@@ -68,10 +68,6 @@ def cases(traits: Traits) -> list[Changes]:
     reach = min(_FAR, traits.most_positions if traits.takes_positions else traits.dear_length) - _SHORT_OF_IT
     is_short_by_design = reach + _SHORT_OF_IT == traits.most_positions and reach > traits.length
     return [(Far(reach),)] if reach > _EXACT or is_short_by_design else []
-
-
-def as_in_training(traits: Traits) -> dict[str, Any]:
-    return {"use_cache": False} if traits.takes_cache else {}
 
 
 def near(inputs: Inputs, traits: Traits) -> Inputs:

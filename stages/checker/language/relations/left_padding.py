@@ -32,5 +32,5 @@ RELATION = Relation(
     after_padding,
     cases,
     options=lambda traits: {"padding": traits.padding, "steps": BESIDE_AN_EDGE + 1},
-    follows=("masked", "rows", "cache"),
+    follows=("masked", "rows", "causality", "cache"),
 )

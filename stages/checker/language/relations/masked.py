@@ -26,7 +26,7 @@ def with_other_padding(model: Any, tokens: Tensor, others: Tensor, unusual: bool
 
 
 def cases(traits: Traits) -> list[Changes]:
-    return [(), (Rows(1),), (Gap(),), *longest(traits)]
+    return [(), *([] if traits.keeps_its_rows else [(Rows(1),)]), (Gap(),), *longest(traits)]
 
 
 RELATION = Relation("masked", "masked tokens", "masked tokens move its logits by {amount}", with_other_padding, cases)

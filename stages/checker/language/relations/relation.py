@@ -71,7 +71,9 @@ class Relation:
     control: Callable[[Inputs, Traits], Inputs] | None = None
 
     def inputs(self, case: Case, traits: Traits) -> Inputs:
-        inputs = Inputs(1 if self.has_one_row else traits.rows, traits.length, self.options(traits))
+        inputs = Inputs(
+            1 if self.has_one_row and not traits.keeps_its_rows else traits.rows, traits.length, self.options(traits)
+        )
         for change in case.each(Change):
             change.edit(inputs, traits)
         return inputs
@@ -125,3 +127,7 @@ def longest(traits: Traits, *changes: Change) -> list[Changes]:
     """One case beyond all the edges, if that is cheap and longer than the plain one."""
     fitting = [edge for edge in edges(traits) if traits.length < edge.value + BESIDE_AN_EDGE <= traits.cheap_length]
     return [(*changes, edge) for edge in fitting[-1:]]
+
+
+def as_in_training(traits: Traits) -> dict[str, Any]:
+    return {"use_cache": False} if traits.takes_cache else {}

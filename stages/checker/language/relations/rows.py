@@ -26,7 +26,7 @@ def beside_other_rows(model: Any, tokens: Tensor, others: Tensor, unusual: bool,
 
 
 def cases(traits: Traits) -> list[Changes]:
-    return [(), (Alone(),)]
+    return [()] if traits.keeps_its_rows else [(), (Alone(),)]
 
 
 RELATION = Relation(
