@@ -28,6 +28,8 @@ class Audit:
     huge: bool = False
     device: str = "cpu"
     seed: int = 0
+    #: What a reproducer must set.
+    env: Mapping[str, str] = field(default_factory=dict)
 
     def has(self, role: str) -> bool:
         return role in self.refs

@@ -20,8 +20,8 @@ from . import faults, judging
 from .audit import Audit
 from .cases import LIKE_ORDINARY, MOST_STEPS, OptimizerCase, vacuous
 from .planner import Plan
-from .relations import options
 from .relations.accuracy import FIRST_RUN, OFF, ORDINARY, SHOWS_NOTHING
+from .relations.effects import MAY_BE_DORMANT
 from .subject import Subject
 
 _TRIES_FOR_A_CAUSE = 12
@@ -95,12 +95,8 @@ class OptimizerInvestigation(Investigation):
         self.findings.sketches += [self._sketches[case.title] for case in cases if case.title in self._sketches]
         self._conclude()
         yield from self._explain(plan)
-        if not self.audit.has("reference") and not self.findings.selection.names:
-            (reply,) = yield [Task(options.without_effect, self.name, BASIC)]
-            if not reply.messages:
-                self.findings.not_covered.append(f"whether its options have an effect, as {reply.why_unfinished}")
-            elif reply.messages[0]:
-                self.findings.note(f"these options had no effect on its updates: {', '.join(reply.messages[0])}")
+        if dormant := [result.case for result in self.findings.results if result.detail == MAY_BE_DORMANT]:
+            self.findings.note(f"these options had no effect on its updates: {', '.join(sorted(dormant))}")
 
     def hear(self, task: Task, reply: Reply) -> None:
         case, result = task.request, _result_of(reply)

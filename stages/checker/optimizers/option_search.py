@@ -49,7 +49,7 @@ def _other_numbers(key: str, value: float) -> list[float]:
     return [*by_name, *(number for number in numbers if number != value)]
 
 
-def _values_to_try(planner: Planner) -> Iterator[tuple[str, list[Any]]]:
+def values_to_try(planner: Planner) -> Iterator[tuple[str, list[Any]]]:
     """For each option, or each place in one that is a tuple, in the order to try them."""
     audit, candidate = planner.audit, planner.defaults["candidate"]
     yield from ((key, [plain_value(value)]) for key, values in audit.vary.items() for value in values)
@@ -67,7 +67,7 @@ def _values_to_try(planner: Planner) -> Iterator[tuple[str, list[Any]]]:
                 yield key, [(*value[:place], other, *value[place + 1 :]) for other in _other_numbers(key, float(part))]
 
 
-def _surroundings(planner: Planner, key: str, plain: OptimizerCase) -> Iterator[OptimizerCase]:
+def surroundings(planner: Planner, key: str, plain: OptimizerCase) -> Iterator[OptimizerCase]:
     """Some options act only through another: Nesterov's needs momentum, and AMSGrad a variance that can fall."""
     known, betas = planner.known, planner.known.get("betas")
     if key == DECAY:
@@ -98,10 +98,10 @@ def _try(subject: Subject, setting: Setting) -> Setting:
     return replace(setting, effect=effect)
 
 
-def _best(subject: Subject, key: str, values: Sequence[Any], surroundings: Sequence[OptimizerCase]) -> Setting:
+def _best(subject: Subject, key: str, values: Sequence[Any], runs: Sequence[OptimizerCase]) -> Setting:
     """The first at which the option dominates, or else the one at which it matters most, or else what came nearest."""
     tried = []
-    for setting in (Setting(key, value, around) for around in surroundings for value in values):
+    for setting in (Setting(key, value, around) for around in runs for value in values):
         tried.append(_try(subject, setting))
         if tried[-1].effect >= _DOMINANT_EFFECT:
             break
@@ -110,8 +110,8 @@ def _best(subject: Subject, key: str, values: Sequence[Any], surroundings: Seque
 
 
 def settings(planner: Planner, plain: OptimizerCase) -> Iterator[Setting]:
-    subject, to_try = planner.subject, list(_values_to_try(planner))
-    found = [_best(subject, key, values, list(_surroundings(planner, key, plain))) for key, values in to_try]
+    subject, to_try = planner.subject, list(values_to_try(planner))
+    found = [_best(subject, key, values, list(surroundings(planner, key, plain))) for key, values in to_try]
     # Whatever they are called, a decay shows where the weights are large and so is some rate.
     large = replace(plain, start=replace(plain.start, weight_scale=1.0))
     rates = [key for key, value in planner.known.items() if isinstance(value, float)]

@@ -19,6 +19,7 @@ from .subject import Side, Subject
 DECAY = "weight_decay"
 #: Decoupled decay then takes 5 % of a weight in each step, and coupled decay is half the size of the gradient.
 STRONG_DECAY = {"lr": 0.1, DECAY: 0.5}
+_SHORT_VECTOR: Shape = (259,)
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,10 @@ class Planner:
         roles: dict[str, Side] = {"candidate": "candidate", "reference": "truth", "simulator": "simulator"}
         sides = {role: side for role, side in roles.items() if self.audit.has(role)}
         takes_names = tuple(role for role in sides if "names" in keywords_of(subject.callables[role]))
+        #: Only a reference shows a wrong end of a long vector, and a preconditioner takes minutes for one.
+        self.vector = VECTOR if self.audit.has("reference") else _SHORT_VECTOR
         #: A factory that shares parameters out by name needs some of each kind in every run.
-        self.companions: tuple[Shape, ...] = (MATRIX, VECTOR) if takes_names else ()
+        self.companions: tuple[Shape, ...] = (MATRIX, self.vector) if takes_names else ()
         self.plain = Scenario(shapes=(*self.companions, MATRIX))
         built = {}
         for role, side in sides.items():
@@ -103,12 +106,12 @@ class Planner:
 
     def _takes_vectors(self) -> bool:
         """Muon does not."""
-        for shape in (VECTOR, MATRIX):
+        for shape in (self.vector, MATRIX):
             with suppress(Exception):
                 scenario = replace(self.plain, shapes=(*self.plain.shapes, shape), steps=1)
                 play(self.subject, self.subject.model, scenario)
                 Player(self.subject, "candidate", scenario)
-                return shape == VECTOR
+                return shape == self.vector
         return True  # it fails whatever the shape, which the cases will report
 
     def update_size(self, scenario: Scenario) -> float:

@@ -90,7 +90,7 @@ class Script:
         refs = {role: ref or "" for role, ref in self.audit.refs.items() if role in used}
         if not all(refs.values()):
             return None
-        lines = [*scripts.opening(title, refs), "import io, random"]
+        lines = [*scripts.opening(title, refs, self.audit.env), "import io, random"]
         if self.result.outcome != "wrong" and not self.result.defects[0].evidence:  # no exception: the process ended
             lines += _in_a_child()
         return Reproducer("\n".join([*lines, body]), is_costly=self.result.outcome == "hung" or self.case.runs_once)

@@ -91,7 +91,8 @@ def _gradient_scales(planner: Planner) -> Iterator[OptimizerCase]:
 def _sizes(planner: Planner, steady: OptimizerCase) -> Iterator[OptimizerCase]:
     yield steady.named("sizes", "one matrix")
     bare = replace(steady, start=replace(steady.start, shapes=planner.companions))
-    yield bare.named("sizes", "many shapes", *map(_shape, _ODD_SHAPES if planner.takes_vectors else _ODD_MATRICES))
+    shapes = [planner.vector if shape == VECTOR else shape for shape in _ODD_SHAPES]
+    yield bare.named("sizes", "many shapes", *map(_shape, shapes if planner.takes_vectors else _ODD_MATRICES))
     for name, shape in (("a scalar", ()), ("a convolution", (8, 32, 4, 4))):
         if _references_take(planner.subject, case := steady.named("sizes", name, _shape(shape, may_refuse=True))):
             yield case

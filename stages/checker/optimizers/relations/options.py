@@ -22,7 +22,7 @@ IGNORED = Symptom("ignored")
 _CHANGE_STEP = 3
 _IN_BOTH_LOOPS = ("sizes", "late_gradient", "zero_gradient")
 # An update that moves by no more than this has not moved, but for the order of a sum.
-_NO_EFFECT = 1e-6
+NO_EFFECT = 1e-6
 # An effect of fewer roundings of the weights' dtype than this may be lost in sound arithmetic.
 _ROUNDINGS_OF_AN_EFFECT = 8
 
@@ -32,7 +32,7 @@ def tested_edit(case: Case) -> Edit | None:
     return next((edit for edit in reversed(case.each(Edit)) if edit.target), None)
 
 
-def _control(case: OptimizerCase) -> Scenario:
+def control_of(case: OptimizerCase) -> Scenario:
     """The same run without what is done to the option under test."""
     if case.scenario.changes or case.scenario.own_group:
         return replace(case.scenario, events=(), event_step=0, changes={}, own_group={})
@@ -49,13 +49,21 @@ def _through_groups(planner: Planner, case: OptimizerCase) -> OptimizerCase:
     if case.variations[-1].target not in planner.defaults["candidate"].in_groups:
         return replace(case, settled=("refused", "the candidate's parameter groups do not hold it"))
     try:
-        effect = effect_of(planner.subject, "truth", case.scenario, _control(case))
+        effect = effect_of(planner.subject, "truth", case.scenario, control_of(case))
     except NotRun as error:
         return replace(case, settled=("not run", str(error)))
     return case if effect >= LEAST_EFFECT else replace(case, settled=UNNOTICED)
 
 
-def _scheduled(given: OptimizerCase, edit: Edit, before: Any, after: Any) -> OptimizerCase:
+def in_one_group(around: OptimizerCase, given: OptimizerCase, edit: Edit) -> OptimizerCase:
+    """`given` is the case `around` with the `edit`, which only the last parameter's group gets here."""
+    key, options = edit.target, around.scenario.options
+    own = replace(edit, phrase=f"parameter groups differ in {key}", cause="groups", fields={"own_group": edit.options})
+    own = replace(own, options={key: options[key]}) if key in options else replace(own, unset=(key,))
+    return given.named("groups", given.label, own)
+
+
+def scheduled(given: OptimizerCase, edit: Edit, before: Any, after: Any) -> OptimizerCase:
     key = edit.target
     fields = {"events": ("change",), "event_step": _CHANGE_STEP, "changes": {key: after}}
     change = replace(
@@ -73,12 +81,8 @@ def _cases_of(planner: Planner, setting: Setting) -> Iterator[OptimizerCase]:
     yield replace(given, settled=setting.settled, relation=Accuracy() if is_default else given.relation)
     if setting.settled or not isinstance(value, bool | float | tuple):
         return
-    in_group = replace(
-        edit, phrase=f"parameter groups differ in {key}", cause="groups", fields={"own_group": edit.options}
-    )
-    in_group = replace(in_group, options={key: around[key]}) if key in around else replace(in_group, unset=(key,))
-    in_one_group = _through_groups(planner, given.named("groups", given.label, in_group))
-    yield replace(in_one_group, relation=Accuracy()) if is_default else in_one_group
+    grouped = _through_groups(planner, in_one_group(setting.around, given, edit))
+    yield replace(grouped, relation=Accuracy()) if is_default else grouped
     if isinstance(value, bool):
         # A flag such as `maximize` can be right alone, and still act on the decay where it should not.
         if around.get(DECAY) == 0:
@@ -88,10 +92,10 @@ def _cases_of(planner: Planner, setting: Setting) -> Iterator[OptimizerCase]:
     after = planner.known.get(key)
     if not after and isinstance(value, float):
         after = value / 5  # not zero: an optimizer may keep no state for a term that is switched off
-    yield _through_groups(planner, _scheduled(given, edit, value, after))
+    yield _through_groups(planner, scheduled(given, edit, value, after))
     if key == "lr":  # as a warm-up begins
-        first = 0.0 if _can_be_built(planner, _scheduled(given, edit, 0.0, value)) else value / 1000
-        yield _through_groups(planner, _scheduled(given, edit, first, value))
+        first = 0.0 if _can_be_built(planner, scheduled(given, edit, 0.0, value)) else value / 1000
+        yield _through_groups(planner, scheduled(given, edit, first, value))
 
 
 def _can_be_built(planner: Planner, case: OptimizerCase) -> bool:
@@ -123,13 +127,6 @@ def _in_the_other_loop(planner: Planner, cases: list[OptimizerCase]) -> Iterator
             yield case.named(family, f"foreach={not usual}, {case.label}", edit)
 
 
-def without_effect(subject: Subject) -> list[str]:
-    """With no reference, that is no certain fault: an option may only choose the code, or need a longer run."""
-    planner = Planner(subject)
-    found = option_search.settings(planner, _plain_case(planner))
-    return [f"{setting.key}={setting.value}" for setting in found if setting.settled == UNNOTICED]
-
-
 @dataclass(frozen=True)
 class Options(Accuracy):
     def cases(self, planner: Planner) -> Iterator[OptimizerCase]:
@@ -151,7 +148,7 @@ class Options(Accuracy):
         result, tested = super().check(subject, case, result), tested_edit(case)
         if not tested or not result.data:
             return result
-        scenario, control = case.scenario, _control(case)
+        scenario, control = case.scenario, control_of(case)
         effect = effect_of(subject, "truth", scenario, control)
         if result.outcome == "passed":
             if effect > result.data["allowed"] + result.data["error"]:
@@ -163,7 +160,7 @@ class Options(Accuracy):
         if effect < least or effect_of(subject, "rounded", scenario, control) < least or not got.flat.any():
             return result
         moved = measures.distance(measures.overall, play(subject, "candidate", control), got)
-        if moved > _NO_EFFECT:
+        if moved > NO_EFFECT:
             return result
         detail = f"it moves the reference's update by {effect:.3g}, and the candidate's by {moved:.2g}"
         statement = f"an option has no effect: it makes no difference that {tested.phrase}"
@@ -172,10 +169,10 @@ class Options(Accuracy):
     def script(self, script: Script) -> list[str]:
         if script.result.symptom != IGNORED:
             return super().script(script)
-        options = script.options("candidate", _control(script.case))
+        options = script.options("candidate", control_of(script.case))
         return [
             *script.run(),
             f"plain = run(candidate, {options}, DTYPE, {script.audit.device!r}, None)[0]",
             "moved = max(float((a - b).norm() / a.norm()) for a, b in zip(got, plain))",
-            f'if moved <= {_NO_EFFECT}: sys.exit("the option has no effect")',
+            f'if moved <= {NO_EFFECT}: sys.exit("the option has no effect")',
         ]

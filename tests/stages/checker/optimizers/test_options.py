@@ -87,9 +87,3 @@ def test_a_constructor_may_reject_a_rate_of_0():
 def test_an_option_with_the_wrong_effect_is_named():
     titles = [fault.title for fault in audit("eps_under_the_root", vary={}).faults]
     assert "AdamW: updates are 21 % off when eps is 0.5" in titles
-
-
-def test_without_a_reference_options_without_effect_are_named_but_are_no_fault():
-    report = audit("ignores_amsgrad", reference=None)
-    assert report.ok and report.notes[-1] == "these options had no effect on its updates: amsgrad=True"
-    assert len(audit(reference=None).notes) == 1
