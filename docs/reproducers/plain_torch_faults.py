@@ -1,0 +1,105 @@
+"""Faults of torch-optimizer 0.3.0, pytorch-msssim 1.0.0, pytorch-metric-learning 2.9.0 and roma 1.8.0."""
+
+from typing import Any
+
+import torch
+from harness import Verdict, compare, main, must_not_raise, transposed
+from torch import Tensor
+from torch.nn import Parameter
+
+
+def _step(optimizer: Any, times: int = 1) -> None:
+    for _ in range(times):
+        for group in optimizer.param_groups:
+            for weight in group["params"]:
+                weight.grad = torch.ones_like(weight) if weight.requires_grad else None
+        optimizer.step()
+
+
+def radam_group_rate() -> Verdict:
+    from torch_optimizer import RAdam
+
+    first, second, alone = (Parameter(torch.zeros(8)) for _ in range(3))
+    _step(RAdam([{"params": [first]}, {"params": [second], "lr": 0.1}], lr=0.001), times=8)
+    _step(RAdam([alone], lr=0.1), times=8)
+    return compare(second, alone, "the update at the group's own rate")
+
+
+def adafactor_three_dimensions() -> Verdict:
+    from torch_optimizer import Adafactor
+
+    return must_not_raise(lambda: _step(Adafactor([Parameter(torch.ones(7, 11, 13))])), RuntimeError)
+
+
+def adamp_transposed() -> Verdict:
+    from torch_optimizer import AdamP
+
+    return must_not_raise(lambda: _step(AdamP([Parameter(transposed(torch.eye(4, 6) + 1))])), RuntimeError)
+
+
+def aggmo_scheduled_betas() -> Verdict:
+    from torch_optimizer import AggMo
+
+    optimizer = AggMo([Parameter(torch.zeros(8))])
+    _step(optimizer)
+    optimizer.param_groups[0]["betas"] = (0.5, 0.9, 0.99)
+    return must_not_raise(lambda: _step(optimizer), KeyError)
+
+
+def changes_gradient() -> Verdict:
+    import torch_optimizer
+
+    changing = []
+    for name in ("AggMo", "DiffGrad", "MADGRAD", "NovoGrad", "PID", "QHAdam"):
+        weight = Parameter(torch.ones(8))
+        _step(getattr(torch_optimizer, name)([weight], lr=0.1, weight_decay=0.5))
+        changing += [name] * (not torch.equal(weight.grad, torch.ones(8)))
+    return Verdict(bool(changing), "the gradient as it was", f"changed by {', '.join(changing) or 'none'}")
+
+
+def madgrad_frozen_state() -> Verdict:
+    from torch_optimizer import MADGRAD
+
+    frozen = Parameter(torch.ones(8), requires_grad=False)
+    _step(optimizer := MADGRAD([Parameter(torch.ones(8)), frozen]))
+    return Verdict(bool(optimizer.state[frozen]), "no state", str(list(optimizer.state[frozen])))
+
+
+def ssim_under_autocast() -> Verdict:
+    """Its variances are differences of two blurred squares, each of which autocast rounds to 16 bits."""
+    from pytorch_msssim import ssim
+
+    image = 0.7 + 0.05 * torch.rand(2, 3, 32, 32)
+    noisy = image + 0.03 * torch.randn_like(image)
+    with torch.autocast(image.device.type, torch.bfloat16):
+        mixed = ssim(image, noisy, data_range=1)
+    return compare(mixed, ssim(image, noisy, data_range=1), "the result in fp32")
+
+
+def ntxent_under_autocast() -> Verdict:
+    """It adds the dtype's smallest normal number to each probability, which caps a pair's loss at 9.7 in fp16."""
+    from pytorch_metric_learning.losses import NTXentLoss
+
+    embeddings, labels = torch.randn(24, 8), torch.arange(24) % 4
+    with torch.autocast(labels.device.type, torch.float16):
+        mixed = NTXentLoss()(embeddings, labels)
+    return compare(mixed, NTXentLoss()(embeddings, labels), "the loss in fp32")
+
+
+def geodesic_gradient_bf16() -> Verdict:
+    import roma
+
+    def gradient(first: Tensor, second: Tensor) -> Tensor:
+        return torch.autograd.grad(roma.rotmat_geodesic_distance(first.requires_grad_(), second).sum(), first)[0]
+
+    first, second = roma.random_rotmat(64).bfloat16(), roma.random_rotmat(64).bfloat16()
+    spoiled = [
+        int((~gradient(first.to(each), second.to(each)).isfinite()).sum()) for each in (torch.bfloat16, torch.float32)
+    ]
+    return Verdict(spoiled[0] > spoiled[1], f"{spoiled[1]} elements that are not finite, as in fp32", str(spoiled[0]))
+
+
+if __name__ == "__main__":
+    optimizers = [radam_group_rate, adafactor_three_dimensions, adamp_transposed, aggmo_scheduled_betas]
+    contracts = [changes_gradient, madgrad_frozen_state]
+    main([*optimizers, *contracts, ssim_under_autocast, ntxent_under_autocast, geodesic_gradient_bf16], ["cpu"])
