@@ -13,7 +13,7 @@ from .catalog import STAGES, Pair
 #: `unfinished` is a run that was stopped or crashed. The last three are a scan's: the library is plain torch, which
 #: it does not record; its `check_time` ran out before it had found the bug; or it could replay no call.
 Verdict = Literal["caught", "missed", "not run", "unfinished", "no kernel seen", "cut short", "not checked"]
-_SAW_NO_KERNEL = "no kernel was seen: the workload made no call"
+_SAW_NO_KERNEL = "nothing was seen: the workload made no call"
 
 
 @dataclass(frozen=True)

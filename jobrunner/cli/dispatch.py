@@ -24,7 +24,7 @@ COMMANDS = {
     "report": "write a run as HTML, Markdown, JUnit, JSON or an issue",
     "accept": "write a run's faults as known, so that only new or worse ones fail",
     "bisect": "find the first bad commit or release",
-    "scan": "audit a kernel library from its tests or a command, with no job file",
+    "scan": "audit a library from its tests or a command, with no job file",
     "submit": "run a job on Hugging Face Jobs, Docker, Slurm or SkyPilot",
     "status": "say where a submitted job stands",
     "logs": "print a submitted job's log",

@@ -14,7 +14,8 @@ from torch._C._dynamo import eval_frame
 
 from .imports import DYNAMO, after_import
 
-OFF_VARIABLES = {"TORCH_COMPILE_DISABLE": "1"}
+# Under the first alone, a function with `fullgraph=True` raises in newer releases of torch.
+OFF_VARIABLES = {"TORCH_COMPILE_DISABLE": "1", "TORCHDYNAMO_DISABLE": "1"}
 _RECOMPILES = 4096
 _GAVE_UP_COMPILING = ("WON'T CONVERT", "recompile_limit", "cache_size_limit")
 

@@ -2,8 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
@@ -40,9 +39,6 @@ class ImportWatcher:
                 return spec
         return None
 
-    def loading_extension(self, name: str) -> AbstractContextManager[None]:
-        return nullcontext()
-
 
 class _Loader:
     """Stands in for a module's loader until the module runs."""
@@ -52,11 +48,6 @@ class _Loader:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
-
-    def create_module(self, spec: ModuleSpec) -> Any:
-        is_extension = isinstance(self._loader, ExtensionFileLoader)
-        with self._watcher.loading_extension(spec.name) if is_extension else nullcontext():
-            return self._loader.create_module(spec)
 
     def exec_module(self, module: ModuleType) -> None:
         module.__loader__ = self._loader

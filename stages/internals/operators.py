@@ -4,6 +4,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from typing import Any
 
 import torch
@@ -18,15 +19,29 @@ def declared_arguments(overload: Any) -> list[Any]:
     return list(overload._schema.arguments)
 
 
-def _calling_module() -> str:
-    """The nearest caller outside torch, the standard library and the recorder."""
+def _owner(packages: list[str]) -> str | None:
+    """The module of the packages for which an operator is being defined or a library loaded.
+
+    That is the nearest caller outside torch and the standard library. Or else it is a module that is being imported,
+    and has had the code loaded by its path, as `kernels.get_kernel` does: importing it again brings the operator back.
+    """
     frame: Any = sys._getframe(1)
+    is_nearest = True
     while frame:
-        module = frame.f_globals.get("__name__", "")
-        if module.partition(".")[0] not in ("torch", "jobrunner", *sys.stdlib_module_names):
-            return str(module)
+        module = str(frame.f_globals.get("__name__", ""))
+        if is_within(module, packages) and (is_nearest or frame.f_code.co_name == "<module>"):
+            return module
+        if frame.f_code.co_name == "_find_and_load" and not _is_loaded_by_path(frame.f_locals["name"]):
+            return None  # another library's own
+        is_nearest &= module.partition(".")[0] in ("torch", "jobrunner", *sys.stdlib_module_names)
         frame = frame.f_back
-    return ""
+    return None
+
+
+def _is_loaded_by_path(module: str) -> bool:
+    """Or is a part of a package that was. No import statement could find that."""
+    package = module.partition(".")[0]
+    return package != module and package not in sys.stdlib_module_names and PathFinder.find_spec(package) is None
 
 
 class Operators:
@@ -40,6 +55,7 @@ class Operators:
         self._modules: dict[str, str] = {}
         self._watch_definitions()
         self._watch_libraries()
+        self._watch_extensions()
         self._watch_calls(torch._ops.OpOverload)
         self._watch_calls(torch._ops.OpOverloadPacket)
         hide_from_dynamo(Operators._overload_of, with_callees=True)
@@ -60,8 +76,11 @@ class Operators:
         return operator, self._modules[name]
 
     @contextmanager
-    def claiming(self, module: str) -> Iterator[None]:
+    def _claiming(self, module: str | None) -> Iterator[None]:
         """Whatever compiled code registers meanwhile is this module's."""
+        if module is None:
+            yield
+            return
         before = set(torch._C._dispatch_get_all_op_names())
         yield
         for name in set(torch._C._dispatch_get_all_op_names()) - before:
@@ -86,8 +105,7 @@ class Operators:
         @functools.wraps(original)
         def define(library: Any, schema: str, *args: Any, **kwargs: Any) -> Any:
             result = original(library, schema, *args, **kwargs)
-            module = _calling_module()
-            if is_within(module, self._packages):
+            if module := _owner(self._packages):
                 name = schema.partition("(")[0].rpartition("::")[2].partition(".")[0].strip()
                 self._modules[f"{library.ns}::{name}"] = module
             return result
@@ -99,10 +117,18 @@ class Operators:
 
         @functools.wraps(original)
         def load_library(ops: Any, path: Any) -> None:
-            module = _calling_module()
-            if not is_within(module, self._packages):
-                return original(ops, path)
-            with self.claiming(module):
+            with self._claiming(_owner(self._packages)):
                 return original(ops, path)
 
         type(torch.ops).load_library = load_library  # type: ignore[method-assign]
+
+    def _watch_extensions(self) -> None:
+        """Not through a finder: one that is loaded by its path, as by `cpp_extension.load`, asks none."""
+        original = ExtensionFileLoader.create_module
+
+        @functools.wraps(original)
+        def create_module(loader: Any, spec: ModuleSpec) -> Any:
+            with self._claiming(spec.name if is_within(spec.name, self._packages) else _owner(self._packages)):
+                return original(loader, spec)
+
+        ExtensionFileLoader.create_module = create_module  # type: ignore[assignment]

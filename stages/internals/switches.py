@@ -39,6 +39,17 @@ def _restore_precision(operation: Any, precision: str) -> None:
             operation.fp32_precision = attempt
 
 
+@contextmanager
+def limits_of(narrow: torch.dtype, wide: torch.dtype) -> Iterator[None]:
+    """Code that takes an epsilon or a mask's value from `finfo` then computes the same function in both dtypes."""
+    original = torch.finfo
+    torch.finfo = lambda *dtype: original(narrow) if dtype == (wide,) else original(*dtype)  # type: ignore[misc, assignment]
+    try:
+        yield
+    finally:
+        torch.finfo = original  # type: ignore[misc]
+
+
 def set_deterministic(is_on: bool, *, warn_only: bool = False, fills_memory: bool = False) -> None:
     """The public switch would import all of Inductor, which takes seconds."""
     torch._C._set_deterministic_algorithms(is_on, warn_only=warn_only)

@@ -1,7 +1,9 @@
 """The one patch of `run`, on Triton's kernels and on all that wraps them: autotuners, heuristics, a library's own."""
 
 import functools
+import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
@@ -56,6 +58,37 @@ def added(hook: Hook) -> Iterator[None]:
         yield
     finally:
         _hooks.remove(hook)
+
+
+def watch_compiled_kernels(on_launch: Callable[[Any], None]) -> None:
+    """What `warmup` returns is launched without `run`. `on_launch` is given the kernel that it was compiled from."""
+
+    def patch(module: ModuleType) -> None:
+        original = module.CompiledKernel.__getitem__
+
+        def with_grid(compiled: Any, grid: Any) -> Any:
+            launch, kernel = original(compiled, grid), getattr(compiled.src, "fn", None)
+
+            def watched(*args: Any, **kwargs: Any) -> Any:
+                on_launch(kernel)
+                return launch(*args, **kwargs)
+
+            return watched if is_bare_kernel(kernel) else launch
+
+        module.CompiledKernel.__getitem__ = with_grid
+
+    after_import("triton.compiler.compiler", patch)
+
+
+def is_from_the_interpreter(error: BaseException) -> bool:
+    frames = (frame for each in (error, error.__cause__) if each for frame, _ in traceback.walk_tb(each.__traceback__))
+    return any(frame.f_globals.get("__name__") == "triton.runtime.interpreter" for frame in frames)
+
+
+def has_allocator() -> bool:
+    """Whether `triton.set_allocator` was called. Newer releases keep the allocator in a context variable."""
+    held: Any = getattr(sys.modules.get("triton.runtime._allocation"), "_allocator", None)
+    return held is not None and not is_a(held.get() if is_a(held, "ContextVar") else held, "NullAllocator")
 
 
 @functools.cache

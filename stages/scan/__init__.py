@@ -1,4 +1,4 @@
-"""The `scan` stage: record the calls that a workload makes to a package's kernels, and check each against itself."""
+"""The `scan` stage: record the calls that a workload makes to a package, and check each against itself."""
 
 from dataclasses import dataclass, field
 from typing import Literal

@@ -5,14 +5,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from jobrunner.base import patterns
 
-from .recording.journal import COMPILED, Call, Seen, Target
+from .recording.journal import COMPILED, TOO_LARGE, Call, NotFinite, Seen, Target
 
 LEFT_OUT = "left out by `only` or `skip`"
+NOT_REPLAYED = "only functions and a module's `forward` that take and return tensors are replayed"
 # Calls are compared as if each cost this much more: below it, a smaller one is no faster to check.
 _FIXED_COST = 1 << 18
 # A further call that costs more than this, and more than the first, is not worth its traits.
@@ -38,6 +39,13 @@ class Chosen:
     through: list[str] = field(default_factory=list)
     #: Why some of its calls could not be saved, although it is checked.
     unsaved: list[str] = field(default_factory=list)
+    #: Whether the workload's own calls were watched for NaN, and the first that gave one.
+    was_watched: bool = False
+    not_finite: NotFinite | None = None
+
+    @property
+    def is_left_out(self) -> bool:
+        return self.why_not in (LEFT_OUT, NOT_REPLAYED)
 
     @property
     def is_guarded(self) -> bool:
@@ -85,6 +93,7 @@ def choose(
     described: Sequence[str] = (),
 ) -> list[Chosen]:
     """`described` are patterns that the user has said something about: such a function is checked itself."""
+    seen = _one_of_each_name(seen)
     names = short_names(seen)
 
     def matches_any(target: Target, wanted: Sequence[str]) -> bool:
@@ -102,17 +111,45 @@ def choose(
         name, count, unsaved = names[target], seen[target].count, seen[target].unsaved
         if target in left_out:
             chosen.append(Chosen(name, target, count, why_not=LEFT_OUT))
+            continue
+        if not target.is_kernel:
+            parts = sorted(names[other] for other in seen if other.name in seen[target].parts and other != target)
+            row = _plain_row(Chosen(name, target, count, calls[target], unsaved=unsaved), seen[target], parts, device)
         elif target in stand_ins and not (calls[target] and matches_any(target, [*only, *described])):
             through = sorted(names[other] for other in stand_ins[target])
             traced = [why for why in unsaved if why == COMPILED]  # any other call was also a call of those
-            chosen.append(Chosen(name, target, count, through=through, unsaved=traced))
+            row = Chosen(name, target, count, through=through, unsaved=traced)
         elif calls[target]:
             has_backward = target.kind != "function" or any(target.name in each.callers for each in seen.values())
             options = _options(seen[target].calls)
-            chosen.append(Chosen(name, target, count, calls[target], options, has_backward, unsaved=unsaved))
+            row = Chosen(name, target, count, calls[target], options, has_backward, unsaved=unsaved)
         else:
-            chosen.append(Chosen(name, target, count, why_not=_why_not(seen[target], device)))
+            row = Chosen(name, target, count, why_not=_why_not(seen[target], device))
+        chosen.append(replace(row, was_watched=seen[target].was_watched, not_finite=seen[target].not_finite))
     return chosen
+
+
+def _one_of_each_name(seen: dict[Target, Seen]) -> dict[Target, Seen]:
+    """A public function that launches a kernel is recorded as both. It is a kernel unless that has no call."""
+    found = dict(seen)
+    for plain in (target for target in seen if target.kind == "plain"):
+        kernel = replace(plain, kind="function")
+        if kernel in seen and seen[plain].kept and not seen[kernel].kept:
+            del found[kernel]
+        elif kernel in seen:
+            watched = found.pop(plain)
+            found[kernel] = replace(seen[kernel], was_finite=watched.was_finite, not_finite=watched.not_finite)
+    return found
+
+
+def _plain_row(row: Chosen, seen: Seen, parts: list[str], device: str) -> Chosen:
+    """Its parts stand for a model that is too large to replay, and for a module that only calls a kernel."""
+    unsaved = [why for why in row.unsaved if not (why == TOO_LARGE and parts)]
+    if row.calls:
+        return replace(row, options=_options(seen.calls), unsaved=unsaved)
+    if unsaved or seen.calls:
+        return replace(row, unsaved=[], why_not=unsaved[0] if unsaved else _why_not(seen, device))
+    return replace(row, unsaved=[], through=parts, why_not="" if parts or seen.was_watched else NOT_REPLAYED)
 
 
 def _stand_ins(seen: dict[Target, Seen], checkable: set[Target]) -> dict[Target, list[Target]]:
@@ -134,7 +171,17 @@ def _stand_ins(seen: dict[Target, Seen], checkable: set[Target]) -> dict[Target,
         is_redundant = all(each.kind == "autograd" and each in checkable and each not in found for each in inner)
         if is_redundant and not seen[wrapper].launches:
             found[wrapper] = inner
+    plain = {target.name: target for target in checkable if target.kind == "plain"}
+    for target, each in seen.items():
+        if target not in found and each.within and each.within <= plain.keys() and _is_a_detail(target, each):
+            found[target] = [plain[name] for name in each.within]
     return found
+
+
+def _is_a_detail(target: Target, seen: Seen) -> bool:
+    """A Function that nobody else is meant to call, as its name or the objects that it is handed show."""
+    is_private = target.path.startswith("_") and not seen.launches
+    return target.kind == "autograd" and (is_private or any(call.has_objects for call in seen.kept))
 
 
 def _is_better_known(function: Target, wrappers: list[Target], seen: Seen) -> bool:

@@ -7,9 +7,10 @@ from jobrunner.base import text
 
 from . import inventory
 from .checking import Plan
+from .choice import Chosen
 from .recording.journal import Journal
 
-_KINDS = {"autograd": "autograd.Function", "operator": "operator", "function": "function"}
+_KINDS = {"autograd": "autograd.Function", "operator": "operator", "optimizer": "optimizer"}
 
 
 def table(plans: list[Plan]) -> list[dict[str, Any]]:
@@ -25,7 +26,7 @@ def _row(plan: Plan, plans: list[Plan]) -> dict[str, Any]:
     held = {result.check for result in results if result.outcome == "passed"} - failed
     return {
         "function": plan.chosen.name,
-        "kind": "module" if any(call.has_module for call in plan.chosen.calls) else _KINDS[plan.chosen.target.kind],
+        "kind": _kind(plan.chosen),
         "calls_seen": plan.chosen.calls_seen,
         "calls_checked": plan.calls_judged,
         "relations_held": len(held),
@@ -34,6 +35,16 @@ def _row(plan: Plan, plans: list[Plan]) -> dict[str, Any]:
         "faults": len({fault.key for each in plan.investigations for fault in each.findings.faults}),
         "remark": remark(plan, plans),
     }
+
+
+def _kind(chosen: Chosen) -> str:
+    if any(call.is_language_model for call in chosen.calls):
+        return "language model"
+    if chosen.target.kind in _KINDS:
+        return _KINDS[chosen.target.kind]
+    if chosen.target.path.endswith(".forward"):
+        return "module"
+    return "method" if "." in chosen.target.path and not chosen.calls else "function"
 
 
 def gap(plan: Plan, plans: list[Plan]) -> str:
@@ -51,9 +62,14 @@ def gap(plan: Plan, plans: list[Plan]) -> str:
     return unjudged[0] if unjudged else ""
 
 
+def is_only_watched(plan: Plan) -> bool:
+    chosen = plan.chosen
+    return chosen.was_watched and not (chosen.calls or chosen.through or chosen.why_not)
+
+
 def _why_no_verdict(plan: Plan) -> str:
     for investigation in plan.investigations:
-        for result in investigation.findings.results:
+        for result in investigation.findings.results if investigation is not plan.watched else ():
             return f"its replay was {result.outcome}: {result.detail}"
     return "no case could be judged"
 
@@ -62,6 +78,8 @@ def remark(plan: Plan, plans: list[Plan]) -> str:
     chosen, missing = plan.chosen, gap(plan, plans)
     if chosen.through:
         return missing or f"checked through {', '.join(chosen.through)}"
+    if is_only_watched(plan):
+        return missing or "not replayed: only the workload's own calls were watched for NaN"
     if not plan.calls_judged:
         return missing or "not checked: none of its checks was selected"
     remarks = [missing] if missing else []
@@ -83,4 +101,5 @@ def unreached(journal: Journal) -> list[str]:
     defined = inventory.read({package: Path(origin) for package, (origin, _) in journal.imports.items()})
     reached = journal.kernels | {target.name for target in journal.targets}
     unseen = [f"{name} ({language}, whose launches are not seen)" for name, language in defined.other_kernels.items()]
+    unseen += [f"{name} (an extension, seen only through its callers)" for name in defined.extensions]
     return sorted([*(defined.names - reached), *unseen])

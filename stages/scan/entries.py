@@ -41,7 +41,7 @@ def write(plans: Sequence[Plan], setting: Setting, folder: Path) -> int:
 
 def _first_entry(plan: Plan) -> _Entry | None:
     outlines = [each.outline for each in plan.investigations if isinstance(each, KernelInvestigation)]
-    for call, outline in zip(plan.chosen.calls, outlines, strict=True):
+    for call, outline in zip(plan.chosen.calls, outlines, strict=False):  # an optimizer has none
         if outline and _is_describable(call, outline):
             return _entry(plan.chosen, call, outline)
     return None

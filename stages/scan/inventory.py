@@ -25,6 +25,8 @@ class Inventory:
     other_kernels: dict[str, str] = field(default_factory=dict)
     autograd_functions: set[str] = field(default_factory=set)
     operators: set[str] = field(default_factory=set)
+    #: Compiled modules, whose own functions the recorder cannot see either.
+    extensions: set[str] = field(default_factory=set)
 
     @property
     def names(self) -> set[str]:
@@ -38,7 +40,7 @@ class Inventory:
 
 def read(origins: dict[str, Path]) -> Inventory:
     """`origins` gives each package's folder, or a module's file."""
-    found = Inventory()
+    found = Inventory(extensions=set(_extensions(origins)))
     inlined: set[str] = set()
     bases: dict[str, list[str]] = {}
     for module, tree in _trees(origins):
@@ -61,6 +63,12 @@ def read(origins: dict[str, Path]) -> Inventory:
 
 def _last(dotted: str) -> str:
     return dotted.rpartition(".")[2]
+
+
+def _extensions(origins: dict[str, Path]) -> Iterator[str]:
+    for package, origin in origins.items():
+        for file in origin.rglob("*.so") if origin.is_dir() else ():
+            yield ".".join([package, *file.relative_to(origin).parts[:-1], file.name.partition(".")[0]])
 
 
 def _trees(origins: dict[str, Path]) -> Iterator[tuple[str, ast.Module]]:

@@ -19,6 +19,7 @@ from ..checker.kernels.privacy import cases as privacy
 from ..checker.kernels.privacy import stand_ins
 from ..checker.kernels.subject import Subject
 from ..checker.kernels.suspects import Standard
+from ..internals import triton_hooks
 from ..internals.dispatch import pytree
 
 
@@ -127,6 +128,9 @@ class OperatorInvestigation(Investigation):
             yield replace(result, outcome="not run", detail=errors.NO_MEMORY)
         elif lack := next((why for sign, why in _NOT_OFFERED.items() if sign in repr(found)), None):
             yield replace(result, outcome="refused", detail=lack)
+        elif request in ("fake_tensor", "compiled") and triton_hooks.is_from_the_interpreter(found):
+            # A `triton_op` is its own fake kernel, and `wrap_triton` skips only a launch that is not interpreted.
+            yield replace(result, outcome="not run", detail="Triton's interpreter cannot be traced")
         elif isinstance(found, NotImplementedError):
             yield replace(result, outcome="refused", detail=errors.describe(found, self._withheld))
         else:
@@ -137,7 +141,7 @@ class OperatorInvestigation(Investigation):
                 yield self._on_recorded_values(request)
 
     def _arguments(self) -> Any:
-        return stand_ins.replaced(lambda each: each.original, self._with_stand_ins())
+        return stand_ins.replaced(lambda each: each.passed(), self._with_stand_ins())
 
     def _with_stand_ins(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         call = self._subject.call
@@ -201,7 +205,7 @@ class OperatorInvestigation(Investigation):
         after_torch = opening.index("import torch") + 1
         lines = [
             *opening[:after_torch],
-            *(f"import {module}" for module in self._subject.imports),  # they register the operator
+            *self._subject.set_up,  # it registers the operator
             *opening[after_torch:],
             *arguments,
             f"test = {broken.test!r}",

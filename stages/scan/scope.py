@@ -42,12 +42,13 @@ def plan_functions(plans: list[Plan], selection: Selection, ctx: Context) -> lis
     asked = [
         plan
         for plan in plans
-        if plan.chosen.why_not != choice.LEFT_OUT
+        if not plan.chosen.is_left_out
         and selection.may_concern(plan.chosen.name)
         and not selection.is_only_about(names - {plan.chosen.name})
     ]
     if not asked and not selection.names:
-        ctx.unjudged(FUNCTIONS, "`only` and `skip` leave none to check")
+        is_by_name = any(plan.chosen.why_not == choice.LEFT_OUT for plan in plans)
+        ctx.unjudged(FUNCTIONS, "`only` and `skip` leave none to check" if is_by_name else choice.NOT_REPLAYED)
     for plan in asked:
         chosen = plan.chosen
         ctx.plan(chosen.name)

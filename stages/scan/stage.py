@@ -31,7 +31,7 @@ def scan(params: Params, ctx: Context) -> None:
     installed = json.loads(os.environ.get("JOBRUNNER_ENVIRONMENT", "{}"))
     packages = params.packages or installed.get("modules", [])
     if not packages:
-        raise Failed("name the modules whose kernels to scan under `packages`, or add an install stage")
+        raise Failed("name the modules to scan under `packages`, or add an install stage")
     ctx.plan(scope.WORKLOAD, scope.RECORDING)
     device = devices.choose(params.device)
     ctx.info("device", device)
@@ -53,7 +53,7 @@ def scan(params: Params, ctx: Context) -> None:
             _judge_workload(outcome, journal, installed, ctx)
             check_recording(journal, params, device, ctx, is_whole=is_whole)
         else:
-            nothing = f"no kernel was seen: {_why_nothing(outcome, journal, packages)}"
+            nothing = f"nothing was seen: {_why_nothing(outcome, journal, packages)}"
             if is_whole or not outcome.ok:
                 raise Failed(nothing)
             ctx.note(nothing)  # one may be in the part that is missing
@@ -82,7 +82,7 @@ def _why_nothing(outcome: Outcome, journal: Journal, packages: list[str]) -> str
     if not journal.imports:
         why = f"the workload never imported {names}"
     else:
-        why = f"the workload made no call to an autograd.Function, an operator or a Triton kernel of {names}"
+        why = f"the workload made no call to a kernel, module, optimizer or function of tensors in {names}"
     return "; ".join(filter(None, [why, outcome.detail, outcome.hint]))
 
 
@@ -98,7 +98,7 @@ def check_recording(journal: Journal, params: Params, device: str, ctx: Context,
         described=list(params.functions),
     )
     setting = _setting(journal, params, device)
-    plans = [checking.plan(each, setting, params) for each in chosen]
+    plans = checking.plan(chosen, setting, params)
     asked = scope.plan_functions(plans, Selection(tuple(params.select)), ctx)
     ctx.info("unreached", coverage.unreached(journal))
 
@@ -122,7 +122,8 @@ def _setting(journal: Journal, params: Params, device: str) -> subjects.Setting:
     scratch = os.path.realpath(os.environ["JOBRUNNER_SCRATCH"])
     folders = [folder for _, path in journal.imports.values() for folder in path]
     lasting = [folder for folder in dict.fromkeys(folders) if not os.path.realpath(folder).startswith(scratch)]
-    return subjects.Setting(journal.folder, lasting, variables, [each for each in lasting if each not in sys.path])
+    own_folders = [each for each in lasting if each not in sys.path]
+    return subjects.Setting(journal.folder, lasting, variables, own_folders, "allocator" in journal.facts)
 
 
 def _check_requests(plans: list[Plan], params: Params, ctx: Context, *, is_workload_whole: bool) -> None:
@@ -156,6 +157,8 @@ def _conclude(asked: list[Plan], plans: list[Plan], setting: subjects.Setting, c
         summary += f", {in_part} of them only in part"
     if unchecked:
         summary += f"; {unchecked} not checked"
+    if watched := sum(1 for plan in asked if coverage.is_only_watched(plan)):
+        summary += f"; {watched} only watched for NaN"
     if left_out := len(plans) - len(asked):
         summary += f"; {left_out} left out"
     if cut := sum(1 for plan in plans if plan.cases_cut):
@@ -170,7 +173,7 @@ def _conclude(asked: list[Plan], plans: list[Plan], setting: subjects.Setting, c
     if lacking := [plan for plan in judged if not plan.described.reference]:
         note = (
             f"{text.count(len(lacking), 'function')} had no reference, "
-            "and a kernel that is consistently wrong passes against itself"
+            "and one that is consistently wrong passes against itself"
         )
         written = entries.write(lacking, setting, ctx.out)
         ctx.note(f"{note}; {entries.JOB_FILE} is ready for the references of {written}" if written else note)

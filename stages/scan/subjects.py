@@ -14,22 +14,26 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import numpy.random  # noqa: F401 - the checker seeds it once it is imported
 import torch
 
 from jobrunner.sdk import refs
 
 from ..checker.kernels import subject
-from ..checker.kernels.privacy.stand_ins import Hider
+from ..checker.kernels.privacy.stand_ins import Hider, Object
 from ..checker.kernels.sources.inputs import GRAD_OUTPUT
 from ..checker.kernels.sources.keywords import IGNORE_INDEX
 from ..internals import compiler
 from ..shared.devices import TORCH_NAMES
 from . import Function, vocabulary
 from .choice import Chosen
-from .recording import arguments, snapshots
-from .recording.journal import Call, Target
+from .recording import arguments, nan_watch, objects, snapshots
+from .recording.journal import TRAINS, Call, Target
 
 _PLAIN = (type(None), bool, int, float, str)
+_SET_ALLOCATOR = (
+    "import triton; triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device={device!r}))"
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,13 @@ class Setting:
     variables: dict[str, str]
     #: The folders on the workload's path that are not on the stage's.
     own_folders: list[str]
+    #: Whether it gave Triton an allocator, as kernels with descriptors on the device need.
+    has_allocator: bool = False
+
+    @property
+    def env(self) -> dict[str, str]:
+        """For a reproducer."""
+        return self.variables | ({"PYTHONPATH": os.pathsep.join(self.own_folders)} if self.own_folders else {})
 
     @property
     def is_eager(self) -> bool:
@@ -66,16 +77,27 @@ def import_modules(chosen: list[Chosen], setting: Setting) -> None:
         importlib.import_module(module)
 
 
-def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> subject.Subject:
+def callee_of(target: Target, setting: Setting) -> Any:
+    """From here on, the process is set up as the workload's was, and prints nothing."""
     setting.enter()
-    target = chosen.target
     module = importlib.import_module(target.module)
     _silence_this_process()
-    callee = reduce(getattr, target.path.split("."), torch.ops if target.kind == "operator" else module)
+    return reduce(getattr, target.path.split("."), torch.ops if target.kind == "operator" else module)
 
-    assert call.file
-    snapshot = snapshots.load(setting.recording / call.file)
-    named, names = snapshots.restore(snapshot), list(call.names)
+
+def load_model(target: Target, call: Call, setting: Setting) -> Any:
+    callee_of(target, setting)
+    return objects.load(setting.recording / str(call.file))
+
+
+def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> subject.Subject:
+    target = chosen.target
+    callee, set_up = callee_of(target, setting), [f"import {target.module}"]
+    if setting.has_allocator:
+        set_up.append(_SET_ALLOCATOR.format(device=call.device))
+        exec(set_up[-1], {"torch": torch})
+    snapshot = snapshots.load(setting.recording / str(call.file))
+    named, names = snapshots.restore(snapshot, Object), list(call.names)
     hider = _hider(callee, target, call)
     named |= {name: hider.hide(value) for name, value in named.items() if name != IGNORE_INDEX}
     options = {name: [hider.hide(value) for value in values] for name, values in chosen.options.items()}
@@ -87,12 +109,12 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
     shown = dict(zip(tensors, _paths_of_tensors(named), strict=True))  # a dict's keys may have stand-ins
     on_cpu = {shown[path] for path, saved in tensors.items() if saved.device != call.device}
     if call.has_module:  # a reproducer cannot import an instance
-        candidate, importable = snapshots.restore_module(snapshot, call.device), {}
+        candidate, importable = snapshots.restore_module(snapshot), {}
     else:
         candidate, importable = _candidate(callee, target, setting), {"candidate": reference_to(target)}
     if described.reference:
         importable["reference"] = described.reference
-    wants_gradients = any(saved.requires_grad for saved in tensors.values())
+    wants_gradients = any(saved.requires_grad for saved in tensors.values()) or TRAINS in call.traits
     return subject.Subject(
         candidate=candidate,
         reference=refs.load(described.reference) if described.reference else None,
@@ -102,6 +124,8 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
             names=names,
             on_cpu=on_cpu,
             is_private=True,
+            texts=_private_texts(target, named, candidate),
+            marks_gradients=not target.is_kernel,
         ),
         options={name: values for name, values in options.items() if isinstance(named.get(name, ...), _PLAIN)},
         dtypes=_interpretable_dtypes(snapshot) if "TRITON_INTERPRET" in setting.variables else None,
@@ -113,8 +137,17 @@ def load(chosen: Chosen, call: Call, described: Function, setting: Setting) -> s
         layouts=not chosen.is_guarded,
         autocast=call.autocast,
         refs=importable,
-        imports=[target.module],
+        set_up=set_up,
+        is_plain_torch=not (target.is_kernel or call.has_kernel),
     )
+
+
+def _private_texts(target: Target, named: dict[str, Any], candidate: Any) -> list[str]:
+    roots = [each.original for _, each in arguments.all_leaves(named) if isinstance(each, Object)]
+    modules = [each for each in (candidate, *roots) if isinstance(each, torch.nn.Module)]
+    roots += [list(vars(part).values()) for module in modules for part in module.modules()]
+    texts = {value for root in roots for value in nan_watch.within(root) if type(value) is str and value}
+    return sorted(text for text in texts if not vocabulary.is_spelled(target.module, text))
 
 
 @cache
@@ -137,8 +170,7 @@ def _hider(callee: Any, target: Target, call: Call) -> Hider:
 
 
 def _paths_of_tensors(named: dict[str, Any]) -> list[str]:
-    leaves = (leaf for name, argument in named.items() for leaf in arguments.leaves(name, argument))
-    return [path for path, value in leaves if isinstance(value, torch.Tensor)]
+    return [path for path, value in arguments.all_leaves(named) if isinstance(value, torch.Tensor)]
 
 
 def _writable(tensors: dict[str, snapshots.Saved], names: list[str]) -> list[str]:
@@ -154,7 +186,7 @@ def _writable(tensors: dict[str, snapshots.Saved], names: list[str]) -> list[str
 def _candidate(callee: Any, target: Target, setting: Setting) -> Any:
     if target.kind == "autograd":
         return callee.apply
-    if target.kind == "function" and setting.is_eager:
+    if target.kind != "operator" and setting.is_eager:
         # Without torch.compile's marks: the checker would not judge a compiled function that runs eagerly.
         return update_wrapper(partial(callee), callee, updated=())
     return callee
@@ -171,7 +203,7 @@ def _defaults_to_pass(callee: Any, target: Target, call: Call) -> dict[str, Any]
     signature = arguments.signature_of(callee, target.kind)
     if target.kind == "operator":
         return {name: default for name, default in signature.defaults.items() if isinstance(default, _PLAIN)}
-    if target.kind == "function":
+    if target.kind != "autograd":
         return {}
     passed = {}
     for name in signature.positional[len(call.names) : _gradients_returned(callee)]:

@@ -139,8 +139,9 @@ class Workload:
         params = self.params
         unasked = checkout.unasked_plugins(self.installed["requires"]) if self.installed else []
         # `unraisableexception` collects garbage five times as each session ends, and every turn is a session.
-        blocked = ["cacheprovider", "unraisableexception", *unasked]
+        blocked = ["unraisableexception", *unasked]
         arguments = ["--tb=line", "-Wignore", *(f"-pno:{plugin}" for plugin in blocked)]
+        arguments += ["-o", f"cache_dir={self._scratch / 'pytest-cache'}"]  # not among the user's files
         arguments += [f"--ignore={path}" for path in params.ignore]
         if params.markers:
             arguments += ["-m", params.markers]

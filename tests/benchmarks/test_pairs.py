@@ -82,8 +82,8 @@ def test_a_catch_is_the_bug_on_the_broken_release_alone(judge, broken, fixed, fi
         (scanned(["the bug"], 3), "caught"),
         (scanned([]), "missed"),
         (scanned([], 3), "cut short"),
-        (with_faults([], reason="no kernel was seen: the workload made no call to a kernel"), "no kernel seen"),
-        (with_faults([], reason="no kernel was seen: the command exited with code 1"), "not checked"),
+        (with_faults([], reason="nothing was seen: the workload made no call to a kernel"), "no kernel seen"),
+        (with_faults([], reason="nothing was seen: the command exited with code 1"), "not checked"),
     ],
 )
 def test_a_scan_misses_only_what_it_checked_in_full(judge, broken, verdict):

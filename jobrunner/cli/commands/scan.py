@@ -1,4 +1,4 @@
-"""`jobrunner scan`: write a pinned job that scans a library's kernels, and run it."""
+"""`jobrunner scan`: write a pinned job that scans a library, and run it."""
 
 import argparse
 import hashlib
@@ -38,7 +38,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a release, or any other upstream; and a command to record in place of its tests",
     )
     parser.add_argument(
-        "--package", metavar="MODULE", action="append", default=[], help="whose kernels (default: the upstream's)"
+        "--package",
+        metavar="MODULE",
+        action="append",
+        default=[],
+        help="whose code to record (default: the upstream's)",
     )
     parser.add_argument("--tests", metavar="WHERE", help="a folder, an archive or git+URL@COMMIT that has the tests")
     parser.add_argument(

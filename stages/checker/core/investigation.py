@@ -79,9 +79,10 @@ class Investigation(ABC):
     def __init__(self, name: str, label: str = "") -> None:
         #: `label` tells apart investigations that share a name.
         self.name, self.label = name, label
-        #: Under a time budget, its tasks wait as if their tiers were this much higher. A delayed investigation only
-        #: adds depth to a namesake, so it has no basic cases.
+        #: Under a time budget, its tasks wait as if their tiers were this much higher.
         self.delay = 0
+        #: It only adds depth to a namesake, so it has no basic cases.
+        self.is_further = False
         self.findings = Findings()
 
     @abstractmethod
@@ -98,7 +99,7 @@ class Investigation(ABC):
 
     def fall_short(self, why: str) -> None:
         """Its basic cases were not all judged."""
-        if not self.delay:
+        if not self.is_further:
             self.findings.leave_unjudged(why)
 
     def give_up(self, check: str, reply: Reply) -> None:

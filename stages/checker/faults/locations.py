@@ -5,7 +5,7 @@ import sys
 import traceback
 from functools import cache, partial
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 _NOT_THE_LIBRARY = {"torch", "triton", "jobrunner", "numpy", *sys.stdlib_module_names}
@@ -22,10 +22,18 @@ def _shown(file: str) -> str:
     return path.relative_to(root).as_posix()
 
 
+def is_in_a_library(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_LIBRARY
+
+
+def of_code(code: CodeType) -> str:
+    return f"{_shown(code.co_filename)}:{code.co_firstlineno}"
+
+
 def of_exception(error: BaseException) -> tuple[str | None, str]:
     """The library's last line before it, and the name of that function."""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_LIBRARY:
+        if is_in_a_library(frame):
             return f"{_shown(frame.f_code.co_filename)}:{line}", frame.f_code.co_name
     return None, "torch"
 
@@ -38,4 +46,4 @@ def of_callable(function: Any, method: str = "forward") -> str | None:
         function = getattr(function, "__self__", function)
     function = inspect.unwrap(getattr(function, method, function))
     code = getattr(function, "__code__", None)
-    return f"{_shown(code.co_filename)}:{code.co_firstlineno}" if isinstance(code, CodeType) else None
+    return of_code(code) if isinstance(code, CodeType) else None

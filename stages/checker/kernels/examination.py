@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ...internals import global_state
@@ -13,8 +15,8 @@ from ..core.cases import Case
 from ..core.results import Outcome
 from ..faults import locations
 from ..faults.failures import Defect
-from ..numerics.compare import Blind, Verdict
-from . import cost, refusals
+from ..numerics.compare import NUMBERS, Blind, Verdict
+from . import cost, locating, refusals
 from .examiner import Examiner
 from .execution.call import Execution, Values, execute
 from .execution.tensors import TensorId
@@ -214,7 +216,20 @@ class Examination:
         result = self.failure(self._result("running", location=self._location()), verdicts)
         if result and self._was_chance(result):
             return self._result("passed", f"one draw was just over the limit, and {_OTHER_DRAWS} others were not")
-        return result or self._summary(verdicts)
+        return self._located(result) if result else self._summary(verdicts)
+
+    def _located(self, failure: KernelResult) -> KernelResult:
+        """Plain torch has no kernel to name, but the functions inside it show where its numbers part from the truth."""
+        oracle, has_earlier_calls = self.oracle, any(each.calls_again for each in variations_of(self.case))
+        if not self.outline.is_plain_torch or self.outline.has_reference or oracle.is_random or has_earlier_calls:
+            return failure
+        if failure.aspect != "forward" or failure.symptom != NUMBERS:
+            return failure
+        with suppress(Exception):  # it then keeps the place of the outermost function
+            truth = partial(oracle.run, with_backward=False)
+            found = locating.first_wrong(self.execute, truth, failure.defects[0].error)
+            return replace(failure, location=found or failure.location)
+        return failure
 
     def failure(self, running: KernelResult, verdicts: Mapping[TensorId, Verdict]) -> KernelResult | None:
         """It has the symptom of the first wrong tensor."""

@@ -1,13 +1,14 @@
-"""What a case should give: the reference in float64, or else the candidate's own plain call, or its call in fp32."""
+"""What a case should give: the reference in float64, or else the candidate's own plain call, perhaps widened."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from ...internals import global_state
-from ...internals.switches import without_tf32
+from ...internals.foreign_calls import ForeignCalls
+from ...internals.switches import limits_of, without_tf32
 from ..core import errors
 from .arguments.arguments import Arguments
 from .arguments.space import Space
@@ -30,7 +31,7 @@ class Oracle:
     """`own` holds the reference's results in the case's dtype, and `truth` the exact ones, forward and backward."""
 
     def __init__(self, space: Space, arguments: Arguments, *, with_backward: bool, may_widen: bool) -> None:
-        """With `may_widen`, a candidate that has no reference is held against its own results in fp32."""
+        """With `may_widen`, a candidate that has no reference is held against its own results in a wider dtype."""
         self.space, self.arguments, self.device = space, arguments, space.device
         self.backward_error: Exception | None = None
         self.changed_state: list[str] = []
@@ -54,14 +55,16 @@ class Oracle:
         buffers = {name: call.buffers[name] for name in (*call.changed_buffers, *self.steady_buffers)}
         self.own = call.values | written | buffers | gradients
 
-        self.basis: Literal["reference", "fp32", "itself"] = "reference" if space.outline.has_reference else "itself"
+        self.basis: Literal["reference", "wider", "itself"] = "reference" if space.outline.has_reference else "itself"
         #: The dtype of the truth, unless that is the candidate's own call.
         self.wide: torch.dtype | None = None
         self.truth = {name: value.double() for name, value in self.own.items()}
         if space.outline.has_reference:
             self._find_truth()
         elif may_widen and arguments.arithmetic != torch.float32:
-            self._hold_against_fp32()
+            self._hold_against(torch.float32)
+        elif may_widen and space.subject.is_plain_torch and not self.is_random:  # float64 draws other numbers
+            self._hold_against(torch.float64)
 
     def gaps(self) -> list[str]:
         gaps = [f"{path} is no tensor or number, and was not judged" for path in self.opaque]
@@ -97,15 +100,17 @@ class Oracle:
         halved = self.arguments.with_tensors({each: (x.double() / 2).to(x.dtype) for each, x in others.items()})
         return differ(execute(self.space, "reference", halved, with_backward=False).given[name.name], value)
 
-    def _hold_against_fp32(self) -> None:
+    def _hold_against(self, wide: torch.dtype) -> None:
         """Unless a shape or an integer differs there: the dtype has then tipped a choice, and all that follows it."""
         plain = self.truth
-        if not self._try_truth(torch.float32):
-            return
-        self.basis = "fp32"
+        with ForeignCalls() if wide == torch.float64 else nullcontext() as foreign:
+            if not self._try_truth(wide):
+                return
+        self.basis = "wider"
         for name, own in self.own.items():
             is_choice = not (own.is_floating_point() or self.is_random)
-            if own.shape != self.truth[name].shape or (is_choice and (own != self.truth[name]).any()):
+            is_another = own.shape != self.truth[name].shape or (is_choice and (own != self.truth[name]).any())
+            if is_another or (foreign and foreign.were_made):  # an extension may read float64 as fp32
                 self.truth, self.wide, self.basis = plain, None, "itself"
                 return
 
@@ -145,7 +150,9 @@ class Oracle:
 
     def observe(self, mode: AbstractContextManager[Any] | None, with_backward: bool = True, **settings: Any) -> Values:
         with_backward = with_backward and bool(self.backward)
-        with without_tf32(self.space.device):
+        is_widened = settings.get("wide") and self.space.subject.is_plain_torch and self.basis != "reference"
+        limits = limits_of(self.arguments.dtype, settings["wide"]) if is_widened else nullcontext()
+        with without_tf32(self.space.device), limits:
             call = execute(self.space, "reference", self.arguments, with_backward=with_backward, mode=mode, **settings)
             values = call.forward_values(self.beside_outputs)
             if with_backward:

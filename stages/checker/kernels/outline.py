@@ -104,6 +104,7 @@ class Outline:
     autocast: str | None = None
     #: The Triton and CUDA kernels that the candidate has.
     own_kernels: tuple[str, ...] = ()
+    is_plain_torch: bool = False
 
     def plain(self, dtype: str | None = None) -> Case:
         """By default in the first dtype."""

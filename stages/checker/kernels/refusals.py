@@ -10,6 +10,7 @@ from .relations.history import FirstCall
 from .relations.options import Option
 
 _LENIENCY: tuple[Trust, ...] = ("listed", "likely", "guessed")
+_DIFFERENTIATES_INSIDE = "does not require grad"
 
 
 def trust_in(case: Case, outline: Outline) -> Trust:
@@ -24,6 +25,8 @@ def trust_in(case: Case, outline: Outline) -> Trust:
 
 
 def is_refused(error: Exception, case: Case, outline: Outline, *, is_backward: bool) -> bool:
+    if outline.is_unvetted and case.variations and not is_backward and _DIFFERENTIATES_INSIDE in str(error):
+        return True  # such as a gradient penalty, which cannot run without the gradients that we switched off
     # A second pass may fail as loudly as it likes. The fault is to give other gradients in silence.
     may_lack_the_pass = case.each(Twice) or (isinstance(error, NotImplementedError) and outline.is_inferred)
     trust = "guessed" if is_backward and may_lack_the_pass else trust_in(case, outline)

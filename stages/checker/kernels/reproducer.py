@@ -133,6 +133,8 @@ class Script:
         """They have stand-ins only if the case runs on recorded values."""
 
         def in_the_file(stand_in: StandIn) -> _InTheFile:
+            if self.space.makes_up:  # an object, for which nothing was made up
+                raise _NotExpressible
             key = f"argument {len(self.stored)}"
             self.stored[key] = stand_in.original
             return _InTheFile(key)
@@ -194,12 +196,12 @@ class Script:
         subject = self.space.subject
         opening = scripts.opening(title, subject.refs, env)
         position = opening.index("import torch")
-        opening[position + 1 : position + 1] = [f"import {module}" for module in subject.imports]
+        opening[position + 1 : position + 1] = subject.set_up
         if self.failure.outcome != "wrong" and not self.defect.evidence:
             opening[position:position] = scripts.IN_A_CHILD
         return [
             *opening,
-            *[f"stored = torch.load({scripts.TENSORS_FILE})"] * bool(self.stored),
+            *[f"stored = torch.load({scripts.TENSORS_FILE}{self._trusting()})"] * bool(self.stored),
             *(line.replace("draws.", "") for function in self._functions for line in source_of(function)),
             *self._values,
             f"def run(function, values, wide=None, unusual=False, seed={call_seed(self.space.seed)}):",
@@ -207,6 +209,10 @@ class Script:
             *self.before_ending,
             *self.ending,
         ]
+
+    def _trusting(self) -> str:
+        has_objects = any(isinstance(each, stand_ins.Object) for each in self.arguments.hidden)
+        return ", weights_only=False" if has_objects else ""
 
     def _write_evidence(self) -> None:
         defect = self.defect
@@ -237,7 +243,12 @@ class Script:
         if self.failure.configs > 1:
             configs = [each.value for each in self.case.each(Config)]
             lines += forcing_lines(f"{configs[0]!r} if unusual else 0" if configs else "0")
-        return [*lines, *self.set_up, "torch.manual_seed(seed); __import__('random').seed(seed)"]
+        seeding = "torch.manual_seed(seed); __import__('random').seed(seed)"
+        return [
+            *lines,
+            *self.set_up,
+            seeding + "; __import__('numpy').random.seed(seed)" * space.subject.is_plain_torch,
+        ]
 
     def _either(self, tested: str, control: str) -> str:
         return tested if tested == control else f"({tested} if unusual else {control})"

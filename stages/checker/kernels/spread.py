@@ -108,7 +108,7 @@ class Spreads:
             # Without room to spare, a move of one rounding would be rounded away.
             amount = reach * unit * (2 if torch.finfo(wide.dtype).eps > unit else roundings)
             moved = jittered(value.double(), amount, source)
-            if self.oracle.basis == "fp32" and value.ndim > 1:
+            if self.oracle.basis == "wider" and value.ndim > 1:
                 # Single moves average out over a long sum, yet its result, such as a logit, is rounded inside too.
                 moved = moved * jittered(torch.ones(*value.shape[:-1], 1, dtype=torch.float64), amount, source)
             if reach > 1:

@@ -23,6 +23,10 @@ class Call:
     leaves_cpu_tensors: bool = False
     #: It was recorded, so its values must reach no result. Those that are no tensors have their stand-ins.
     is_private: bool = False
+    #: The private strings that its objects and its module hold.
+    texts: Collection[str] = ()
+    #: Only the tensors that require a gradient get one, even if none does.
+    marks_gradients: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,8 @@ class Subject:
     """Its arguments come from one of `inputs`, `example` and `call`.
 
     With `builds_modules`, the candidate and the reference are factories of modules. `surrogate` says that the backward
-    pass is not meant to be the derivative. `refs` says how a reproducer imports each callable, after `imports`.
+    pass is not meant to be the derivative. `refs` says how a reproducer imports each callable, after the lines of
+    `set_up`. One that `is_plain_torch` may be its own reference in float64.
     """
 
     candidate: Callable[..., Any]
@@ -50,7 +55,8 @@ class Subject:
     layouts: bool = True
     autocast: str | None = None
     refs: Mapping[str, str] = field(default_factory=dict)
-    imports: Sequence[str] = ()
+    set_up: Sequence[str] = ()
+    is_plain_torch: bool = False
 
     def listed_options(self) -> dict[str, list[Any]]:
         """A list is swept, and anything else is the only value."""

@@ -68,7 +68,7 @@ class Expected:
 
     truth: Tensor
     own: Tensor
-    basis: Literal["reference", "fp32", "itself"]
+    basis: Literal["reference", "wider", "itself"]
     dtype: torch.dtype
     spread: Spread
     is_cheap: bool = True
@@ -168,7 +168,7 @@ class _Comparison:
 
     def _envelope(self, jolts: int, *, is_local: bool = False) -> tuple[Tensor, Tensor]:
         """The candidate's own roundings set no limit. They only excuse tipping a few elements over a threshold."""
-        inside = self.has_reference or (is_local and self.expected.basis == "fp32")
+        inside = self.has_reference or (is_local and self.expected.basis == "wider")
         low, high = self.spread.envelope(self.rule.unit, jolts, inside)
         return rows(low), rows(high)
 
@@ -213,7 +213,7 @@ class _Comparison:
         limits, widest = self.limits(modelled=False), GROSS if self.rule.tolerance is None else 1
         excess, excused = limits.excess(self.error), 0
         if excess:
-            if self.expected.basis == "fp32" and self.scale and self._is_only_rounding(self.rule.unit, share=0.5):
+            if self.expected.basis == "wider" and self.scale and self._is_only_rounding(self.rule.unit, share=0.5):
                 return Verdict.vacuous(Blind.ABOUT_ZERO)  # in 16 bits, thousands of times as much is left
             modelled = self.limits(modelled=True)
             if self.rule.tolerance is None or not modelled.excess(self.magnitude):
@@ -276,7 +276,7 @@ class _Comparison:
         allowed = noise * margin + smallest(stored)
         if modelled:  # what is left of terms that cancel says nothing of their rounding
             allowed = allowed.clamp_min(math.sqrt(2 * rule.unit) * self.spread.cancelled_terms())
-        if modelled and self.expected.basis == "fp32":
+        if modelled and self.expected.basis == "wider":
             allowed = allowed.clamp_min(smallest(self.expected.dtype))  # a wider result may have underflowed on its way
         return Limits(allowed, margin)
 

@@ -5,6 +5,7 @@ import enum
 import functools
 import inspect
 import re
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import BuiltinFunctionType, FunctionType
@@ -24,6 +25,7 @@ _LONGEST_SEQUENCE = 256
 _FEWEST_USEFUL_ELEMENTS = 256
 #: Added to the cost of a call for each thing that makes it a poor example.
 PENALTY = 1 << 18
+NO_TENSOR = "it takes no tensor"
 
 
 class Unrecordable(Exception):
@@ -63,11 +65,16 @@ def signature_of(callee: Any, kind: Kind) -> Signature:
     return Signature(positional, defaults, rest)
 
 
+def is_container(value: Any) -> bool:
+    """A subclass of dict is an object, such as a config."""
+    return isinstance(value, list | tuple) or type(value) in (dict, OrderedDict, defaultdict)
+
+
 def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     """Lists, tuples and dicts are opened, unless they hold plain values only."""
-    if isinstance(value, list | tuple | dict):
+    if is_container(value):
         if len(value) > _LONGEST_SEQUENCE:
-            raise Unrecordable(f"`{_without_keys(name)}` has more than {_LONGEST_SEQUENCE} items")
+            raise Unrecordable(f"`{without_keys(name)}` has more than {_LONGEST_SEQUENCE} items")
         items = list(value.items() if isinstance(value, dict) else enumerate(value))
         if not all(isinstance(item, _PLAIN) for _, item in items):
             for key, item in items:
@@ -76,23 +83,29 @@ def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     yield name, value
 
 
-def _without_keys(path: str) -> str:
+def without_keys(path: str) -> str:
     """For a message: a dict's keys may be private data."""
     return re.sub(r"\[(?!\d\]).*", "[…]", path, flags=re.DOTALL)
 
 
-def require_recordable(named: dict[str, Any], packages: Sequence[str]) -> dict[str, torch.Tensor]:
-    """Returns the tensors, by path."""
-    tensors = {}
-    for path, value in (leaf for name, argument in named.items() for leaf in leaves(name, argument)):
-        if isinstance(value, torch.Tensor):
-            _require_ordinary(_without_keys(path), value)
-            tensors[path] = value
-        elif not _is_constant(value, packages):
-            raise Unrecordable(f"`{_without_keys(path)}` is a {type(value).__name__}")
+def all_leaves(named: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    return (leaf for name, argument in named.items() for leaf in leaves(name, argument))
+
+
+def tensors_of(named: dict[str, Any]) -> dict[str, torch.Tensor]:
+    """By path."""
+    tensors = {path: value for path, value in all_leaves(named) if isinstance(value, torch.Tensor)}
+    for path, tensor in tensors.items():
+        _require_ordinary(without_keys(path), tensor)
     if not tensors:
-        raise Unrecordable("it takes no tensor")
+        raise Unrecordable(NO_TENSOR)
     return tensors
+
+
+def require_no_object(named: dict[str, Any], packages: Sequence[str]) -> None:
+    for path, value in all_leaves(named):
+        if not (isinstance(value, torch.Tensor) or is_constant(value, packages) or _is_a_record(value, packages)):
+            raise Unrecordable(f"`{without_keys(path)}` is a {type(value).__name__}")
 
 
 def _require_ordinary(path: str, tensor: torch.Tensor) -> None:
@@ -106,32 +119,40 @@ def _require_ordinary(path: str, tensor: torch.Tensor) -> None:
         raise Unrecordable(f"`{path}` is not a dense tensor")
 
 
-def _is_constant(value: Any, packages: Sequence[str]) -> bool:
+def is_constant(value: Any, packages: Sequence[str]) -> bool:
     """Whether it holds no state, and another process can rebuild it."""
     if isinstance(value, enum.Enum):
-        return _is_importable(type(value), packages)
+        return is_named_constant(value, packages)
     if isinstance(value, _PLAIN) or (type(value).__module__ == "numpy" and type(value).__name__ != "ndarray"):
         return True
-    if isinstance(value, list | tuple | dict):
-        return all(_is_constant(item, packages) for item in (value.values() if isinstance(value, dict) else value))
-    if isinstance(value, FunctionType | BuiltinFunctionType | type):
-        return _is_importable(value, packages)
-    if dataclasses.is_dataclass(value) and _is_importable(type(value), packages):
-        return all(_is_constant(getattr(value, field.name), packages) for field in dataclasses.fields(value))
-    return False
+    if is_container(value):
+        return all(is_constant(item, packages) for item in (value.values() if isinstance(value, dict) else value))
+    return is_named_constant(value, packages)
 
 
-def _is_importable(value: Any, packages: Sequence[str]) -> bool:
-    return "<" not in value.__qualname__ and is_within(value.__module__ or "", [*packages, "torch", "builtins"])
+def is_named_constant(value: Any, packages: Sequence[str]) -> bool:
+    """A function, a class or a member of an enum, of the packages or of torch."""
+    named = type(value) if isinstance(value, enum.Enum) else value
+    if not isinstance(named, FunctionType | BuiltinFunctionType | type) or "<" in named.__qualname__:
+        return False
+    return is_within(named.__module__ or "", [*packages, "torch", "builtins"])
 
 
-def options(named: dict[str, Any]) -> dict[str, str]:
-    """The traits of all but the tensors."""
+def _is_a_record(value: Any, packages: Sequence[str]) -> bool:
+    if not (dataclasses.is_dataclass(value) and is_named_constant(type(value), packages)):
+        return False
+    held = (getattr(value, field.name) for field in dataclasses.fields(value))
+    return all(is_constant(each, packages) or _is_a_record(each, packages) for each in held)
+
+
+def options(named: dict[str, Any], packages: Sequence[str]) -> dict[str, str]:
+    """The traits of all but the tensors. Objects of one class are alike, unless they only hold constants."""
     found = {}
-    for name, argument in named.items():
-        for path, value in leaves(name, argument):
-            if not isinstance(value, torch.Tensor):
-                found[path] = getattr(value, "__qualname__", None) or repr(value)
+    for path, value in all_leaves(named):
+        if is_constant(value, packages) or _is_a_record(value, packages):
+            found[path] = getattr(value, "__qualname__", None) or repr(value)
+        elif not isinstance(value, torch.Tensor):
+            found[path] = f"a {type(value).__qualname__}"
     return found
 
 

@@ -4,7 +4,6 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -49,7 +48,7 @@ def watch(journal: Journal, packages: list[str], brake: Brake | None = None) -> 
 
 class _Watcher(ImportWatcher):
     def __init__(self, journal: Journal, packages: list[str], brake: Brake | None) -> None:
-        super().__init__(lambda name: is_within(name, packages), self._wrap_launchers)
+        super().__init__(lambda name: is_within(name, packages), self._divert_functions)
         self.journal, self.packages, self._brake = journal, packages, brake
         self.patches: Patches | None = None
         self._waiting_for_torch: list[ModuleType] = []
@@ -67,18 +66,15 @@ class _Watcher(ImportWatcher):
         path = [os.path.abspath(folder) for folder in sys.path if folder != _HOOK]
         self.journal.write("import", name=spec.name, origin=origin, path=path)
 
-    def loading_extension(self, name: str) -> AbstractContextManager[None]:
-        return self.patches.operators.claiming(name) if self.patches else nullcontext()
-
     def patch_torch(self, _: ModuleType) -> None:
         from .patches import Patches
 
         self.patches = Patches(self.journal, self.packages, self._brake)
         for waiting in self._waiting_for_torch:
-            self.patches.wrap_launchers(waiting)
+            self.patches.divert_functions(waiting)
 
-    def _wrap_launchers(self, module: ModuleType) -> None:
+    def _divert_functions(self, module: ModuleType) -> None:
         if self.patches:
-            self.patches.wrap_launchers(module)
+            self.patches.divert_functions(module)
         else:
             self._waiting_for_torch.append(module)

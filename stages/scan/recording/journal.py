@@ -9,11 +9,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-Kind = Literal["autograd", "operator", "function"]
+#: A `function` launches a kernel. Whatever else a package offers is `plain`, but for its optimizers.
+Kind = Literal["autograd", "operator", "function", "plain", "optimizer"]
 
 #: An option with more values than this is a counter or a seed, and further values of it are nothing new.
 MOST_VALUES = 8
-COMPILED = "it was called under torch.compile; set TORCH_COMPILE_DISABLE=1"
+COMPILED = "it was called under torch.compile; set TORCHDYNAMO_DISABLE=1"
+TOO_LARGE = "its weights or other objects are too large to replay"
+#: The trait of a module's call that gives its weights gradients.
+TRAINS = ":trains"
 # Each process numbers its lines, so that a reader can tell when one is missing.
 _line_numbers: defaultdict[tuple[int, Path], Iterator[int]] = defaultdict(lambda: itertools.count(1))
 
@@ -31,6 +35,14 @@ class Target:
         if self.kind == "operator":
             return self.path.removesuffix(".default")
         return f"{self.module}.{self.path}"
+
+    @property
+    def package(self) -> str:
+        return self.module.partition(".")[0]
+
+    @property
+    def is_kernel(self) -> bool:
+        return self.kind not in ("plain", "optimizer")
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,27 @@ class Call:
     guarded: bool = False
     #: Whether it is a module's `forward`. The module is then saved with the arguments.
     has_module: bool = False
+    #: Whether it has arguments with state, such as configs and modules.
+    has_objects: bool = False
+    #: Whether a recorded kernel ran inside a plain call.
+    has_kernel: bool = False
+    #: Its file then holds only the model.
+    is_language_model: bool = False
+
+
+@dataclass(frozen=True)
+class NotFinite:
+    """The first call of a function that turned finite inputs into NaN. `number` counts the calls of its process."""
+
+    #: "NaN", or "infinite" if a whole output is.
+    effect: str
+    number: int
+    inputs: list[str]
+    #: The package's function inside it that made the NaN, unless it did so itself.
+    inside: str
+    location: str | None
+    #: Whether it was given something of the user's own to call.
+    has_callback: bool
 
 
 @dataclass(frozen=True)
@@ -75,7 +108,14 @@ class Seen:
     count: int = 0
     #: The recorded functions of the package that called it; "" stands for any other caller.
     callers: set[str] = field(default_factory=set)
+    #: Likewise, the plain calls that a kernel ran in.
+    within: set[str] = field(default_factory=set)
     launches: bool = False
+    #: The recorded functions inside it, if they stand for it.
+    parts: set[str] = field(default_factory=set)
+    #: Whether the workload's own calls were seen to give finite results, and the first that did not.
+    was_finite: bool = False
+    not_finite: NotFinite | None = None
     #: What one of its calls raised, after a launch.
     error: str = ""
     obstacles: list[Obstacle] = field(default_factory=list)
@@ -85,6 +125,10 @@ class Seen:
     @property
     def kept(self) -> list[Call]:
         return [call for call in self.calls if call.file]
+
+    @property
+    def was_watched(self) -> bool:
+        return self.was_finite or self.not_finite is not None
 
     @property
     def unsaved(self) -> list[str]:
@@ -120,7 +164,7 @@ class Journal:
         self.folder = folder
         self.targets: defaultdict[Target, Seen] = defaultdict(Seen)
         self.kernels: set[str] = set()
-        #: What the processes have noticed of themselves: "started", "interpreted".
+        #: What the processes have noticed of themselves: "started", "interpreted", "allocator".
         self.facts: set[str] = set()
         #: For each package that was imported: its file or folder, and the `sys.path` that led there.
         self.imports: dict[str, tuple[str, list[str]]] = {}
@@ -136,17 +180,21 @@ class Journal:
         self._path = folder / "journal.jsonl"
         self._path.touch()
         self._position = 0
-        self._is_damaged = False
+        self._is_damaged = self._has_kernels = False
         self._lines_read: Counter[int] = Counter()
         self._lines_written: Counter[int] = Counter()
 
     def write(self, event: str, about: Target | Call | None = None, **fields: Any) -> None:
         origin = {"pid": os.getpid(), "line": next(_line_numbers[os.getpid(), self._path])}
         line = json.dumps({"event": event, "about": about and asdict(about), **origin, **fields}) + "\n"
-        self.written_calls += event == "call"
+        self.written_calls += isinstance(about, Call) and self.is_news(about.target)
         # One unbuffered append, so that lines never interleave and a kill loses none.
         with self._path.open("ab", buffering=0) as file:
             file.write(line.encode())
+
+    def is_news(self, target: Target) -> bool:
+        """Kernels come first. Where there are any, plain calls neither prolong nor steer the recording."""
+        return target.is_kernel or not self._has_kernels
 
     def catch_up(self) -> None:
         try:
@@ -198,6 +246,7 @@ class Journal:
                 self.unended.discard(entry["pid"])
             case "reached":
                 self.targets.setdefault(Target(**about), Seen())
+                self._has_kernels = True
             case "import":
                 self.imports.setdefault(entry["name"], (entry["origin"], entry["path"]))
             case "error":
@@ -208,7 +257,7 @@ class Journal:
                 call = Call(**{**about, "target": Target(**about["target"])})
                 self.targets[call.target].add(call)
                 self.stored_bytes += call.file_bytes
-                self.new_calls += 1
+                self.new_calls += self.is_news(call.target)
             case "count":
                 self.targets[Target(**about)].count += entry["calls"]
                 self.all_calls += entry["calls"]
@@ -216,6 +265,15 @@ class Journal:
                 self.targets[Target(**about)].callers.add(entry["name"])
             case "launches":
                 self.targets[Target(**about)].launches = True
+            case "within":
+                self.targets[Target(**about)].within.add(entry["name"])
+            case "part":
+                self.targets[Target(**about)].parts.add(entry["name"])
+            case "finite":
+                self.targets[Target(**about)].was_finite = True
+            case "nan":
+                seen = self.targets[Target(**about)]
+                seen.not_finite = seen.not_finite or NotFinite(**json.loads(entry["found"]))
             case "raised":
                 self.targets[Target(**about)].error = entry["text"]
             case "obstacle":

@@ -1,12 +1,11 @@
 """Finding the functions of a module that could launch a kernel, from the names that their code mentions.
 
-It errs towards yes: a wrapped function that launches nothing is never recorded.
+It errs towards yes: a function that launches nothing is never recorded as a kernel.
 """
 
 import dis
 import inspect
 from collections.abc import Iterator
-from dataclasses import dataclass
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -16,33 +15,15 @@ from ...internals.imports import is_within
 from ...internals.operators import OPERATOR_CLASSES
 from ...internals.reachable import code_objects, is_class, mentioned
 from ...internals.triton_hooks import is_kernel
+from .offers import is_autograd_function, is_own_function
 
 _IMPORT = dis.opmap["IMPORT_NAME"]
 
 
-@dataclass(frozen=True)
-class Place:
-    """A function as an attribute of a module or of a class."""
-
-    owner: Any
-    attribute: str
-    function: FunctionType
-
-    @property
-    def path(self) -> str:
-        if isinstance(self.owner, type):
-            return f"{self.owner.__qualname__}.{self.attribute}"
-        return self.attribute
-
-    def replace(self, function: FunctionType) -> None:
-        is_static = isinstance(vars(self.owner)[self.attribute], staticmethod)
-        setattr(self.owner, self.attribute, staticmethod(function) if is_static else function)
-
-
-def find(module: ModuleType, packages: list[str], known: set[FunctionType]) -> list[Place]:
-    """`known` are the launchers of the modules imported before."""
-    places = list(_places(module))
-    mentions = {place.function: list(mentioned(inspect.unwrap(place.function))) for place in places}
+def find(module: ModuleType, packages: list[str], known: set[FunctionType]) -> dict[FunctionType, str]:
+    """Each with its path in the module. `known` are the launchers of the modules imported before."""
+    paths = dict(reversed(list(_functions(module))))  # an alias comes later
+    mentions = {function: list(mentioned(inspect.unwrap(function))) for function in paths}
     found = {
         function
         for function, values in mentions.items()
@@ -54,39 +35,27 @@ def find(module: ModuleType, packages: list[str], known: set[FunctionType]) -> l
         if function not in found and any(type(value) is FunctionType and value in found for value in values)
     }:
         found |= callers
-    return [*(place for place in places if place.function in found), *_launching_forwards(module)]
+    return {function: paths[function] for function in found} | dict(_launching_forwards(module))
 
 
-def _places(module: ModuleType) -> Iterator[Place]:
+def _functions(module: ModuleType) -> Iterator[tuple[Any, str]]:
     """Its own plain functions, and the static methods of its own classes."""
     for name, value in list(vars(module).items()):
-        if _is_own_function(value, module) and not name.startswith("__"):
-            yield Place(module, name, value)
+        if is_own_function(value, module) and not name.startswith("__"):
+            yield value, name
         elif is_class(value) and value.__module__ == module.__name__ and not is_autograd_function(value):
             for attribute, member in vars(value).items():
-                if type(member) is staticmethod and _is_own_function(member.__func__, module):
-                    yield Place(value, attribute, member.__func__)  # type: ignore[arg-type]
+                if type(member) is staticmethod and is_own_function(member.__func__, module):
+                    yield member.__func__, f"{value.__qualname__}.{attribute}"
 
 
-def _launching_forwards(module: ModuleType) -> Iterator[Place]:
+def _launching_forwards(module: ModuleType) -> Iterator[tuple[FunctionType, str]]:
     """Only those that launch a kernel themselves. In any other, a function or a Function is recorded instead."""
     for value in list(vars(module).values()):
         if is_class(value) and issubclass(value, torch.nn.Module):
             forward: Any = vars(value).get("forward")
-            if _is_own_function(forward, module) and any(map(is_kernel, mentioned(inspect.unwrap(forward)))):
-                yield Place(value, "forward", forward)
-
-
-def is_autograd_function(value: Any) -> bool:
-    return is_class(value) and issubclass(value, torch.autograd.Function)
-
-
-def _is_own_function(value: Any, module: ModuleType) -> bool:
-    if type(value) is not FunctionType:
-        return False
-    inner = inspect.unwrap(value)
-    is_plain = not (inspect.isgeneratorfunction(inner) or inspect.iscoroutinefunction(inner))
-    return is_plain and getattr(inner, "__globals__", None) is vars(module)
+            if is_own_function(forward, module) and any(map(is_kernel, mentioned(inspect.unwrap(forward)))):
+                yield forward, f"{value.__qualname__}.forward"
 
 
 def _imports_or_calls_operators(function: FunctionType) -> bool:

@@ -1,8 +1,9 @@
 """Where the recorder is let in: `Function.apply`, operators, Triton's launches and the package's own functions."""
 
-import functools
+import inspect
 import sys
 from collections.abc import Callable
+from itertools import filterfalse
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -10,12 +11,20 @@ from torch.compiler import is_compiling
 
 from ...internals import compiler, functions, triton_hooks
 from ...internals.compiler import hide_from_dynamo
+from ...internals.diverting import divert, is_diverted
 from ...internals.imports import is_within
 from ...internals.operators import Operators
-from . import launchers
+from . import launchers, offers
 from .brake import Brake
 from .journal import Journal, Target
-from .recorder import Recorder
+from .keeper import Keeper
+from .kernel_calls import KernelCalls
+from .offers import Offer
+from .optimizers import Optimizers
+from .plain_calls import PlainCalls
+
+# A diverted call takes up to so many, so a recursive function of the package would else run out early.
+_FRAMES_OF_A_CALL = 7
 
 
 class Patches:
@@ -23,28 +32,45 @@ class Patches:
 
     def __init__(self, journal: Journal, packages: list[str], brake: Brake | None) -> None:
         self.packages = packages
-        self.recorder = Recorder(journal, packages, brake)
+        keeper = self._keeper = Keeper(journal, packages, brake)
+        self._plain = PlainCalls(keeper, watches=brake is not None)
+        self._kernels = KernelCalls(keeper, self._plain.note_kernel)
+        self._optimizers = Optimizers(keeper, self._plain)
         self._launchers: set[FunctionType] = set()
-        hide_from_dynamo(Recorder.run)
-        hide_from_dynamo(self._run_operator)
-        for method in (Recorder.enter, Recorder.leave, Recorder.note_error, Recorder.traced, _operator, is_within):
-            hide_from_dynamo(method, with_callees=True)
-        self.operators = Operators(packages, self._run_operator)
-        functions.patch_apply(packages, self.recorder.run)
+        self._offers: dict[CodeType, Offer] = {}
+        sys.setrecursionlimit(_FRAMES_OF_A_CALL * sys.getrecursionlimit())
+        _hide_the_recorder_from_dynamo(self._run_function, self._run_operator, self._as_a_kernel)
+        Operators(packages, self._run_operator)
+        functions.patch_apply(packages, self._run_function)
         triton_hooks.add(self._run_kernel)
+        triton_hooks.watch_compiled_kernels(self._launched)
         compiler.watch_tracing(self._note_traced)
+
+    def _run_function(self, cls: type, apply: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        target = Target("autograd", cls.__module__, cls.__qualname__)
+        return self._plain.run(target, cls, self._as_a_kernel(target, cls, apply), args, kwargs)
 
     def _run_operator(self, overload: Any, module: str, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         target = _operator(overload, module)
         if is_compiling():
-            self.recorder.traced(target)
+            self._kernels.traced(target)
             return call(*args, **kwargs)
-        return self.recorder.run(overload, call, args, kwargs, target)
+        return self._plain.run(target, overload, self._as_a_kernel(target, overload, call), args, kwargs)
+
+    def _as_a_kernel(self, target: Target, callee: Any, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return self._kernels.run(target, callee, function, args, kwargs)
+
+        hide_from_dynamo(call)
+        return call
 
     def _run_kernel(self, proceed: Callable[[], Any], kernel: Any, _: Any, kwargs: dict[str, Any]) -> Any:
         if triton_hooks.is_bare_kernel(kernel) and not kwargs.get("warmup"):
-            self.recorder.launched(kernel, sys._getframe(1))
+            self._launched(kernel)
         return proceed()
+
+    def _launched(self, kernel: Any) -> None:
+        self._kernels.launched(kernel, sys._getframe(1))
 
     def _note_traced(self, code: CodeType, names: dict[str, Any]) -> None:
         """What `torch.compile` traces never runs as Python, so nothing else would see the call."""
@@ -52,36 +78,57 @@ class Patches:
         if not is_within(module, self.packages):
             return
         owner, _, method = code.co_qualname.rpartition(".")
-        if launchers.is_autograd_function(names.get(owner)):
+        if offers.is_autograd_function(names.get(owner)):
             if method == "forward":
-                self.recorder.traced(Target("autograd", module, owner))
+                self._kernels.traced(Target("autograd", module, owner))
         elif any(triton_hooks.is_kernel(names.get(name)) for name in code.co_names):
-            self.recorder.traced(Target("function", module, code.co_qualname))
+            self._kernels.traced(Target("function", module, code.co_qualname))
+        elif code in self._offers:
+            self._plain.traced(self._offers[code])
 
-    def wrap_launchers(self, module: ModuleType) -> None:
+    def divert_functions(self, module: ModuleType) -> None:
         """A launch shows only afterwards which function made it, when its arguments may have been overwritten.
-        So every function that could launch one is wrapped beforehand."""
-        wrappers: dict[FunctionType, FunctionType] = {}
-        for place in launchers.find(module, self.packages, self._launchers):
-            if place.function not in wrappers:  # an alias stays the same object
-                wrappers[place.function] = self._wrapped(
-                    place.function, Target("function", module.__name__, place.path)
-                )
-            place.replace(wrappers[place.function])
-        self._launchers.update(wrappers.values())
+        So every function that could launch one is diverted beforehand, as is all that the module offers."""
+        with self._keeper.unnoticed():
+            launching, offered = launchers.find(module, self.packages, self._launchers), offers.find(module)
+            self._launchers.update(launching)
+            for function in filterfalse(is_diverted, launching | offered):
+                launcher = Target("function", module.__name__, launching[function]) if function in launching else None
+                self._divert(function, launcher, offered.get(function))
 
-    def _wrapped(self, function: FunctionType, target: Target) -> Any:
-        recorder = self.recorder
+    def _divert(self, function: FunctionType, launcher: Target | None, offer: Offer | None) -> None:
+        def run(original: FunctionType, args: Any, kwargs: Any) -> Any:
+            call = self._as_a_kernel(launcher, original, original) if launcher else original
+            if offer is None:
+                return call(*args, **kwargs)
+            if offer.role == "construction":
+                return self._optimizers.construct(original, args, kwargs)
+            if offer.role == "step":
+                return self._optimizers.step(original, args, kwargs)
+            return self._plain.run(offer, original, call, args, kwargs)
 
-        @functools.wraps(function)
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if is_compiling():
-                return function(*args, **kwargs)
-            return recorder.run(function, function, args, kwargs, target)
+        if offer and offer.role in ("function", "forward") and hasattr(inner := inspect.unwrap(function), "__code__"):
+            self._offers[inner.__code__] = offer
+        hide_from_dynamo(run)
+        divert(function, run)
 
-        hide_from_dynamo(wrapper)
-        vars(wrapper)["__prepare_scriptable__"] = lambda: function  # what torch.jit.script compiles instead
-        return wrapper
+
+def _hide_the_recorder_from_dynamo(*entrances: Any) -> None:
+    """What calls the workload's own code must leave that to be compiled."""
+    calling = (KernelCalls.run, PlainCalls.run, PlainCalls.run_as_one, Optimizers.step, Optimizers.construct)
+    of_kernels = (
+        KernelCalls.enter,
+        KernelCalls.leave,
+        KernelCalls.note_error,
+        KernelCalls.traced,
+        _operator,
+        is_within,
+    )
+    of_others = (PlainCalls.enter, PlainCalls.leave, PlainCalls.follow, PlainCalls.stop_following, Optimizers.leave)
+    for method in (*entrances, *calling):
+        hide_from_dynamo(method)
+    for method in (*of_kernels, *of_others, Optimizers.note_options):
+        hide_from_dynamo(method, with_callees=True)
 
 
 def _operator(overload: Any, module: str) -> Target:

@@ -1,19 +1,19 @@
 """Copies of a call's arguments on the CPU, and their files."""
 
-import copy
-import io
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from .arguments import Unrecordable, leaves
+from .arguments import all_leaves, is_constant, is_container
+from .objects import Pickled
 
 #: Of a floating-point tensor that is larger, only the first rows are kept.
 SAMPLE_BYTES = 8 << 20
-_LARGEST_MODULE_BYTES = 64 << 20
 _MODULE = "the module"  # no argument can have this name
 _LARGEST_ORDINARY_VALUE = 1e3
 
@@ -71,55 +71,51 @@ def _bits(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.contiguous().reshape(-1).view(torch.uint8)
 
 
-def _mapped(value: Any, kind: type, change: Any) -> Any:
-    if isinstance(value, kind):
+def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    if not is_container(value):
         return change(value)
     if isinstance(value, dict):
-        return {key: _mapped(item, kind, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        items = [_mapped(item, kind, change) for item in value]
-        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    return copy.copy(value)
+        return {key: _mapped(item, change) for key, item in value.items()}
+    items = [_mapped(item, change) for item in value]
+    return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
 
 
-def _all_mapped(named: dict[str, Any], kind: type, change: Any) -> dict[str, Any]:
-    """A tensor that is passed twice stays one."""
-    changed: dict[int, Any] = {}
+def _all_mapped(named: dict[str, Any], change: Callable[[str, Any], Any]) -> dict[str, Any]:
+    """A tensor or an object that is passed twice stays one."""
+    changed: dict[int, tuple[Any, Any]] = {}
 
-    def once(value: Any) -> Any:
+    def once(name: str, value: Any) -> Any:
         if id(value) not in changed:
-            changed[id(value)] = change(value)
-        return changed[id(value)]
+            changed[id(value)] = value, change(name, value)  # kept alive, or another might get its id
+        return changed[id(value)][1]
 
-    return {name: _mapped(value, kind, once) for name, value in named.items()}
+    return {name: _mapped(value, partial(once, name)) for name, value in named.items()}
 
 
-def take(named: dict[str, Any], module: torch.nn.Module | None) -> dict[str, Any]:
-    """The arguments, by name, with a `Saved` for each tensor."""
-    snapshot = _all_mapped(named, torch.Tensor, Saved.of)
+def take(named: dict[str, Any], module: torch.nn.Module | None, packages: Sequence[str]) -> dict[str, Any]:
+    """The arguments, by name, with a `Saved` for each tensor and a `Pickled` for each object."""
+
+    def saved(name: str, value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return Saved.of(value)
+        return value if is_constant(value, packages) else Pickled.of(value, f"`{name}`, a {type(value).__name__},")
+
+    snapshot = _all_mapped(named, saved)
     if module is not None:
-        snapshot[_MODULE] = _pickled(module)
+        snapshot[_MODULE] = Pickled.of(module, "its module")
     return snapshot
 
 
-def _pickled(module: torch.nn.Module) -> bytes:
-    if sum(tensor.nbytes for tensor in (*module.parameters(), *module.buffers())) > _LARGEST_MODULE_BYTES:
-        raise Unrecordable(f"its module has more than {_LARGEST_MODULE_BYTES >> 20} MiB of weights")
-    file = io.BytesIO()
-    try:
-        torch.save(module, file)
-    except Exception as error:
-        raise Unrecordable(f"its module cannot be pickled ({type(error).__name__})") from None
-    return file.getvalue()
-
-
-def restore_module(snapshot: dict[str, Any], device: str) -> Any:
-    return torch.load(io.BytesIO(snapshot[_MODULE]), map_location=device, weights_only=False)
+def restore_module(snapshot: dict[str, Any]) -> Any:
+    return snapshot[_MODULE].restored()
 
 
 def saved_tensors(snapshot: dict[str, Any]) -> dict[str, Saved]:
-    found = (leaf for name, argument in snapshot.items() for leaf in leaves(name, argument))
-    return {path: value for path, value in found if isinstance(value, Saved)}
+    return {path: value for path, value in all_leaves(snapshot) if isinstance(value, Saved)}
+
+
+def has_objects(snapshot: dict[str, Any]) -> bool:
+    return any(isinstance(value, Pickled) for path, value in all_leaves(snapshot) if path != _MODULE)
 
 
 def load(path: Path) -> dict[str, Any]:
@@ -127,7 +123,12 @@ def load(path: Path) -> dict[str, Any]:
     return snapshot
 
 
-def restore(snapshot: dict[str, Any]) -> dict[str, Any]:
-    """The arguments, by name, with tensors on the CPU."""
-    named = {name: value for name, value in snapshot.items() if name != _MODULE}
-    return _all_mapped(named, Saved, Saved.restored)
+def restore(snapshot: dict[str, Any], wrap: Callable[[Any], Any] = lambda value: value) -> dict[str, Any]:
+    """The arguments, by name, with tensors on the CPU. Each object is passed through `wrap`."""
+
+    def restored(_: str, value: Any) -> Any:
+        if isinstance(value, Pickled):
+            return wrap(value.restored())
+        return value.restored() if isinstance(value, Saved) else value
+
+    return _all_mapped({name: value for name, value in snapshot.items() if name != _MODULE}, restored)

@@ -19,7 +19,7 @@ class Novelty:
         """Since the last new thing. It is 0 until the first."""
         journal = self._journal
         journal.catch_up()
-        findings = journal.new_calls + len(journal.kernels) + len(journal.targets)
+        findings = journal.new_calls + len(journal.kernels) + sum(map(journal.is_news, journal.targets))
         if findings != self._findings:
             self._findings, self._since, self._calls_before = findings, time.monotonic(), journal.all_calls
         return time.monotonic() - self._since if findings else 0

@@ -15,7 +15,7 @@ from .novelty import Novelty
 from .outcome import Outcome
 from .suite_worker import Listing, Session, Turn
 
-_IMPORT_SECONDS = 300
+_IMPORT_SECONDS, _BUILD_SECONDS = 300, 1800
 # The first round of turns takes about this share of the time, and no test may take more than the second.
 _FIRST_ROUND_SHARE = 0.5
 _ONE_TEST_SHARE = 0.5
@@ -103,6 +103,8 @@ class Sampler:
         self._parts: dict[tuple[str, int], _Part] | None = None
         self._shares = 1
         self._deadline = 0.0
+        #: Since when each worker that builds an extension has kept the clock from running.
+        self._builders: dict[int, float] = {}
         self._outcomes: Counter[str] = Counter()
         self._errors: Counter[str] = Counter()
         self._files: dict[str, _File] = {}
@@ -137,9 +139,16 @@ class Sampler:
         return self._novelty.has_repeated_for(self._limits.quiet_time)
 
     def on_message(self, worker: Worker[Any], message: tuple[Any, ...]) -> None:
+        assert worker.child
         if message[0] == "listed":
             self._plan(*message[1:])
-        if not isinstance(worker.task, Turn):
+        if message[0] == "building":
+            self._builders[id(worker)], worker.child.patience = time.monotonic(), _BUILD_SECONDS
+            return
+        if message[0] == "built":
+            self._give_back_time_of(worker)
+            worker.child.patience = _IMPORT_SECONDS
+        if not (isinstance(worker.task, Turn) and worker.is_set_up):
             return  # a conftest may call a kernel
         part, file = self._part(worker.task), self._files[worker.task.file]
         match message:
@@ -157,8 +166,13 @@ class Sampler:
                 if error:
                     self._errors[text.one_line(error, 200)] += 1
                 self._show_progress(tests=self._outcomes.total())
-        assert worker.child
         worker.child.patience = self._patience(is_a_first=message[0] == "reached" or not file.has_had_turn)
+
+    def _give_back_time_of(self, builder: Worker[Any]) -> None:
+        """Only once, though other workers have been waiting for the same build."""
+        now = time.monotonic()
+        self._deadline += now - self._builders.pop(id(builder), now)
+        self._builders = dict.fromkeys(self._builders, now)
 
     def _patience(self, *, is_a_first: bool) -> float:
         """A first test may have to compile its kernels, and the scan is incomplete without it."""

@@ -5,8 +5,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Generator
-from contextlib import redirect_stderr, redirect_stdout
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 import pytest
 import torch
 
-from ...internals import compiler, launches, triton_sharing
+from ...internals import compiler, extensions, launches, triton_sharing
 from ...shared import devices
 from ...shared.checkout import Checkout
 from ...shared.pool import Channel
@@ -61,7 +61,7 @@ class Session:
 
 
 class _TellingJournal(Journal):
-    """Tells the sampler when a test enters a function that no call has returned from, so that it is given time."""
+    """Tells the sampler what needs time: a kernel that no call has returned from, or an extension being built."""
 
     def __init__(self, folder: Path, channel: Channel[Any]) -> None:
         super().__init__(folder)
@@ -69,8 +69,20 @@ class _TellingJournal(Journal):
 
     def write(self, event: str, about: Target | Call | None = None, **fields: Any) -> None:
         super().write(event, about, **fields)
-        if event == "reached" and (os.getpid(), threading.get_ident()) == self._owner:
-            self._channel.send(("reached",))
+        if event == "reached":
+            self._tell("reached")
+
+    @contextmanager
+    def building(self) -> Iterator[None]:
+        self._tell("building")
+        try:
+            yield
+        finally:
+            self._tell("built")
+
+    def _tell(self, news: str) -> None:
+        if (os.getpid(), threading.get_ident()) == self._owner:
+            self._channel.send((news,))
 
 
 class _OneProcess:
@@ -199,6 +211,7 @@ def work(channel: Channel[Listing | Turn], session: Session) -> None:
         shared_bytecode.share(session.recording.parent / "bytecode.lock")
     journal = _TellingJournal(session.recording, channel)
     imports.watch(journal, session.packages)
+    extensions.around_builds(journal.building)
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     arguments = [*session.arguments, f"--basetemp={session.recording.parent / f'pytest-{os.getpid()}'}"]
     listed = _list_files(session, arguments)  # also imports the conftest, which every worker needs

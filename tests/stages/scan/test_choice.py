@@ -61,6 +61,21 @@ def test_only_a_plain_function_that_reaches_a_function_or_an_operator_has_a_back
     assert chosen({WRAPPER: launcher, INNER: Seen([call()], callers={"kit.api.norm"})})["norm"].has_backward
 
 
+@pytest.mark.parametrize(
+    ("name", "launches", "within", "through"),
+    [
+        ("_Assign", False, {"kit.solve"}, ["solve"]),
+        ("_Assign", False, {"kit.solve", ""}, []),
+        ("_Assign", True, {"kit.solve"}, []),
+        ("Assign", False, {"kit.solve"}, []),
+    ],
+)
+def test_only_a_private_function_without_a_launch_is_checked_through_plain_code(name, launches, within, through):
+    inner, outer = Target("autograd", "kit", name), Target("plain", "kit", "solve")
+    rows = chosen({inner: Seen([call(inner)], within=within, launches=launches), outer: Seen([call(outer)])})
+    assert (rows[name].through, bool(rows[name].calls)) == (through, not through)
+
+
 def test_skipping_a_wrapper_does_not_hide_the_function_inside():
     seen = {INNER: Seen([call()], callers={"kit.api.norm"}), WRAPPER: Seen([call(WRAPPER)])}
     rows = chosen(seen, skip=["norm"])

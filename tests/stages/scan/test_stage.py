@@ -163,11 +163,13 @@ def test_a_narrowed_scan_says_which_functions_it_left_out(scanned):
 
 
 UNSAVED = """
-import torch, kit
+import threading, torch, kit
 x = torch.randn(40, requires_grad=True)
 kit.Shrink.apply(x)
 
 class Factor:
+    def __init__(self):
+        self.lock = threading.Lock()
     def __rmul__(self, other):
         return other * 2
 kit.Scale.apply(x, Factor())
@@ -181,7 +183,7 @@ def test_a_function_that_was_not_checked_makes_a_scan_incomplete_until_it_is_lef
     assert ws.cli(*words, "--", "python", "train.py") == 1
     record = ws.record("scan")
     assert (record["status"], record.get("faults", [])) == ("incomplete", [])
-    assert "Scale: not checked: `factor` is a Factor (`skip`" in record["reason"]
+    assert "Scale: not checked: `factor`, a Factor, cannot be pickled (TypeError) (`skip`" in record["reason"]
     assert ws.cli(*words, "--set=scan.with.skip=Scale", "--", "python", "train.py") == 0
     assert ws.record("scan")["info"]["summary"] == "1 function checked; 1 left out"
 

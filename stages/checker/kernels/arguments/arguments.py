@@ -55,7 +55,7 @@ class Arguments:
     def call(self, function: Callable[..., Any], tensors: Mapping[str, Tensor]) -> Any:
         args, kwargs = trees.with_each(Slot, lambda slot: tensors[slot.name], self.args, self.kwargs)
         if self.hidden:
-            args, kwargs = stand_ins.replaced(lambda each: each.original, (args, kwargs))
+            args, kwargs = stand_ins.replaced(lambda each: each.passed(), (args, kwargs))
         return function(*args, **kwargs)
 
     def outputs_of(self, result: Any) -> dict[str, Any]:

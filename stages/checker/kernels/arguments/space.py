@@ -127,6 +127,7 @@ class Space:
             can_afford_given=can_afford_given,
             autocast=subject.autocast,
             own_kernels=tuple(sorted(own_kernels(self.sides.instances[-1]))),
+            is_plain_torch=subject.is_plain_torch,
         )
 
     def _unvaried_values(self) -> list[str]:

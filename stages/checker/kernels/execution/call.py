@@ -1,6 +1,7 @@
 """One call of the candidate or the reference, forward and then backward. No other code of the checker calls either."""
 
 import random
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
@@ -47,10 +48,10 @@ def call_seed(seed: int, draw: int = 0) -> int:
     return 100_000 + seed_of(seed, "call", draw)
 
 
-def _random_state(device: str) -> tuple[Any, ...]:
+def _random_state(device: str, numpy_random: Any) -> tuple[Any, ...]:
     """Changes when a call draws random numbers, or a seed for a kernel."""
     offset = torch.cuda.default_generators[torch.cuda.current_device()].get_offset() if device == "cuda" else 0
-    return offset, torch.get_rng_state()[:64].tolist(), random.getstate()
+    return offset, torch.get_rng_state()[:64].tolist(), random.getstate(), numpy_random and numpy_random.get_state()[2:]
 
 
 class _Seeding(torch.autograd.Function):
@@ -151,6 +152,9 @@ class Execution:
     def forward(self, seed: int) -> None:
         buffers_before = self._buffers()
         random.seed(seed)
+        numpy_random = sys.modules.get("numpy.random") if self.space.subject.is_plain_torch else None
+        if numpy_random:
+            numpy_random.seed(seed)
         torch.default_generator.manual_seed(seed)
         if self.device == "cuda":
             torch.cuda.manual_seed(seed)
@@ -161,9 +165,9 @@ class Execution:
             if self.is_watched:
                 inputs = {TensorId("input", name): value for name, value in self.given.items()}
                 self.watched = {name: Watched(value.detach()) for name, value in (inputs | self.parameters()).items()}
-            state = _random_state(self.device)
+            state = _random_state(self.device, numpy_random)
             self.returned = self.arguments.outputs_of(self.invoke(self.arguments, self.given))
-            self.is_random = _random_state(self.device) != state
+            self.is_random = _random_state(self.device, numpy_random) != state
 
         numbers = {path: each for path, each in self.returned.items() if isinstance(each, Tensor | bool | int | float)}
         self.opaque = [path for path in self.returned if path not in numbers]

@@ -32,6 +32,8 @@ class CallVariation(Variation):
     #: Whether it needs the device to itself.
     runs_alone: ClassVar[bool] = False
     uses_given_values: ClassVar[bool] = False
+    #: Whether it makes a further call of the same object.
+    calls_again: ClassVar[bool] = False
 
     @property
     def subject(self) -> str:

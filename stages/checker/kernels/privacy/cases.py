@@ -4,7 +4,6 @@ Such a case is judged like any other, but its results quote no element, and no v
 Its reproducer is written from the same case on made-up values.
 """
 
-import dataclasses
 from collections.abc import Mapping
 
 from ...core.cases import Case
@@ -21,6 +20,7 @@ class Privacy:
         call = subject.call
         self._is_recorded = bool(call and call.is_private)
         self.stand_ins = stand_ins_of(subject)
+        self._texts = [*texts_of(self.stand_ins), *(call.texts if call else ())]
         self._sizes: set[int] = set()
         self._keeps_tensors = self._is_private_throughout = False
         if not (call and call.is_private and inference):
@@ -30,8 +30,7 @@ class Privacy:
         kept = [draft.kept for draft in drafts if draft.kept is not None]
         self._keeps_tensors = is_module or not all(made_up.is_only_structure(each, self._sizes) for each in kept)
         draws_exactly = any(made_up.coarse_args(each.draw, each.args, self._sizes) != each.args for each in drafts)
-        has_objects = any(map(dataclasses.is_dataclass, stand_ins.leaves([call.args, call.kwargs])))
-        self._is_private_throughout = self._keeps_tensors or draws_exactly or has_objects or bool(self.stand_ins)
+        self._is_private_throughout = self._keeps_tensors or draws_exactly or bool(self.stand_ins)
 
     def has_recorded_tensors(self, case: Case) -> bool:
         return self._keeps_tensors or (self._is_recorded and uses_given_values(case))
@@ -41,7 +40,7 @@ class Privacy:
 
     def withheld(self, case: Case) -> list[str] | None:
         """As `errors.describe` takes it."""
-        return texts_of(self.stand_ins) if self.is_private(case) else None
+        return self._texts if self.is_private(case) else None
 
     def made_up(self, recipes: Mapping[str, Recipe], sizes: Mapping[str, int], seed: int) -> dict[str, Recipe]:
         known = self._sizes | set(sizes.values())

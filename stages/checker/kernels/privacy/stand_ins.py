@@ -3,6 +3,7 @@
 The checker plans, names and writes everything with the stand-ins. Only the call itself gets the real values.
 """
 
+import copy
 import enum
 import math
 import numbers
@@ -21,7 +22,26 @@ _SHORTEST_PART_OF_A_KEY = 4
 class StandIn:
     original: Any
     #: The built-in type that it is one of.
-    plain: type
+    plain: Callable[[Any], Any]
+
+    def passed(self) -> Any:
+        """What a call is given."""
+        return self.original
+
+
+class Object(StandIn):
+    """A config, a module or a cache. Nothing is made up in its place, and each call gets a copy of its own."""
+
+    plain = staticmethod(lambda itself: itself)
+
+    def __init__(self, original: Any) -> None:
+        self.original = original
+
+    def __repr__(self) -> str:
+        return f"<{type(self.original).__name__}>"
+
+    def passed(self) -> Any:
+        return copy.deepcopy(self.original)
 
 
 class _Text(StandIn, str):

@@ -8,6 +8,7 @@ from ...faults.failures import Defect, Symptom
 from ...numerics.compare import Verdict
 from ..examiner import LEAST_ROOMY_SIZE
 from ..execution.call import Values
+from ..execution.variation import uses_given_values
 from .options import Option
 from .relation import Relation, Verdicts
 
@@ -33,6 +34,10 @@ def _is_ordinary(examination: "Examination") -> bool:
     outline, case, arguments = examination.outline, examination.case, examination.arguments
     is_roomy = all(size >= LEAST_ROOMY_SIZE for size in outline.resized_in(case).values())
     is_guess = any(option.trust(outline) == "guessed" for option in case.each(Option))
+    # Plain code is often defined only for some values, such as angles or boxes, which ours may not be. The first
+    # call tries that, and where it fails the recorded values are kept.
+    is_drawn = any(leaf.role != "kept" for leaf in outline.shapes.leaves.values()) and not uses_given_values(case)
+    is_guess |= examination.outline.is_plain_torch and is_drawn and case.family != "cold"
     given = (*arguments.tensors.values(), *arguments.weights.values())
     return is_roomy and not is_guess and all(x.double().isfinite().all() for x in given if x.is_floating_point())
 

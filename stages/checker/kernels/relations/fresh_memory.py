@@ -44,10 +44,9 @@ class _NanAround(CallVariation):
 
 
 class _NumbersAround(CallVariation):
-    axis = "surroundings"
+    """It is not silent, or a 16-bit call without a reference would only be held against itself, and always pass."""
 
-    def is_silent(self, outline: Outline) -> bool:
-        return True
+    axis = "surroundings"
 
     def edit(self, arguments: Arguments, space: Space) -> None:
         arguments.surroundings = self.value

@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from ....internals.switches import poisoned_memory
 from ...core.cases import Case
 from ..arguments.arguments import Arguments
 from ..arguments.space import Space
-from ..execution.call import Execution
-from ..execution.variation import CallVariation, CallWay
+from ..execution.call import Execution, differ, execute
+from ..execution.variation import CallVariation, CallWay, NoCase
 from ..outline import Outline, Trust
 from .combined import nearest
 from .options import Option
 from .relation import Planning, Relation
 
 if TYPE_CHECKING:
+    from ..examination import Examination
     from ..reproducer import Script
 
 _OTHER_SEED = 1000
@@ -33,12 +35,22 @@ class FirstCall(CallVariation):
         is_shrunk = any(size.is_shrunk for size in outline.shapes.sizes.values())
         return "guessed" if outline.is_unvetted else "likely" if is_shrunk else "listed"
 
+    def vet(self, examination: "Examination") -> None:
+        """Plain torch has no races. So if like calls differ, and not by what fresh memory held, it means them to."""
+        if not examination.outline.is_plain_torch or examination.outline.has_reference:
+            return
+        with poisoned_memory():
+            one, other = (execute(examination.space, "reference", examination.arguments).values for _ in range(2))
+        if one.keys() != other.keys() or any(differ(one[name], other[name]) for name in one):
+            raise NoCase("like calls give other results, as from a generator or a counter of its own")
+
 
 class _AnotherCall(CallVariation):
     """The same object is also called on other values."""
 
     # What a module gets wrong in one call, it may get wrong twice in two.
     cause, growth = "earlier calls", 3.0
+    calls_again = True
 
     def is_silent(self, outline: Outline) -> bool:
         return not outline.is_module  # a module may rightly remember its calls

@@ -22,6 +22,9 @@ class OtherMode(CallWay):
     label, phrase = "other mode", "the module is switched between train() and eval()"
     growth, is_semantic = SWITCH, True
 
+    def trust(self, outline: Outline) -> Trust:
+        return "guessed" if outline.is_unvetted else "listed"  # in training it may need a target, or a larger batch
+
     @contextmanager
     def around_forward(self, call: Execution) -> Iterator[None]:
         assert isinstance(call.function, nn.Module)

@@ -90,6 +90,8 @@ def _verdict(examination: "Examination", name: TensorId, right: Tensor, bias: Te
     )
     excess, allowed = (bias.abs() / limits).nan_to_num(0.0), float((limits / right.abs())[:2].nan_to_num(1.0).min())
     worst = int((excess[:2] if excess[:2].max() > 1 else excess).argmax())
+    if excess[worst] > 1 and _is_only_rounding(examination, name, size, float(bias[2:].norm())):
+        return Verdict.vacuous(Blind.ABOUT_ZERO)
     if excess[worst] > 1:
         error = abs(float(bias[worst])) / (size or 1)
         effect = f"is {amount_off(error)} on average" if worst < 2 else "has another distribution in some elements"
@@ -98,6 +100,13 @@ def _verdict(examination: "Examination", name: TensorId, right: Tensor, bias: Te
     if allowed >= GROSS:
         return Verdict.vacuous(Blind.TOO_WIDE)
     return Verdict("passed", f"its distribution is right within {allowed:.2g}", data={"allowed": allowed})
+
+
+def _is_only_rounding(examination: "Examination", name: TensorId, size: float, bias: float) -> bool:
+    """What is left of terms that cancel, as in the gradient of a bias before a norm, leans whichever way they round."""
+    unit = rule_for(examination).unit
+    noise = float(examination.spreads.noise(unit)[name].norm())
+    return noise > GROSS * size and bias < margin_for(unit, has_reference=True) * noise
 
 
 def _changes(examination: "Examination", side: Side, name: TensorId) -> list[bool]:

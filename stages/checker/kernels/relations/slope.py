@@ -21,9 +21,10 @@ from ..arguments import draws, trees
 from ..arguments.arguments import Arguments
 from ..arguments.recipes import Slot, seed_of
 from ..examiner import LEAST_ROOMY_SIZE
-from ..execution.call import Execution, Values, execute
+from ..execution.call import Execution, Values, differ, execute
 from ..execution.tensors import TensorId
 from ..execution.variation import variations_of
+from .options import Option
 from .relation import Relation, Verdicts
 
 if TYPE_CHECKING:
@@ -230,6 +231,17 @@ def _applies(examination: "Examination") -> bool:
     return is_wanted and is_small and is_ordinary and bool(written_backwards(outputs))
 
 
+def _is_bent_on_request(examination: "Examination") -> bool:
+    """A number that leaves the forward pass as it is can only be meant for the gradient, as a regulariser is."""
+    case = examination.case
+    numbers = [option for option in case.each(Option) if isinstance(option.value, float)]
+    if not numbers:
+        return False
+    arguments = examination.space.arguments(case.without(*numbers), examination.seed)
+    without, values = execute(examination.space, "candidate", arguments).values, examination.call.values
+    return without.keys() == values.keys() and not any(differ(without[name], values[name]) for name in values)
+
+
 def judge(examination: "Examination", found: Values, verdicts: Verdicts) -> None:
     is_right_so_far = all(verdict.outcome != "wrong" for verdict in verdicts.values())
     if examination.running.aspect != "backward" or not is_right_so_far or not _applies(examination):
@@ -238,6 +250,8 @@ def judge(examination: "Examination", found: Values, verdicts: Verdicts) -> None
     with without_tf32(examination.space.device):
         slopes = _Slopes(examination, examination.arguments, upstream).verdicts(found)
         wrong = [name for name, verdict in slopes.items() if verdict.outcome == "wrong"]
+        if wrong and _is_bent_on_request(examination):
+            return
         if wrong and (idle := _idle_output(examination, upstream)):
             effect = f"leaves out {idle}, although that requires a gradient"
             slopes |= {

@@ -53,7 +53,7 @@ class Inference:
         self.args, self.kwargs, self.tensors = with_slots(call.args, call.kwargs, names)
         floats = [tensor for tensor in self.tensors.values() if domains.is_ordinary_float(tensor)]
         self.main_dtype = max(floats, key=lambda tensor: tensor.ndim).dtype if floats else None
-        self.is_marked = any(tensor.requires_grad for tensor in floats)
+        self.is_marked = call.marks_gradients or any(tensor.requires_grad for tensor in floats)
         self.values: dict[Dimension, int] = {
             (name, axis): size for name, tensor in self.tensors.items() for axis, size in enumerate(tensor.shape)
         }

@@ -167,7 +167,7 @@ def journal(tmp_path_factory):
 
 
 def seen(journal, name):
-    (found,) = [seen for target, seen in journal.targets.items() if target.name == f"kit.{name}"]
+    (found,) = [seen for target, seen in journal.targets.items() if target.is_kernel and target.name == f"kit.{name}"]
     return found
 
 
@@ -215,7 +215,7 @@ def test_a_module_that_launches_a_kernel_is_saved_with_its_call(journal, monkeyp
     (call,) = seen(journal, "Layer.forward").kept
     assert (call.names, list(arguments(journal, call))) == (["x"], ["x"])
     monkeypatch.setitem(sys.modules, "kit", SimpleNamespace(Layer=torch.nn.Module))
-    assert not snapshots.restore_module(snapshots.load(journal.folder / call.file), "cpu").training
+    assert not snapshots.restore_module(snapshots.load(journal.folder / call.file)).training
 
 
 def test_a_child_process_records_too(journal):
@@ -242,7 +242,8 @@ def test_a_function_whose_every_call_raised_is_listed_with_the_error(journal):
 
 def test_a_call_that_torch_compile_traces_is_known_to_be_unsaved(journal):
     assert {target.name: seen.unsaved for target, seen in journal.targets.items() if COMPILED in seen.unsaved} == {
-        "kit.Hidden": [COMPILED]
+        "kit.Hidden": [COMPILED],
+        "kit.hidden": [COMPILED],
     }
 
 

@@ -17,7 +17,7 @@ def sample(files, seconds_a_turn, stretches):
     clock, ran = SimpleNamespace(monotonic=lambda: seconds_a_turn * len(ran)), []
     novelty = SimpleNamespace(has_repeated_for=lambda _: False)
     sampler = suite.Sampler(novelty, suite.Limits(10, 20, stretches), 1, [], lambda **_: None)
-    worker = SimpleNamespace(task=None, child=SimpleNamespace(), is_fresh=True)
+    worker = SimpleNamespace(task=None, child=SimpleNamespace(), is_fresh=True, is_set_up=True)
 
     def run():
         worker.task = sampler.next_task(worker)
