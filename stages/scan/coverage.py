@@ -86,7 +86,10 @@ def remark(plan: Plan, plans: list[Plan]) -> str:
     if plan.described.reference:
         remarks.append("against its reference")
     if chosen.is_guarded:
-        remarks.append("layouts not varied, as its caller makes tensors contiguous")
+        why = (
+            "its caller makes tensors contiguous" if chosen.target.is_kernel else "the package's own code chooses them"
+        )
+        remarks.append(f"layouts not varied, as {why}")
     if plan.cases_cut:
         remarks.append(f"cut short at {depth([plan])}")
     return "; ".join(remarks)

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy
 import torch
 from torch import Tensor, nn
 
@@ -54,6 +55,9 @@ class Drift(Investigation):
         subject = self._load()
         objects = [each for each in stand_ins.leaves(_passed(subject)) if isinstance(each, stand_ins.Object)]
         held = _make_up_all_within([subject.candidate, *(each.original for each in objects)], self._seed)
+        if held is None:
+            yield "it holds a NumPy array, which may be private"
+            return
         space = Space(subject, self._device, self._seed, keeps_given=True)
         why = "made-up values give no finite result"
         for recipe_for in (_by_sign_alone, _by_range):
@@ -142,12 +146,14 @@ def _by_sign_alone(tensor: Tensor, seed: int) -> Recipe:
     return Stored("", drawn.to(tensor.dtype))
 
 
-def _make_up_all_within(roots: list[Any], seed: int) -> list[Tensor]:
-    """Overwrites the tensors that these modules and objects hold, and returns them."""
+def _make_up_all_within(roots: list[Any], seed: int) -> list[Tensor] | None:
+    """Overwrites the tensors that these modules and objects hold, and returns them. None if other arrays remain."""
     tensors: dict[int, Tensor] = {}
     seen: set[int] = set()
     for root in roots:  # it grows by the attributes of each module
         for value in within(root, most=math.inf):
+            if isinstance(value, numpy.ndarray):
+                return None
             if isinstance(value, Tensor):
                 tensors[id(value)] = value
             elif isinstance(value, nn.Module) and id(value) not in seen:

@@ -54,13 +54,17 @@ class Entered:
     snapshot: dict[str, Any] | None = None
 
 
+class _Thread(threading.local):
+    depth = 0
+
+
 class Keeper:
     def __init__(self, journal: Journal, packages: list[str], brake: Brake | None) -> None:
         self.journal, self.packages, self._brake = journal, packages, brake
         self.returned: Counter[Target] = Counter()
         #: Snapshots of calls that turned out to be none of those that are recorded.
         self.wasted: Counter[Target] = Counter()
-        self._lock = threading.RLock()
+        self._lock, self._thread = threading.RLock(), _Thread()
         self._said: set[tuple[Any, ...]] = set()
         self._obstacles: defaultdict[Target, list[Obstacle]] = defaultdict(list)
         os.register_at_fork(after_in_child=self._renew_lock)
@@ -69,9 +73,14 @@ class Keeper:
         if self._brake and not is_in_backward():
             self._brake.stop_if_asked(is_between_calls=is_between_calls)
 
+    def is_at_work(self) -> bool:
+        """The package's code is then called for the recorder, as to pickle an object, and not for the workload."""
+        return self._thread.depth > 0
+
     @contextmanager
     def unnoticed(self, target: Target | None = None) -> Iterator[None]:
         """The workload's modes see none of the recorder's tensor operations, and it gets none of its errors."""
+        self._thread.depth += 1
         try:
             with self._lock, dispatch.unseen_by_modes():
                 yield
@@ -81,6 +90,8 @@ class Keeper:
                     self.note_obstacle(target, _own_error(error))
                 else:
                     self.say_once("error", text=errors.describe(error, withheld=()))
+        finally:
+            self._thread.depth -= 1
 
     def describe(self, entered: Entered, args: Any, kwargs: Any, more_traits: dict[str, str] | None = None) -> None:
         """Takes a snapshot if the call shows something new, or else finds its obstacle."""

@@ -124,7 +124,14 @@ def _hide_the_recorder_from_dynamo(*entrances: Any) -> None:
         _operator,
         is_within,
     )
-    of_others = (PlainCalls.enter, PlainCalls.leave, PlainCalls.follow, PlainCalls.stop_following, Optimizers.leave)
+    of_others = (
+        Keeper.is_at_work,
+        PlainCalls.enter,
+        PlainCalls.leave,
+        PlainCalls.follow,
+        PlainCalls.stop_following,
+        Optimizers.leave,
+    )
     for method in (*entrances, *calling):
         hide_from_dynamo(method)
     for method in (*of_kernels, *of_others, Optimizers.note_options):

@@ -60,6 +60,8 @@ class PlainCalls:
 
     def run(self, offer: Offer | Target, callee: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """A Target is a Function or an operator, which is only watched here."""
+        if self._keeper.is_at_work():
+            return function(*args, **kwargs)
         stack, result = self._thread.stack, None
         opened = self.enter(offer, callee, args, kwargs)
         watch = self.follow(callee, args, kwargs)

@@ -16,11 +16,18 @@ from jobrunner.stages.scan.recording import imports, snapshots
 from jobrunner.stages.scan.recording.journal import COMPILED, Journal
 
 LIBRARY = """
-import numpy, torch
+import ctypes, numpy, torch
 
 class Settings:
     def __init__(self, scale, note=""):
         self.scale, self.note, self.calls = scale, note, 0
+
+    def __getstate__(self):
+        for_pickle(torch.ones(1))
+        return vars(self)
+
+def for_pickle(x):
+    return x
 
 def flat(x, settings):
     settings.calls += 1
@@ -67,6 +74,11 @@ def nested(x, settings):
 
 def _rows(x):
     return helper(x.as_strided(x.shape, (x.shape[1], 1)))
+
+def by_pointer(x, settings):
+    assert x.itemsize >= 4, "16 bits are not supported"
+    held = x.contiguous()
+    return torch.frombuffer(bytearray(ctypes.string_at(held.data_ptr(), 4 * x.numel())), dtype=torch.float32)
 
 def traced(x):
     return x + 2
@@ -166,7 +178,7 @@ far = 300 + torch.randn(400, generator=torch.Generator().manual_seed(0))
 kit.variance(far, settings), kit.sloppy_variance(far, settings), kit.log_of(x.relu(), settings)
 kit.noisy(x, settings), kit.unseeded(x, settings), kit.centred(x.clone(), settings)
 kit.penalty(x.clone().requires_grad_(), settings)
-kit.nested(x, settings)
+kit.nested(x, settings), kit.by_pointer(x, settings)
 kit.Thin()(x), kit.Thick()(x), kit.Tower()(x)
 block = Own(4, inplace=True)
 optimizer = kit.Descent(block.parameters(), 0.012345678, beta=0.99999)
@@ -219,7 +231,7 @@ def remark(plans, name):
 
 def test_only_the_outermost_call_that_takes_and_returns_tensors_has_a_row(plans):
     assert {"flat", "by_table", "applied", "Block.forward", "Sampler.step", "Descent"} <= plans.keys()
-    assert not {"helper", "shape_of", "Sampler.ratio"} & plans.keys()
+    assert not {"helper", "shape_of", "for_pickle", "Sampler.ratio"} & plans.keys()
 
 
 def test_each_call_gets_a_copy_of_an_object_whose_contents_stay_private(plans):
@@ -242,6 +254,11 @@ def test_sound_code_passes(plans, name):
 
 def test_fp32_is_held_against_float64(plans):
     assert any("% off" in title and "bf16" not in title for title in titles(plans["sloppy_variance"]))
+
+
+def test_code_that_leaves_torch_is_not_held_against_float64(plans):
+    assert not titles(plans["by_pointer"])
+    assert not plans["by_pointer"].by_call[0][0].findings.has_failed["forward/by_pointer/sizes/fp32"]
 
 
 def test_the_calls_inside_say_where_a_result_goes_wrong(plans):

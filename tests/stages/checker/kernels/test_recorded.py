@@ -46,3 +46,29 @@ def test_a_large_example_is_read_in_part_and_not_judged_at_its_own_sizes(monkeyp
     report = quick(lambda x: x * 2, args=(rows,))
     assert report.ok
     assert not [name for name in report.checks if "/given/" in name]
+
+
+class _Regularised(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, pull, gain):
+        ctx.save_for_backward(x)
+        ctx.pull = pull
+        return x * gain
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad + ctx.pull * ctx.saved_tensors[0], None, None
+
+
+def test_a_number_that_only_acts_on_the_gradient_is_meant_to():
+    x = torch.randn(40, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    assert not titles(quick(lambda x, pull=0.0: _Regularised.apply(x, pull, 1.0), args=(x,)))
+    assert titles(quick(lambda x, gain=1.0: _Regularised.apply(x, 0.0, gain), args=(x,)))
+
+
+def test_a_random_function_may_have_a_gradient_that_is_nothing_but_rounding():
+    def block():
+        return torch.nn.Sequential(torch.nn.Linear(20, 20), torch.nn.BatchNorm1d(20), torch.nn.Dropout(0.1))
+
+    torch.manual_seed(0)
+    assert not titles(quick(block(), inputs={"input": [6, 20]}, dtypes=["bf16", "fp32"]))

@@ -99,6 +99,17 @@ class Unused(Hidden):
 @torch.library.custom_op("kit::shift", mutates_args=["x"])
 def shift(x: torch.Tensor, by: float = 1.0) -> None:
     x.add_(by)
+
+import importlib.util, neighbour
+_spec = importlib.util.spec_from_file_location("_built_abc123", "by_path.py")
+_spec.loader.exec_module(importlib.util.module_from_spec(_spec))
+"""
+OPERATOR = """
+import torch
+
+@torch.library.custom_op("{name}::twice", mutates_args=())
+def twice(x: torch.Tensor) -> torch.Tensor:
+    return 2 * x
 """
 WORKLOAD = """
 import os, types, torch, kit
@@ -128,6 +139,7 @@ except MemoryError:
 kit.hidden(torch.ones(3, 5).T)
 kit.Large.apply(torch.arange(3000.0).repeat(1000, 1))
 torch.ops.kit.shift(torch.zeros(4), by=2.0)
+torch.ops.by_path.twice(torch.ones(2)), torch.ops.neighbour.twice(torch.ones(2))
 assert torch.equal(state, torch.get_rng_state())
 
 class Operations(TorchDispatchMode):
@@ -153,10 +165,16 @@ os.wait()
 """
 
 
+def write_library(folder):
+    (folder / "kit.py").write_text(LIBRARY)
+    for name in ("by_path", "neighbour"):
+        (folder / f"{name}.py").write_text(OPERATOR.format(name=name))
+
+
 @pytest.fixture(scope="module")
 def journal(tmp_path_factory):
     folder = tmp_path_factory.mktemp("workload")
-    (folder / "kit.py").write_text(textwrap.dedent(LIBRARY))
+    write_library(folder)
     (folder / "recording").mkdir()
     env = {**os.environ, **imports.variables(folder / "recording", ["kit"]), "TRITON_INTERPRET": "1"}
     subprocess.run([sys.executable, "-c", WORKLOAD], cwd=folder, env=env, check=True)
@@ -209,6 +227,11 @@ def test_an_operator_is_recorded_with_what_its_schema_lets_it_write(journal):
     (call,) = seen(journal, "shift").kept
     assert (call.target.path, call.target.module, call.in_place) == ("kit.shift.default", "kit", ["x"])
     assert arguments(journal, call)["by"] == 2.0
+
+
+def test_an_operator_that_it_loads_by_path_is_the_package_s_and_one_that_it_imports_is_not(journal):
+    operators = {target.name: target.module for target in journal.targets if target.kind == "operator"}
+    assert operators == {"kit.shift": "kit", "by_path.twice": "kit"}
 
 
 def test_a_module_that_launches_a_kernel_is_saved_with_its_call(journal, monkeypatch):
@@ -265,7 +288,7 @@ def test_a_function_is_recorded_where_torch_writes_apply_in_compiled_code(tmp_pa
 
         assert kit.Scale.apply(torch.ones(2), 3.0).tolist() == [3.0, 3.0]
     """
-    (tmp_path / "kit.py").write_text(LIBRARY)
+    write_library(tmp_path)
     subprocess.run([sys.executable, "-c", textwrap.dedent(script)], cwd=tmp_path, check=True)
     recorded = Journal(tmp_path)
     recorded.catch_up()

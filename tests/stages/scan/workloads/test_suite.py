@@ -52,3 +52,19 @@ def test_every_file_has_a_turn_before_any_has_a_second_or_is_named_as_a_gap(outc
             assert file in served
         if stretches and "dies" not in tests:
             assert not outcome.files[file]
+
+
+def test_the_clock_stops_while_an_extension_is_built():
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    sampler = suite.Sampler(SimpleNamespace(has_repeated_for=bool), suite.Limits(10, 0, False), 2, [], lambda **_: None)
+    workers = [SimpleNamespace(task=None, child=SimpleNamespace(), is_fresh=True, is_set_up=True) for _ in range(2)]
+    with mock.patch.object(suite, "time", clock):
+        sampler.on_message(workers[0], ("listed", ["test_a.py", "test_b.py"], ""))
+        for worker in workers:
+            worker.task = sampler.next_task(worker)
+            sampler.on_message(worker, ("building",))
+            assert worker.child.patience > 600
+        clock.monotonic = lambda: 600
+        for worker in workers:
+            sampler.on_message(worker, ("built",))
+            assert worker.child.patience == 10
