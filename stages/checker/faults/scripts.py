@@ -4,6 +4,7 @@ import os
 import sys
 import textwrap
 from collections.abc import Mapping
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,8 @@ def opening(title: str, refs: Mapping[str, str], env: Mapping[str, str] | None =
     if folders:
         lines.append(f"sys.path += sys.argv[1:] or {list(dict.fromkeys(folders))!r}  # where the callables' files are")
     lines.append("import torch")
+    for file in dict.fromkeys(Path(where) for where, _, _ in places.values() if where.endswith(".py")):
+        lines += _loading_beside_a_namesake(file)
     return lines + [_import(alias, where, name) for alias, (where, _, name) in places.items()]
 
 
@@ -67,8 +70,25 @@ def with_first(lines: list[str], script: str) -> str:
     return script.replace(_EXIT_2_ON_AN_EXCEPTION, "\n".join([_EXIT_2_ON_AN_EXCEPTION, *lines]), 1)
 
 
+def _name_of(file: Path) -> str:
+    """An installed package may have taken a file's own name, as `kernels` does wherever transformers is."""
+    found = PathFinder.find_spec(file.stem) if file.stem.isidentifier() else None
+    is_taken = found and found.origin and Path(found.origin).resolve() != file.resolve()
+    return f"own_{file.stem}" if is_taken else file.stem
+
+
+def _loading_beside_a_namesake(file: Path) -> list[str]:
+    if (name := _name_of(file)) == file.stem:
+        return []
+    path = f"os.path.join(*sys.argv[1:2] or [{str(file.resolve().parent)!r}], {file.name!r})"
+    return [
+        f"import importlib.util as util; spec = util.spec_from_file_location({name!r}, {path})",
+        "spec.loader.exec_module(sys.modules.setdefault(spec.name, util.module_from_spec(spec)))",
+    ]
+
+
 def _import(alias: str, where: str, name: str) -> str:
-    module = Path(where).stem if where.endswith(".py") else where
+    module = _name_of(Path(where)) if where.endswith(".py") else where
     if name.isidentifier() and all(part.isidentifier() for part in module.split(".")):
         return f"from {module} import {name} as {alias}"
     return f"import importlib; {alias} = importlib.import_module({module!r}).{name}"
