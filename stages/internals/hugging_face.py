@@ -9,7 +9,9 @@ from contextlib import suppress
 from typing import Any
 
 # A mask that is built from the positions keeps packed sequences apart.
-_MASK_FROM_POSITIONS = re.compile(r"""(causal_mask\(|mask_kwargs = \{)[^)}]*position_ids"?[=:] ?\w*position_ids""")
+_MASK_FROM_POSITIONS = re.compile(
+    r"""((causal_mask|mask_function)\(|mask_kwargs = \{)[^)}]*position_ids"?[=:] ?\w*position_ids"""
+)
 _MASK_IS_UNUSED = re.compile(r"attention_mask(`? was passed, but it is (unused|ignored)|.*# dummy parameter)")
 
 

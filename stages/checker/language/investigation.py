@@ -58,6 +58,8 @@ class LanguageInvestigation(Investigation):
         self._has_nothing_to_check = False
         self._explainer = Explainer(self, _TRIES_FOR_A_CAUSE)
         self._basics = Basics()
+        #: The relations that a limit of the model has been seen to rule out.
+        self._excused: set[str] = set()
 
     def prepare(self) -> None:
         self._loaded()
@@ -108,7 +110,8 @@ class LanguageInvestigation(Investigation):
         # One at a time, so that one process holds the model.
         for tier, cases in ((BASIC, self._plan.basic), (FOR_EVERY_SUBJECT, self._plan.further)):
             for case in cases:
-                if self.findings.selection.has(judging.announcement(self.name, case).check):
+                is_selected = self.findings.selection.has(judging.announcement(self.name, case).check)
+                if is_selected and case.relation not in self._excused:
                     yield from self._examine(case, tier)
         self._conclude()
         yield from self._explain()
@@ -120,10 +123,11 @@ class LanguageInvestigation(Investigation):
         if len(reply.messages) > 1:
             result: CaseResult = reply.messages[1]
         elif reply.messages and reply.death:
-            result = reply.messages[0].ended(reply.death, f"the check of {RELATIONS[reply.messages[0].aspect].topic}")
+            result = reply.messages[0].ended(reply.death, RELATIONS[reply.messages[0].aspect].culprit)
         else:
             return None
         if result.failed and (excuse := self._plan.traits.excuses.get(result.aspect)):
+            self._excused.add(result.aspect)
             return replace(result, outcome="refused", detail=excuse, errors={}, data={}, traceback="")
         return result
 

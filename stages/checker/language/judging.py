@@ -24,7 +24,7 @@ from .relations.relation import LanguageCase, Tensors
 OFF = Symptom("numbers")
 _SAMPLES_OF_ROUNDING, _FURTHER_DRAWS = 3, 2
 _STATES_A_LIMIT = re.compile(r"support|implemented|compatible|not used by the model|make sure to use")
-_TAKES_NO_SUCH_ARGUMENT = re.compile(r"forward\(\) got an unexpected keyword argument")
+_HAS_OTHER_ARGUMENTS = re.compile(r"forward\(\) got an unexpected keyword argument|__init__\(\) missing")
 
 
 @dataclass(frozen=True)
@@ -79,9 +79,9 @@ def _after_an_error(announced: CaseResult, error: Exception, withheld: tuple[()]
         return replace(announced, outcome="not run", detail=errors.describe(error, withheld))
     # A check of shapes deep inside a model is raised on purpose too, but is no refusal of what the caller asked.
     is_refusal = errors.is_refusal(error) and _STATES_A_LIMIT.search(f"{type(error).__name__} {error}".lower())
-    if is_refusal or _TAKES_NO_SUCH_ARGUMENT.search(str(error)):
+    if is_refusal or _HAS_OTHER_ARGUMENTS.search(str(error)):
         return replace(announced, outcome="refused", detail=errors.describe(error, withheld))
-    return announced.raised(error, f"the check of {RELATIONS[announced.aspect].topic}", withheld)
+    return announced.raised(error, RELATIONS[announced.aspect].culprit, withheld)
 
 
 class _Examination:
@@ -121,7 +121,7 @@ class _Examination:
 
     def _failure(self, announced: CaseResult, wrong: Comparison) -> CaseResult:
         is_finite = math.isfinite(wrong.error)
-        statement = f"the check of {self.relation.topic} finds NaN, infinity or another shape in the {wrong.tensor}"
+        statement = f"{self.relation.culprit} gives NaN, infinity or another shape as the {wrong.tensor}"
         if is_finite:
             amount = amount_off(wrong.error).removesuffix(" off")
             statement = self.relation.statement.format(tensor=wrong.tensor, amount=amount)

@@ -1,7 +1,7 @@
 """One process's working copy of the model."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -33,10 +33,9 @@ def built(subject: Subject, seed: int) -> Any:
 
 
 def cast(model: Any, dtype: torch.dtype) -> None:
-    """As loading in that dtype would: tables such as rotary frequencies are not narrowed. Reproducers quote this."""
-    saved = set(model.state_dict())
-    for name, tensor in [*model.named_parameters(), *model.named_buffers()]:
-        if tensor.is_floating_point() and tensor.itemsize > 1 and (name in saved or dtype == torch.float32):
+    """Unlike `to`, it keeps the tensors themselves, so it can be undone. Reproducers quote this function."""
+    for tensor in [*model.parameters(), *model.buffers()]:
+        if tensor.is_floating_point() and tensor.itemsize > 1:
             tensor.data = tensor.data.to(dtype)
 
 
@@ -113,7 +112,6 @@ class Model:
             limits = torch.finfo(value.dtype)
             return jittered(value.to(wide), unit, source).clamp(limits.min, limits.max).to(value.dtype)
 
-        with ExitStack() as stack:
-            for part in self.module.modules():
-                stack.enter_context(part.register_forward_hook(lambda _, args, result: move(result)))
+        # On all modules, as a relation may build a twin.
+        with nn.modules.module.register_module_forward_hook(lambda _, args, result: move(result)):
             yield

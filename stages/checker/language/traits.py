@@ -1,15 +1,17 @@
 """What a model takes and can afford, and which relations its design rules out. Plain data, for the parent too."""
 
-import inspect
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...internals import hugging_face
+from ..kernels.sources import keywords
 
 #: A prime, and no model's width.
 LENGTH = 19
+#: RoBERTa and its relatives count from 2.
+_RESERVED_POSITIONS = 2
 _MOST_TOKENS, _MOST_LOGITS, _MOST_SCORES = 4200, 1.5e8, 1e8
 #: Parameters times tokens, for one row of one pass: about a second on one core.
 CHEAP_WORK = {"cpu": 1e10, "cuda": 1e13}
@@ -75,7 +77,7 @@ def of_language_model(module: Any, dtype: str, device: str) -> Traits:
         vocabulary=vocabulary,
         special=_special_tokens(settings, model.generation_config.to_dict()),
         padding=padding if type(padding) is int and 0 <= padding < vocabulary else 0,
-        length=min(LENGTH, most_positions),
+        length=min(LENGTH, most_positions - _RESERVED_POSITIONS),
         edges={key: value for key, value in numbers.items() if _NAMES_AN_EDGE.search(key) and value > 1},
         most_positions=most_positions,
         cheap_length=int(min(fitting, cheap)),
@@ -102,27 +104,23 @@ def _parameters(model: Any) -> set[str]:
     """Of its `forward`, and of its parents' as long as it passes further keywords on."""
     names: set[str] = set()
     for forward in (vars(kind)["forward"] for kind in type(model).__mro__ if "forward" in vars(kind)):
-        names |= set(inspect.signature(forward).parameters)
-        if not _takes_any_keyword(forward):
+        names |= set(keywords.parameters(forward))
+        if not keywords.takes_any(forward):
             break
     return names
-
-
-def _takes_any_keyword(function: Any) -> bool:
-    return any(each.kind == each.VAR_KEYWORD for each in inspect.signature(function).parameters.values())
 
 
 def _takes_item_count(model: Any) -> bool:
     """The Trainer's own rule. It then passes `num_items_in_batch`, and does not divide the loss itself."""
     is_passed = hasattr(type(model), "loss_function")
-    return is_passed and bool(getattr(model, "accepts_loss_kwargs", _takes_any_keyword(model.forward)))
+    return is_passed and bool(getattr(model, "accepts_loss_kwargs", keywords.takes_any(model.forward)))
 
 
 def _lacks(module: Any, model: Any, settings: Mapping[str, Any], parameters: set[str]) -> Iterator[tuple[str, str]]:
     if hugging_face.says_that_it_ignores_masks(model):
         yield from dict.fromkeys(["masked", "left_padding"], "it says that it ignores a mask").items()
-    if "position_ids" not in parameters or not hugging_face.masks_by_position(model):
-        yield "packed", "it does not tell packed sequences by their positions"
+    if "position_ids" not in parameters:
+        yield "packed", "it takes no `position_ids`"
     if not hugging_face.has_sdpa(model):
         yield "attention", "it has no SDPA attention"
     if not model.supports_gradient_checkpointing:
@@ -131,15 +129,21 @@ def _lacks(module: Any, model: Any, settings: Mapping[str, Any], parameters: set
         yield from dict.fromkeys(["checkpointing", "accumulation"], "it takes no labels").items()
     if settings.get("output_router_logits"):
         yield "accumulation", "its router's loss is taken over the whole batch"
+    if getattr(model, "peft_config", None):
+        yield "reload", "it saves only its adapters"
     if module is not model:
         yield from dict.fromkeys(["reload", "attention"], f"it is wrapped in a {type(module).__name__}").items()
 
 
 def _excuses(model: Any, settings: Mapping[str, Any], parameters: set[str]) -> Iterator[tuple[str, str]]:
     """Those that come later take the place of earlier ones."""
+    if len(keywords.parameters(type(model))) > 1:
+        yield "reload", "its constructor takes more than a config, and that is not saved"
     has_table = any(re.search("embed_positions|position_embed", name) for name, _ in model.named_modules())
     if has_table and "position_ids" not in parameters:
         yield "left_padding", "its positions are absolute, and it takes no `position_ids`"
+    if not hugging_face.masks_by_position(model):
+        yield "packed", "it does not tell packed sequences by their positions"
     mixes_in_time = any(type(part).__name__ == "Conv1d" for part in model.modules())
     if mixes_in_time or "linear_attention" in (settings.get("layer_types") or ()) or hugging_face.is_stateful(model):
         yield "packed", "positions do not reset its convolutions or its recurrent state"
@@ -150,5 +154,5 @@ def _excuses(model: Any, settings: Mapping[str, Any], parameters: set[str]) -> I
     if not settings.get("is_decoder", True) and hugging_face.can_be_an_encoder(model):
         flags.append("is_decoder")
     if flags:
-        why = f"with its `{flags[0]}` it is an encoder"
+        why = f"its `{flags[0]}` makes it an encoder"
         yield from dict.fromkeys(["causality", "cache", "left_padding", "packed"], why).items()

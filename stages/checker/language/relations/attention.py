@@ -11,26 +11,32 @@ from ..traits import Traits
 from .relation import Changes, Masked, Relation, Tensors, longest
 
 
-def with_attention(model: Any, attention: str) -> Any:
-    """The model itself if it can be switched. Some choose their classes as they are built, and so get a twin."""
+def switch(model: Any, attention: str) -> bool:
     if hasattr(model, "set_attn_implementation"):
         model.set_attn_implementation(attention)
-    if attention_of(model) == attention:
-        return model
+    return attention_of(model) == attention
+
+
+def twin_of(model: Any, attention: str) -> Any:
+    """Some models choose their classes as they are built. The twin shares the weights."""
     twin = from_config(type(model), model.config, attention).eval()
-    given = dict([*model.named_parameters(remove_duplicate=False), *model.named_buffers(remove_duplicate=False)])
-    for name, tensor in [*twin.named_parameters(), *twin.named_buffers()]:
+    given, own = (dict([*each.named_parameters(), *each.named_buffers()]) for each in (model, twin))
+    if {name for name, _ in model.named_parameters()} - own.keys() or own.keys() - given.keys():
+        raise NotImplementedError("its config does not describe it, and it cannot be switched")
+    for name, tensor in own.items():
         tensor.data = given[name].data
     return twin
 
 
 def with_sdpa(model: Any, tokens: Tensor, others: Tensor, unusual: bool, masked: bool = False) -> Tensors:
-    mask, before = padding_mask(tokens) if masked else torch.ones_like(tokens), attention_of(model)
+    attention, before = "sdpa" if unusual else "eager", attention_of(model)
+    mask = padding_mask(tokens) if masked else torch.ones_like(tokens)
+    arguments = {"attention_mask": mask} if masked else {}
     try:
-        switched = with_attention(model, "sdpa" if unusual else "eager")
-        return {"logits": logits(switched, tokens, **{"attention_mask": mask} if masked else {})[mask == 1]}
+        can_switch = all(switch(model, each) for each in ("eager", "sdpa", attention))
+        return {"logits": logits(model if can_switch else twin_of(model, attention), tokens, **arguments)[mask == 1]}
     finally:
-        with_attention(model, before)
+        switch(model, before)
 
 
 def cases(traits: Traits) -> list[Changes]:

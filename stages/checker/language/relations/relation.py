@@ -70,6 +70,11 @@ class Relation:
     #: The same inputs in an easier form. What the model is off by there is taken for its own rounding.
     control: Callable[[Inputs, Traits], Inputs] | None = None
 
+    @property
+    def culprit(self) -> str:
+        """The subject of a sentence about a crash, which may be on either side."""
+        return f"in a test of {self.topic}, it"
+
     def inputs(self, case: Case, traits: Traits) -> Inputs:
         inputs = Inputs(
             1 if self.has_one_row and not traits.keeps_its_rows else traits.rows, traits.length, self.options(traits)

@@ -80,7 +80,7 @@ def test_decoding_crosses_a_window():
 
 def test_an_encoder_and_absolute_positions_are_limits_and_no_faults():
     encoder = check(transformers.BertLMHeadModel(planted.config(transformers.BertConfig)), select="*al*/*")
-    assert not encoder.faults and "later tokens: with its `is_decoder` it is an encoder" in encoder.not_covered
+    assert not encoder.faults and "later tokens: its `is_decoder` makes it an encoder" in encoder.not_covered
     sizes = {"vocab_size": 64, "d_model": 16, "decoder_layers": 1, "encoder_layers": 1, "decoder_ffn_dim": 16}
     bart = check(transformers.BartForCausalLM(transformers.BartConfig(**sizes)), select=["left_padding/*", "masked/*"])
     assert bart.ok and any("positions are absolute" in gap for gap in bart.not_covered)

@@ -1,0 +1,218 @@
+"""Faults of transformers 5.17.0, on small models with random weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import transformers
+from harness import Verdict, compare, main, must_not_raise
+from torch import Tensor
+
+transformers.logging.set_verbosity_error()
+
+SMALL = {"vocab_size": 99, "hidden_size": 64, "num_attention_heads": 4, "initializer_range": 0.2, "is_decoder": True}
+LAYERS = {"num_hidden_layers": 2, "intermediate_size": 64}
+DECODER = {"decoder_layers": 2, "encoder_layers": 2, "decoder_attention_heads": 4, "decoder_ffn_dim": 64}
+
+
+def small(architecture: str, **settings: Any) -> Any:
+    kind = getattr(transformers, architecture)
+    return kind(kind.config_class(**SMALL | settings)).eval()
+
+
+def tokens(rows: int = 1, length: int = 12) -> Tensor:
+    return torch.randint(5, 90, (rows, length))
+
+
+def of_each(architectures: str, fault: Callable[[str], Verdict]) -> Verdict:
+    verdicts = {name: fault(name) for name in architectures.split()}
+    came = [f"{name}: {each.came}{'' if each.is_present else ' (fixed)'}" for name, each in verdicts.items()]
+    is_present = any(each.is_present for each in verdicts.values())
+    return Verdict(is_present, next(iter(verdicts.values())).expected, "\n            ".join(came))
+
+
+def generated(model: Any, prompt: Tensor, steps: int = 6, **arguments: Any) -> Any:
+    options = {"do_sample": False, "output_logits": True, "return_dict_in_generate": True, "eos_token_id": None}
+    return model.generate(prompt, max_new_tokens=steps, **options, **arguments)
+
+
+def later_tokens(model: Any) -> Verdict:
+    one = tokens()
+    other = torch.cat([one[:, :3], tokens()[:, 3:]], 1)
+    return compare(model(other).logits[:, :3], model(one).logits[:, :3], "the same first logits before other tokens")
+
+
+def masked_tokens(model: Any) -> Verdict:
+    one, mask = tokens(), (torch.arange(12) >= 5).long()[None]
+    logits = [model(each, attention_mask=mask).logits[:, 5:] for each in (one, one.where(mask == 1, tokens()))]
+    return compare(logits[0], logits[1], "the same logits after other masked tokens")
+
+
+def cache(model: Any, prompt: Tensor, steps: int = 6) -> Verdict:
+    result = generated(model, prompt, steps, attention_mask=torch.ones_like(prompt))
+    whole = model(result.sequences, attention_mask=torch.ones_like(result.sequences), use_cache=False).logits
+    return compare(torch.stack(result.logits, 1), whole[:, prompt.shape[1] - 1 : -1], "the logits of a full pass")
+
+
+def under_autocast(model: Any, given: Tensor, **arguments: Any) -> Any:
+    with torch.autocast(given.device.type, torch.bfloat16), torch.no_grad():
+        return model(given, **arguments)
+
+
+def decoders_look_ahead() -> Verdict:
+    architectures = "BigBirdForCausalLM MegatronBertForCausalLM RemBertForCausalLM RoFormerForCausalLM"
+    return of_each(architectures, lambda name: later_tokens(small(name, **LAYERS, sep_token_id=2)))
+
+
+def doge_looks_ahead() -> Verdict:
+    return later_tokens(small("DogeForCausalLM", **LAYERS))
+
+
+def prophetnet_looks_ahead() -> Verdict:
+    kind = transformers.ProphetNetForCausalLM
+    sizes = {"num_decoder_layers": 2, "num_decoder_attention_heads": 4, "decoder_ffn_dim": 64}
+    return later_tokens(kind(kind.config_class(vocab_size=99, hidden_size=64, init_std=0.4, **sizes)).eval())
+
+
+def moshi(**settings: Any) -> Any:
+    return small("MoshiForCausalLM", num_hidden_layers=2, ffn_dim=64, **settings)
+
+
+def moshi_eager_looks_ahead() -> Verdict:
+    return later_tokens(moshi(attn_implementation="eager"))
+
+
+def moshi_packed() -> Verdict:
+    model, row = moshi(), tokens()
+    packed = model(row, position_ids=torch.arange(6).repeat(2)[None], use_cache=False).logits[:, 6:]
+    return compare(packed, model(row[:, 6:]).logits, "the logits of the second sequence alone")
+
+
+def moshi_window() -> Verdict:
+    return cache(moshi(sliding_window=8), tokens(length=6), steps=10)
+
+
+def roberta_cache() -> Verdict:
+    architectures = """CamembertForCausalLM Data2VecTextForCausalLM RobertaForCausalLM RobertaPreLayerNormForCausalLM
+        XLMRobertaForCausalLM XLMRobertaXLForCausalLM XmodForCausalLM"""
+    return of_each(architectures, lambda name: cache(small(name, **LAYERS, default_language="en_XX"), tokens()))
+
+
+def git() -> Any:
+    return small("GitForCausalLM", **LAYERS, vision_config={"hidden_size": 24, **LAYERS})
+
+
+def git_cache() -> Verdict:
+    return cache(git(), tokens())
+
+
+def git_loss() -> Verdict:
+    given = tokens()
+    return must_not_raise(lambda: git()(given, labels=given), ValueError)
+
+
+def rwkv_cache() -> Verdict:
+    return cache(small("RwkvForCausalLM", **LAYERS), tokens(rows=3))
+
+
+def recurrent_gemma() -> Any:
+    return small("RecurrentGemmaForCausalLM", num_hidden_layers=3, intermediate_size=64, w_init_variance_scale=4.0)
+
+
+def recurrent_gemma_mask() -> Verdict:
+    return masked_tokens(recurrent_gemma())
+
+
+def recurrent_gemma_short_prompt() -> Verdict:
+    model = recurrent_gemma()
+    generated(model, tokens())
+    return cache(model, tokens(length=1), steps=3)
+
+
+def deepseek_v4_mask() -> Verdict:
+    sizes = {"head_dim": 16, "q_lora_rank": 16, "o_lora_rank": 16, "o_groups": 2, "index_head_dim": 16}
+    experts = {"n_routed_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+    return masked_tokens(small("DeepseekV4ForCausalLM", num_hidden_layers=4, **sizes, **experts))
+
+
+def xlstm_mask() -> Verdict:
+    return masked_tokens(small("xLSTMForCausalLM", hidden_size=128, num_hidden_layers=2, num_heads=4))
+
+
+def reformer_left_padding() -> Verdict:
+    model, prompt = small("ReformerModelWithLMHead", attn_layers=["local"], axial_pos_embds=False), tokens()
+    mask = (torch.arange(12) >= 5).long()[None]
+    first = [generated(model, each, 1, attention_mask=mask).logits[0] for each in (prompt, prompt * mask)]
+    return compare(first[0], first[1], "the same logits from generate after other masked tokens")
+
+
+def item_count_ignored() -> Verdict:
+    """The Trainer passes `num_items_in_batch` to a `forward` with **kwargs, and then does not divide the loss."""
+    own: dict[str, dict[str, Any]] = {
+        "CpmAntForCausalLM": {"num_hidden_layers": 1, "dim_ff": 64},
+        "ProphetNetForCausalLM": {"num_decoder_layers": 1},
+        "XLMWithLMHeadModel": {"n_layers": 1},
+        "XLNetLMHeadModel": {"n_layer": 1, "d_model": 64, "n_head": 4},
+    }
+
+    def halved(name: str) -> Verdict:
+        model, given = small(name, **own.get(name, DECODER), pad_token_id=0), tokens()
+        if not getattr(model, "accepts_loss_kwargs", True):
+            return Verdict(False, "half the loss for twice the items", "it says that it takes no count")
+        once, twice = (model(given, labels=given, num_items_in_batch=torch.tensor(count)).loss for count in (12, 24))
+        return compare(twice, once / 2, "half the loss for twice the items")
+
+    bart_and_kin = "Bart BigBirdPegasus Blenderbot BlenderbotSmall MBart Marian Mvp PLBart Pegasus TrOCR Whisper"
+    return of_each(" ".join([*(f"{name}ForCausalLM" for name in bart_and_kin.split()), *own]), halved)
+
+
+def roformer_checkpointing() -> Verdict:
+    model, given = small("RoFormerForCausalLM", **LAYERS).train(), tokens()
+    model.gradient_checkpointing_enable()
+    return must_not_raise(lambda: model(given, labels=given).loss.backward(), RuntimeError)
+
+
+def bloom_autocast() -> Verdict:
+    model, given = small("BloomForCausalLM", n_layer=1, initializer_range=0.02), tokens(length=2048)
+    exact = model(given, output_attentions=True).attentions[0][:, :, -16:]
+    mixed = under_autocast(model, given, output_attentions=True).attentions[0][:, :, -16:]
+    return compare(mixed, exact, "the attention weights of fp32")
+
+
+def dbrx_autocast() -> Verdict:
+    attention = {"kv_n_heads": 2, "rope_theta": 1e4, "clip_qkv": 8.0}
+    model = small("DbrxForCausalLM", d_model=64, n_layers=1, attn_config=attention, ffn_config={"ffn_hidden_size": 64})
+    return must_not_raise(lambda: under_autocast(model, tokens()), RuntimeError)
+
+
+def xmod_autocast() -> Verdict:
+    model = small("XmodForCausalLM", **LAYERS, default_language="en_XX")
+    return must_not_raise(lambda: under_autocast(model, tokens()), RuntimeError)
+
+
+if __name__ == "__main__":
+    main(
+        [
+            decoders_look_ahead,
+            doge_looks_ahead,
+            prophetnet_looks_ahead,
+            moshi_eager_looks_ahead,
+            moshi_packed,
+            moshi_window,
+            roberta_cache,
+            git_cache,
+            git_loss,
+            rwkv_cache,
+            recurrent_gemma_mask,
+            recurrent_gemma_short_prompt,
+            deepseek_v4_mask,
+            xlstm_mask,
+            reformer_left_padding,
+            item_count_ignored,
+            roformer_checkpointing,
+            bloom_autocast,
+            dbrx_autocast,
+            xmod_autocast,
+        ],
+        devices=["cpu", "cuda"],
+    )
