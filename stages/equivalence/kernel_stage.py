@@ -10,14 +10,12 @@ from ..checker.core.investigation import Investigation
 from ..checker.kernels.investigation import KernelInvestigation
 from ..checker.kernels.sources.inputs import FLOAT_DTYPES
 from ..checker.kernels.subject import Subject
-from ..checker.language import subject as language
-from ..checker.language.investigation import LanguageInvestigation
 from . import Params
-from .kernel_settings import Kernel, Module
+from .kernel_settings import Kernel
 from .timing import Timing
 
 
-def _subject(kernel: Kernel, builds_modules: bool) -> Subject:
+def subject_of(kernel: Kernel, builds_modules: bool) -> Subject:
     refs = {role: ref for role, ref in (("reference", kernel.reference), ("candidate", kernel.candidate)) if ref}
     loaded = {role: load(ref) for role, ref in refs.items()}
     return Subject(
@@ -38,10 +36,6 @@ def _subject(kernel: Kernel, builds_modules: bool) -> Subject:
     )
 
 
-def _language_subject(module: Module, seed: int) -> language.Subject:
-    return language.of_module(_subject(module, builds_modules=True), module.sequence, seed)
-
-
 def import_what_all_need(params: Params) -> None:
     """A module that only some subjects use stays out of the others' processes, which it might disturb."""
     needs = [
@@ -59,22 +53,14 @@ def investigations(params: Params, device: str) -> Iterator[Investigation]:
         for name, kernel in subjects.items():
             yield KernelInvestigation(
                 name,
-                partial(_subject, kernel, builds_modules),
+                partial(subject_of, kernel, builds_modules),
                 device=device,
                 seed=params.seed,
                 effort=params.effort,
                 expected_dtypes=kernel.dtypes or FLOAT_DTYPES,
             )
             if kernel.timing is not None:
-                yield Timing(name, partial(_subject, kernel, builds_modules), kernel.timing, device, params.seed)
-    for name, module in params.modules.items():
-        yield LanguageInvestigation(
-            name,
-            partial(_language_subject, module, params.seed),
-            device=device,
-            seed=params.seed,
-            is_optional=module.is_described and not module.sequence,
-        )
+                yield Timing(name, partial(subject_of, kernel, builds_modules), kernel.timing, device, params.seed)
 
 
 def report_errors(ctx: Context, investigation: KernelInvestigation) -> None:

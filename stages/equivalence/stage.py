@@ -8,6 +8,7 @@ from ..checker.core.allowance import Allowance
 from ..checker.core.investigation import Investigation
 from ..checker.core.selection import Selection
 from ..checker.kernels.investigation import KernelInvestigation
+from ..checker.language.investigation import LanguageInvestigation
 from ..checker.optimizers.investigation import OptimizerInvestigation
 from ..internals import triton_sharing
 from ..internals.imports import DYNAMO
@@ -15,7 +16,7 @@ from ..shared import devices, sharing_imports
 from ..shared.investigating import investigate
 from ..shared.isolate import preload
 from ..shared.publishing import Publisher
-from . import Params, kernel_stage, optimizer_stage
+from . import Params, kernel_stage, language_stage, optimizer_stage
 from .custom import Custom
 
 
@@ -54,6 +55,7 @@ def _check(params: Params, device: str, ctx: Context) -> None:
         on_finished=finish,
     )
     publisher.conclude()
+    language_stage.tabulate(ctx, [each for each in investigations if isinstance(each, LanguageInvestigation)])
     optimizer_stage.chart(ctx, [each for each in investigations if isinstance(each, OptimizerInvestigation)])
 
 
@@ -61,6 +63,7 @@ def _investigations(params: Params, device: str, selection: Selection) -> list[I
     subjects: list[Investigation] = [
         *optimizer_stage.investigations(params.optimizers, device, params.seed),
         *kernel_stage.investigations(params, device),
+        *language_stage.investigations(params, device),
     ]
     customs: list[Investigation] = [Custom(name, check, device) for name, check in params.checks.items()]
     # A job's own function may give its checks any name.

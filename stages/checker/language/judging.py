@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from ...internals.launches import Launches
 from ..core import errors
@@ -56,9 +55,7 @@ def announcement(name: str, case: LanguageCase) -> CaseResult:
 
 def judge(name: str, model: Model, case: LanguageCase) -> Iterator[CaseResult]:
     """The announcement, and then the result."""
-    announced = replace(
-        announcement(name, case), location=_location(model.module.module if model.own else model.module)
-    )
+    announced = replace(announcement(name, case), location=_location(model))
     yield announced
     try:
         with model.in_dtype(case.dtype), warnings.catch_warnings(action="ignore"):  # a test may make them errors
@@ -68,8 +65,11 @@ def judge(name: str, model: Model, case: LanguageCase) -> Iterator[CaseResult]:
     yield result
 
 
-def _location(module: Any) -> str | None:
-    return locations.of_callable(type(module))
+def _location(model: Model, path: str = "") -> str | None:
+    """Of the module at this path, or of the nearest around it that is not torch's own."""
+    parts = path.split(".") if path else ["module"] * bool(model.own)
+    kinds = (type(model.module.get_submodule(".".join(parts[:depth]))) for depth in range(len(parts), -1, -1))
+    return locations.of_callable(next((kind for kind in kinds if not kind.__module__.startswith("torch.")), None))
 
 
 def _after_an_error(announced: CaseResult, error: Exception, withheld: tuple[()] | None) -> CaseResult:
@@ -135,8 +135,7 @@ class _Examination:
             is_finite=is_finite,
             evidence=Evidence(wrong.limit, self.is_coarse),
         )
-        inner = dict(self.model.module.named_modules()).get(wrong.tensor.partition(" of ")[2] or "?")
-        location = (_location(inner) if inner else None) or announced.location
+        location = _location(self.model, wrong.tensor.partition(" of ")[2])
         return announced.wrong(OFF, [defect], data=_figures(wrong) if is_finite else {}, location=location)
 
     def _compare(self, draw: int) -> list[Comparison]:

@@ -31,5 +31,9 @@ def test_faults_of_modules_get_reproducers_that_were_tried(ws):
     faults = {fault["title"].partition(":")[0]: fault for fault in record["faults"] if fault.get("reproducer")}
     assert set(faults) == {"model (IgnoresTheMask)", "own (Mixer)"}
     assert "describe its arguments" in record["checks"]["finished/undescribed"]["detail"]
+    assert [(row["model"], row["failing"]) for row in record["info"]["coverage"][:2]] == [
+        ("model", ["masked"]),
+        ("own", ["masked"]),
+    ]
     script = ws.artifact("equivalence", Path(faults["own (Mixer)"]["reproducer"]).name)
     assert subprocess.run([sys.executable, script]).returncode == 1
