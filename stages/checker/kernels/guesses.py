@@ -11,6 +11,8 @@ from ..faults.causes import Cause, Search
 from ..faults.failures import CaseResult
 from .outline import Outline
 
+_MOST_RATIO = 8
+
 
 def size_tied_to_another(
     cause: Cause, outline: Outline, run: Callable[[Case], Search[Sequence[CaseResult] | None]]
@@ -40,3 +42,21 @@ def size_tied_to_another(
         if (yield from shows_it(plain.resized(doubled))) is False:
             return name
     return None
+
+
+def may_be_a_misfit(cause: Cause, outline: Outline, has_script_passed: bool) -> bool:
+    """Whether a size that we made larger may only have led it past the end of a tensor, where no trial can tell.
+
+    It then finds other memory in a script. Or it finds our NaN, and the size was a multiple of one that cannot change.
+    """
+    sizes = outline.shapes.sizes
+    grown = [
+        sizes[name].default
+        for name, size in cause.sizes.items()
+        if size > sizes[name].default and not sizes[name].listed
+    ]
+    if not (outline.is_unvetted and grown) or cause.variations:
+        return False
+    fixed = [int(each) for each in outline.shapes.dimensions if each.isdigit()]
+    is_a_multiple = any(size == ratio * each for size in grown for each in fixed for ratio in range(2, _MOST_RATIO + 1))
+    return has_script_passed or (is_a_multiple and not cause.example.defects[0].is_finite)

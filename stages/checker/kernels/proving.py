@@ -42,6 +42,7 @@ class Suspect:
     cause: Cause
     fault: Fault
     was_seen_again: bool = False
+    has_script_passed: bool = False
     remark: str = ""
     doubt: str = ""
     failures_released: int = 0
@@ -99,7 +100,7 @@ def try_reproducers(suspects: list[Suspect]) -> Generator[list[Task], list[Reply
     ]
     replies = yield [Task(suspect.fault.reproducer, tier=EXPLAINING, fresh=True, essential=True) for suspect in tried]
     for suspect, reply in zip(tried, replies, strict=True):
-        suspect.was_seen_again = reply.messages == [1]
+        suspect.was_seen_again, suspect.has_script_passed = reply.messages == [1], reply.messages == [0]
         if not suspect.was_seen_again:
             suspect.fault.reproducer = None
             suspect.remark = f"'{suspect.fault.title}' has no reproducer: a script of its smallest case did not show it"

@@ -146,6 +146,11 @@ class Suspects:
         for suspect in unproven():
             if standard.confirm and not suspect.was_seen_again:
                 suspect.doubt = "a failure did not recur in a new process"
+            elif guesses.may_be_a_misfit(
+                suspect.cause, self._outline, suspect.has_script_passed and not suspect.is_private
+            ):
+                suspect.doubt = "it fails at sizes that may not fit each other"
+            if suspect.doubt:
                 self._findings.leave_unjudged(f"{suspect.doubt} ({suspect.fault.title})")
             else:
                 standard.confirmed.add(suspect.fault.key)

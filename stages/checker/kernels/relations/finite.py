@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import torch
 from torch import Tensor
 
 from ...faults.failures import Defect, Symptom
@@ -28,6 +29,11 @@ class _Spoiled:
         script.ending = script.remaining(defect, f"{script.quote(is_spoiled)}({script.TESTED}.double())")
 
 
+def _ignores_a_whole_row(labels: Tensor) -> bool:
+    """The mean over its labels is then rightly NaN."""
+    return labels.dtype in (torch.int32, torch.int64) and bool((torch.atleast_1d(labels) < 0).all(dim=-1).any())
+
+
 def _is_ordinary(examination: "Examination") -> bool:
     """The variance of one element is rightly NaN, and so may anything be under an option that we guessed."""
     outline, case, arguments = examination.outline, examination.case, examination.arguments
@@ -44,7 +50,13 @@ def judge(examination: "Examination", found: Values, verdicts: Verdicts) -> None
     spoiled = [
         name for name in verdicts if name in found and is_spoiled(truth[name]) and is_spoiled(found[name].double())
     ]
-    for name in spoiled if spoiled and _is_ordinary(examination) else ():
+    if (
+        not spoiled
+        or not _is_ordinary(examination)
+        or any(map(_ignores_a_whole_row, examination.arguments.tensors.values()))
+    ):
+        return
+    for name in spoiled:
         effect = "is NaN" if truth[name].isnan().any() else "is infinite"
         detail = f"{effect}, though every input is finite; if it is not defined for such values, give them a `range`"
         verdicts[name] = Verdict("wrong", detail, effect, symptom=NOT_FINITE, is_finite=False, evidence=_Spoiled())

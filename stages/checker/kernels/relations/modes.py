@@ -12,7 +12,7 @@ from ..execution.variation import SWITCH, CallVariation, CallWay
 from ..facts import KernelResult
 from ..outline import Outline, Trust
 from .relation import Planning, Relation
-from .slope import SLOPE
+from .slope import IDLE_OUTPUT, SLOPE
 
 if TYPE_CHECKING:
     from ..reproducer import Script
@@ -53,7 +53,7 @@ class _Drawn(CallVariation):
 
 
 def contrasts(outline: Outline, failure: KernelResult) -> Iterator[tuple[Variation, Variation]]:
-    is_tried = outline.is_inferred and outline.can_afford_given and failure.symptom != SLOPE
+    is_tried = outline.is_inferred and outline.can_afford_given and failure.symptom not in (SLOPE, IDLE_OUTPUT)
     if is_tried and failure.origin == outline.plain(failure.origin.dtype):
         shrunk = [f"{name} is {size.default:,}" for name, size in outline.shapes.sizes.items() if size.is_shrunk]
         yield _Drawn(f"{' and '.join(shrunk)}," if shrunk else "its values are"), AsGiven()

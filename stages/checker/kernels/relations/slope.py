@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _WORDS = "from the slope of the forward pass"
 # A wrong gradient has one key, whether a reference showed it or the slope did.
 SLOPE = Symptom("slope", is_inherited=True, needs_its_dtype=True, key="numbers", words=_WORDS)
-_IDLE_OUTPUT = Symptom("idle output", "contract", names_its_cause=True, needs_its_dtype=True)
+IDLE_OUTPUT = Symptom("idle output", "contract", names_its_cause=True, needs_its_dtype=True)
 _DIRECTIONS = 3
 # As shares of each element, in fp32 and in 16 bits. Where the two disagree, curvature or rounding is too strong.
 _FINE_STEPS, _COARSE_STEPS = (1e-2, 2.5e-3), (0.2, 0.05)
@@ -240,9 +240,7 @@ def judge(examination: "Examination", found: Values, verdicts: Verdicts) -> None
         wrong = [name for name, verdict in slopes.items() if verdict.outcome == "wrong"]
         if wrong and (idle := _idle_output(examination, upstream)):
             effect = f"leaves out {idle}, although that requires a gradient"
-            slopes |= {
-                name: replace(slopes[name], symptom=_IDLE_OUTPUT, effect=effect, detail=effect) for name in wrong
-            }
+            slopes |= {name: replace(slopes[name], symptom=IDLE_OUTPUT, effect=effect, detail=effect) for name in wrong}
     verdicts |= {
         name: each for name, each in slopes.items() if each.outcome == "wrong" or not examination.outline.has_reference
     }

@@ -100,6 +100,26 @@ def test_sizes_that_only_happened_to_be_equal_raise_no_alarm(candidate, faults):
     assert any("seems tied to another size" in check.detail for check in report.checks.values()) or faults
 
 
+def test_a_size_that_may_be_tied_to_a_fixed_one_is_neither_a_fault_nor_ok():
+    def with_columns(x, up, down, columns):
+        return gated(x, up, down) + down[0, columns].sum()
+
+    example = torch.randn(7, 32), torch.randn(32, 32), torch.randn(32, 16), torch.tensor([13, 14, 15])
+    report = quick(with_columns, args=example, backward=False)
+    assert report.status == "incomplete" and "may not fit each other" in report.unjudged[0]
+
+
+def reads_stray_memory(x):
+    """It finds some in the checker, and none in a script."""
+    return x * (1 + (len(x) > 2000 and x.untyped_storage().nbytes() > x.nbytes))
+
+
+def test_a_failure_at_a_guessed_size_that_its_script_does_not_show_is_unjudged():
+    keys = {"args": (torch.randn(20),), "backward": False, "isolate": "fork", "select": "forward/*/sizes/*"}
+    report = quick(reads_stray_memory, **keys)
+    assert report.status == "incomplete" and "may not fit each other" in report.unjudged[0]
+
+
 class _LogsBesideNoLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):

@@ -30,6 +30,14 @@ def test_finite_inputs_give_finite_outputs():
     assert quick(masked_scores, inputs=SMALL, backward=False).ok
 
 
+def test_a_sequence_whose_labels_are_all_ignored_has_no_mean():
+    def mean_of_each(scores, labels, ignore_index=-100):
+        return (scores * (labels != ignore_index)).sum(1) / (labels != ignore_index).sum(1)
+
+    report = quick(mean_of_each, args=(torch.randn(5, 12), torch.randint(9, (5, 12))), backward=False)
+    assert report.ok and "forward/mean_of_each/labels/fp32" in report.checks
+
+
 def test_values_that_we_drew_outside_the_domain_are_no_fault():
     matrix = torch.randn(6, 6).double()
     matrix = (matrix @ matrix.T + torch.eye(6) + torch.rand(6, 6) / 100).float()
