@@ -257,6 +257,8 @@ def _meant_to_overwrite(entered: Entered, saved: dict[str, snapshots.Saved], res
         # A Function returns an input itself, not a view of it, only after `mark_dirty`.
         is_marked_dirty = target.kind == "autograd" and any(output is tensor for output in returned)
         is_by_convention = result is None or target.path.endswith("_") or path in _OUTPUT_NAMES
-        if (is_marked_dirty or is_by_convention or entered.may_overwrite) and saved[path].differs_from(tensor):
+        # These may also write in a replay where the recorded call happened to change nothing.
+        is_announced = entered.may_overwrite or (target.path.endswith("_") and path == next(iter(entered.tensors)))
+        if is_announced or ((is_marked_dirty or is_by_convention) and saved[path].differs_from(tensor)):
             meant.append(path)
     return meant

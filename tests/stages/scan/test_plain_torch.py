@@ -80,6 +80,9 @@ def by_pointer(x, settings):
     held = x.contiguous()
     return torch.frombuffer(bytearray(ctypes.string_at(held.data_ptr(), 4 * x.numel())), dtype=torch.float32)
 
+def fill_(x, settings):
+    return x if hasattr(x, "is_loaded") else x.fill_(2)
+
 def traced(x):
     return x + 2
 
@@ -179,6 +182,8 @@ kit.variance(far, settings), kit.sloppy_variance(far, settings), kit.log_of(x.re
 kit.noisy(x, settings), kit.unseeded(x, settings), kit.centred(x.clone(), settings)
 kit.penalty(x.clone().requires_grad_(), settings)
 kit.nested(x, settings), kit.by_pointer(x, settings)
+(loaded := x.clone()).is_loaded = True
+kit.fill_(loaded, settings)
 kit.Thin()(x), kit.Thick()(x), kit.Tower()(x)
 block = Own(4, inplace=True)
 optimizer = kit.Descent(block.parameters(), 0.012345678, beta=0.99999)
@@ -246,7 +251,7 @@ def test_what_the_script_itself_defines_is_saved_too(plans, journal):
     assert snapshots.restore(snapshots.load(journal.folder / call.file))["function"](3) == 6
 
 
-@pytest.mark.parametrize("name", ["variance", "log_of", "noisy", "penalty", "Block.forward"])
+@pytest.mark.parametrize("name", ["variance", "log_of", "noisy", "penalty", "fill_", "Block.forward"])
 def test_sound_code_passes(plans, name):
     assert not titles(plans[name])
     assert plans[name].calls_judged and not remark(plans, name)
