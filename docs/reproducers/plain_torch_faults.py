@@ -1,10 +1,9 @@
-"""Faults of torch-optimizer 0.3.0, pytorch-msssim 1.0.0, pytorch-metric-learning 2.9.0 and roma 1.8.0."""
+"""Faults of torch-optimizer 0.3.0, pytorch-msssim 1.0.0 and pytorch-metric-learning 2.9.0."""
 
 from typing import Any
 
 import torch
 from harness import Verdict, compare, main, must_not_raise, transposed
-from torch import Tensor
 from torch.nn import Parameter
 
 
@@ -86,20 +85,7 @@ def ntxent_under_autocast() -> Verdict:
     return compare(mixed, NTXentLoss()(embeddings, labels), "the loss in fp32")
 
 
-def geodesic_gradient_bf16() -> Verdict:
-    import roma
-
-    def gradient(first: Tensor, second: Tensor) -> Tensor:
-        return torch.autograd.grad(roma.rotmat_geodesic_distance(first.requires_grad_(), second).sum(), first)[0]
-
-    first, second = roma.random_rotmat(64).bfloat16(), roma.random_rotmat(64).bfloat16()
-    spoiled = [
-        int((~gradient(first.to(each), second.to(each)).isfinite()).sum()) for each in (torch.bfloat16, torch.float32)
-    ]
-    return Verdict(spoiled[0] > spoiled[1], f"{spoiled[1]} elements that are not finite, as in fp32", str(spoiled[0]))
-
-
 if __name__ == "__main__":
     optimizers = [radam_group_rate, adafactor_three_dimensions, adamp_transposed, aggmo_scheduled_betas]
     contracts = [changes_gradient, madgrad_frozen_state]
-    main([*optimizers, *contracts, ssim_under_autocast, ntxent_under_autocast, geodesic_gradient_bf16], ["cpu"])
+    main([*optimizers, *contracts, ssim_under_autocast, ntxent_under_autocast], ["cpu"])

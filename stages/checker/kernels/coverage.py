@@ -27,8 +27,6 @@ def too_little_shown(outline: Outline, entries: Sequence[Entry]) -> str:
 def _ordinary(outline: Outline, entries: Sequence[Entry]) -> list[Entry]:
     """A norm or a softmax over one or two elements is constant, through no fault of the job's."""
     sized = [entry for entry in entries if entry.case.family == "sizes"]
-    if outline.is_plain_torch:  # it takes any dtype, without being meant for it
-        sized = [entry for entry in sized if outline.dtypes[entry.case.dtype] != "guessed"]
     return [
         each for each in sized if not (each.facts.blind and min(outline.resized_in(each.case).values(), default=3) <= 2)
     ]

@@ -146,7 +146,16 @@ class Oracle:
         """The truth once more: from other inputs, under a dispatch mode, or with other random numbers."""
         convert = convert or widening(self.wide or self.arguments.dtype)
         settings = {"convert": convert, "wide": self.wide, "device": self.device, "draw": draw}
-        return {name: value.double() for name, value in self.observe(mode, with_backward, **settings).items()}
+        found = self.observe(mode, with_backward, **settings)
+        return {name: self._with_own_masks(name, value.double()) for name, value in found.items()}
+
+    def _with_own_masks(self, name: TensorId, value: Tensor) -> Tensor:
+        """A masked score is the least number of its dtype, which under autocast is not that of the wider call."""
+        own = self.own[name]
+        if self.basis == "reference" or not own.is_floating_point() or own.shape != value.shape:
+            return value
+        least = torch.finfo(self.arguments.arithmetic).min
+        return torch.where((own.double() == least) & (value < least), least, value)
 
     def observe(self, mode: AbstractContextManager[Any] | None, with_backward: bool = True, **settings: Any) -> Values:
         with_backward = with_backward and bool(self.backward)

@@ -17,6 +17,8 @@ from .rounding import roundoff, smallest
 MARGIN_32_BIT, MARGIN_16_BIT = 96, 6
 # Without a reference, the roundings inside a 16-bit kernel cannot be modelled, only those of its inputs and outputs.
 MARGIN_16_BIT_ALONE = 24
+# Nor can those of fp32 against float64. Ordinary formulas lose some digits, and one that keeps three has done no harm.
+_THREE_DIGITS = 1e-3
 #: A limit that allows a relative error of this size judges nothing.
 GROSS = 0.3
 FEW_JOLTS, _MANY_JOLTS = 6, 24
@@ -278,6 +280,8 @@ class _Comparison:
             allowed = allowed.clamp_min(math.sqrt(2 * rule.unit) * self.spread.cancelled_terms())
         if modelled and self.expected.basis == "wider":
             allowed = allowed.clamp_min(smallest(self.expected.dtype))  # a wider result may have underflowed on its way
+        if self.expected.basis == "wider" and self.expected.dtype == torch.float32:
+            allowed = allowed.maximum(self.magnitude * _THREE_DIGITS)
         return Limits(allowed, margin)
 
     def _excess_beside_jumps(self, limits: Limits) -> tuple[Excess | None, int]:

@@ -106,8 +106,9 @@ class PlainCalls:
         if opened:
             opened.parts.add(kernel.target)
             opened.kernel = kernel, result
-        name = opened.target.name if opened and opened.is_replayed and not opened.gives_way else ""
-        self._keeper.say_once("within", kernel.target, name=name)
+        if not is_in_backward():  # a replay of the forward call brings that about too
+            name = opened.target.name if opened and opened.is_replayed and not opened.gives_way else ""
+            self._keeper.say_once("within", kernel.target, name=name)
 
     def traced(self, offer: Offer) -> None:
         if offer.role != "method" and not self._thread.stack:

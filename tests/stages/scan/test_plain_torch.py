@@ -76,12 +76,15 @@ def _rows(x):
     return helper(x.as_strided(x.shape, (x.shape[1], 1)))
 
 def by_pointer(x, settings):
-    assert x.itemsize >= 4, "16 bits are not supported"
     held = x.contiguous()
     return torch.frombuffer(bytearray(ctypes.string_at(held.data_ptr(), 4 * x.numel())), dtype=torch.float32)
 
 def fill_(x, settings):
     return x if hasattr(x, "is_loaded") else x.fill_(2)
+
+def scores(x, settings):
+    product = x @ x.T
+    return product.masked_fill(torch.ones_like(product).triu(1).bool(), torch.finfo(product.dtype).min)
 
 def traced(x):
     return x + 2
@@ -184,6 +187,7 @@ kit.penalty(x.clone().requires_grad_(), settings)
 kit.nested(x, settings), kit.by_pointer(x, settings)
 (loaded := x.clone()).is_loaded = True
 kit.fill_(loaded, settings)
+kit.scores(x, settings)
 kit.Thin()(x), kit.Thick()(x), kit.Tower()(x)
 block = Own(4, inplace=True)
 optimizer = kit.Descent(block.parameters(), 0.012345678, beta=0.99999)
@@ -251,14 +255,14 @@ def test_what_the_script_itself_defines_is_saved_too(plans, journal):
     assert snapshots.restore(snapshots.load(journal.folder / call.file))["function"](3) == 6
 
 
-@pytest.mark.parametrize("name", ["variance", "log_of", "noisy", "penalty", "fill_", "Block.forward"])
+@pytest.mark.parametrize("name", ["variance", "log_of", "noisy", "penalty", "fill_", "scores", "Block.forward"])
 def test_sound_code_passes(plans, name):
     assert not titles(plans[name])
     assert plans[name].calls_judged and not remark(plans, name)
 
 
 def test_fp32_is_held_against_float64(plans):
-    assert any("% off" in title and "bf16" not in title for title in titles(plans["sloppy_variance"]))
+    assert any(title.endswith("% off") for title in titles(plans["sloppy_variance"]))
 
 
 def test_code_that_leaves_torch_is_not_held_against_float64(plans):

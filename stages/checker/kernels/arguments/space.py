@@ -145,7 +145,9 @@ class Space:
         dtypes: dict[str, Trust] = {given: "listed"}
         if matters and not self.subject.autocast:
             # Without a reference, one dtype of each width is all that can be held against another.
-            for dtype in FLOAT_DTYPES if self.subject.reference else ("fp32", "bf16" if given == "fp32" else given):
+            # Plain torch takes 16 bits without being meant for them, and meets them under autocast anyway.
+            narrow = "bf16" if given == "fp32" and not self.subject.is_plain_torch else given
+            for dtype in FLOAT_DTYPES if self.subject.reference else ("fp32", narrow):
                 dtypes.setdefault(dtype, "guessed")
         return dtypes
 
