@@ -43,7 +43,11 @@ def divert(function: FunctionType, run: Run) -> None:
 
 
 def is_diverted(function: FunctionType) -> bool:
-    return _KEYWORD in (function.__kwdefaults__ or ())
+    return only_forwards(function.__code__)
+
+
+def only_forwards(code: CodeType) -> bool:
+    return _KEYWORD in code.co_varnames
 
 
 @functools.cache

@@ -180,7 +180,9 @@ def _stand_ins(seen: dict[Target, Seen], checkable: set[Target]) -> dict[Target,
 
 def _is_a_detail(target: Target, seen: Seen) -> bool:
     """A Function that nobody else is meant to call, as its name or the objects that it is handed show."""
-    is_private = target.path.startswith("_") and not seen.launches
+    # A module is checked at its recorded sizes only, so it does not stand for one that could be checked at any.
+    is_in_a_module = any(name.endswith(".forward") for name in seen.within)
+    is_private = target.path.startswith("_") and not (seen.launches or is_in_a_module)
     return target.kind == "autograd" and (is_private or any(call.has_objects for call in seen.kept))
 
 

@@ -16,6 +16,7 @@ from ..core.results import Outcome
 from ..faults import locations
 from ..faults.failures import Defect
 from ..numerics.compare import NUMBERS, Blind, Verdict
+from ..numerics.rounding import roundoff
 from . import cost, locating, refusals
 from .examiner import Examiner
 from .execution.call import Execution, Values, execute
@@ -227,7 +228,7 @@ class Examination:
             return failure
         with suppress(Exception):  # it then keeps the place of the outermost function
             truth = partial(oracle.run, with_backward=False)
-            found = locating.first_wrong(self.execute, truth, failure.defects[0].error)
+            found = locating.where_it_goes_wrong(self.execute, truth, roundoff(self.arguments.arithmetic))
             return replace(failure, location=found or failure.location)
         return failure
 

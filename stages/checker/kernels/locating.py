@@ -1,4 +1,4 @@
-"""In which function of plain torch a wrong output first goes wrong."""
+"""In which function of plain torch a wrong output goes wrong."""
 
 import sys
 from collections.abc import Callable
@@ -13,8 +13,8 @@ from ...internals.compiler import hide_from_dynamo
 from ..faults import locations
 
 _MOST_ELEMENTS = 1 << 24
-# A tensor on the way is the cause if it has this share of the output's error.
-_SHARE_OF_THE_ERROR = 0.5
+# An error that never grows faster than this has built up everywhere.
+_LEAST_GROWTH = 8
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,18 @@ def _traced(call: Callable[[], object]) -> list[_Handed]:
     return trace.handed
 
 
-def first_wrong(tested: Callable[[], object], truth: Callable[[], object], error: float) -> str | None:
-    """`error` is the output's relative one. None where the two calls take different ways before they differ."""
+def where_it_goes_wrong(tested: Callable[[], object], truth: Callable[[], object], unit: float) -> str | None:
+    """The function in which the relative error grows most, from one rounding of size `unit` at the start."""
+    worst, growths = unit, []
     for got, wanted in zip(_traced(tested), _traced(truth), strict=False):
         if got.by is not wanted.by or got.value.shape != wanted.value.shape:
-            return None
+            break  # the two calls have taken different ways
         is_defined = wanted.value.isfinite()
         distance, size = (got.value - wanted.value)[is_defined].norm(), wanted.value[is_defined].norm()
-        if not distance.isfinite() or distance > _SHARE_OF_THE_ERROR * error * size:
+        if not distance.isfinite():
             return locations.of_code(got.by)
-    return None
+        error = float(distance / size) if size else 0.0
+        growths.append((error / worst, got.by))
+        worst = max(worst, error)
+    growth, code = max(growths, key=lambda each: each[0], default=(0.0, None))
+    return locations.of_code(code) if code and growth > _LEAST_GROWTH else None

@@ -71,7 +71,7 @@ class Call:
     has_module: bool = False
     #: Whether it has arguments with state, such as configs and modules.
     has_objects: bool = False
-    #: Whether a recorded kernel ran inside a plain call.
+    #: Whether an operator or a Triton kernel ran inside a plain call.
     has_kernel: bool = False
     #: Its file then holds only the model.
     is_language_model: bool = False

@@ -2,28 +2,28 @@
 
 import json
 import threading
+import traceback
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
+from ...checker.faults import locations
 from ...checker.kernels.arguments import trees
 from ...internals.dispatch import is_fake
+from ...internals.diverting import only_forwards
 from ...internals.functions import is_in_backward
 from ...internals.imports import is_within
 from ..language_models import is_language_model
-from . import nan_watch, objects, offers, snapshots
+from . import modules, nan_watch, objects, offers, snapshots
 from .arguments import NO_TENSOR, Unrecordable
-from .journal import COMPILED, TOO_LARGE, TRAINS, Call, Obstacle, Target
+from .journal import COMPILED, TOO_LARGE, Call, Obstacle, Target
 from .keeper import LARGEST_CALL_BYTES, Entered, Keeper, why_not_eager
 from .nan_watch import Watch
 from .offers import Offer
 
-# Each case copies a module's weights and judges their gradients. Above this, its blocks are checked in its place.
-_MOST_WEIGHTS = 1 << 22
 # A function that has taken no tensor in so many calls is no longer searched for one inside its other arguments.
 _SEARCHED_CALLS = 64
 _FAILED_SNAPSHOTS = 4
@@ -168,7 +168,7 @@ class PlainCalls:
         )
 
     def _describe(self, opened: _Open, module: Any, args: Any, kwargs: Any) -> None:
-        keeper, is_inner = self._keeper, bool(self._thread.stack)
+        keeper, is_a_block = self._keeper, bool(self._thread.stack)
         failures = self._failures.setdefault(opened.target, [])
         if len(failures) >= _FAILED_SNAPSHOTS and not keeper.journal.targets[opened.target].kept:
             opened.obstacle, opened.gives_way = failures[-1], True
@@ -176,42 +176,45 @@ class PlainCalls:
             keeper.describe(opened, args, kwargs)
         elif is_language_model(module):
             opened.gives_way = True
-            self._keep_language_model(opened, module)
-        elif self._has_too_many_blocks(module):
+            self._keep_language_model(opened, modules.unwrapped(module, type(module)))
+        elif modules.gives_way_to_its_blocks(module, keeper.packages):
             opened.obstacle, opened.gives_way = Obstacle(TOO_LARGE), True
         else:
-            traits = _traits_of(module, is_inner=is_inner)
-            keeper.describe(opened, (self._as_replayed(module), *args[1:]), kwargs, traits)
-        if opened.obstacle and opened.obstacle.why == NO_TENSOR:  # they are inside an object
-            opened.obstacle, opened.is_replayed = None, False
-        if opened.obstacle and opened.gives_way and len(failures) < _FAILED_SNAPSHOTS:
+            # The call was of the package's `forward`, and not of one that the user's subclass has put before it.
+            nearest: Any = self._nearest_class(module) or type(module)
+            replayed = modules.unwrapped(module, type(module) if type(module).forward is nearest.forward else nearest)
+            keeper.describe(opened, (replayed, *args[1:]), kwargs, modules.traits(module, is_a_block=is_a_block))
+        if opened.obstacle and opened.obstacle.options is None and len(failures) < _FAILED_SNAPSHOTS:
             failures.append(opened.obstacle)
+
+        # What the package passes to its own parts is its own business.
+        is_bookkeeping = module is None and bool(opened.call or opened.obstacle) and self._is_called_by_a_method()
+        if opened.obstacle and (is_bookkeeping or opened.obstacle.why == NO_TENSOR):  # or they are inside an object
+            opened.obstacle, opened.is_replayed = None, False
         if opened.call:
-            # What the package passes to its own parts is its own business.
+            is_inner = is_a_block or is_bookkeeping
             opened.call = replace(opened.call, guarded=is_inner or opened.call.guarded)
             opened.may_overwrite = is_inner or _is_told_to_work_in_place(opened.call, module)
 
-    def _has_too_many_blocks(self, module: nn.Module) -> bool:
-        if sum(each.numel() for each in module.parameters()) <= _MOST_WEIGHTS:
-            return False
-        forwards = (type(part).forward for part in module.modules() if part is not module)
-        return any(is_within(str(forward.__module__), self._keeper.packages) for forward in forwards)
-
-    def _as_replayed(self, module: nn.Module) -> nn.Module:
-        """The call was of the package's `forward`, and not of one that a subclass or the object has put before it."""
-        nearest: Any = self._nearest_class(module) or type(module)
-        if "forward" not in vars(module) and type(module).forward is getattr(nearest, "forward", None):
-            return module
-        twin: nn.Module = object.__new__(type(module) if type(module).forward is nearest.forward else nearest)
-        vars(twin).update(vars(module))
-        vars(twin).pop("forward", None)
-        return twin
+    def _is_called_by_a_method(self) -> bool:
+        """Of the packages, such as a constructor or `save_pretrained`, with no code of the user's in between."""
+        frames = (frame for frame, _ in traceback.walk_stack(None) if locations.is_in_a_library(frame))
+        for frame in (frame for frame in frames if not only_forwards(frame.f_code)):
+            module = frame.f_globals["__name__"]
+            if offers.is_test(module) or not is_within(module, self._keeper.packages):
+                return False
+            if "." in frame.f_code.co_qualname.partition(".<")[0]:
+                return True
+        return False
 
     def _keep_language_model(self, opened: _Open, model: nn.Module) -> None:
         """Its relations make their own inputs, so only the model is saved, and only once."""
         device = "cuda" if any(each.is_cuda for each in model.parameters()) else "cpu"
         call = Call(opened.target, {":device": device}, 1, device=device, has_module=True, is_language_model=True)
         if not self._keeper.is_new(call):
+            return
+        if why_not := why_not_eager():
+            opened.obstacle = Obstacle(why_not, {})
             return
         path = self._keeper.new_file()
         try:
@@ -257,7 +260,9 @@ class PlainCalls:
         if not self._watches and nan_watch.how_spoiled(result):
             keeper.note_obstacle(target, Obstacle("its result was not finite, as its test may mean it to be", {}))
         else:
-            keeper.keep(opened, replace(opened.call, has_kernel=bool(opened.parts)), result)
+            # A Function may well be plain torch too.
+            has_kernel = any(part.kind == "operator" or keeper.has_said("launches", part) for part in opened.parts)
+            keeper.keep(opened, replace(opened.call, has_kernel=has_kernel), result)
 
     def _judge(self, opened: _Open, watch: Watch, result: Any) -> None:
         keeper, target = self._keeper, opened.target
@@ -270,25 +275,9 @@ class PlainCalls:
             keeper.say_once("nan", target, found=json.dumps(asdict(found)))
 
 
-def _traits_of(module: nn.Module, *, is_inner: bool) -> dict[str, str]:
-    """Of a model's repeated blocks, one of each class is enough."""
-    traits = {":training": str(module.training)}
-    if torch.is_grad_enabled() and any(each.requires_grad for each in module.parameters()):
-        traits[TRAINS] = "yes"
-    if not is_inner:
-        settings = [value for value in vars(module).values() if value is None or type(value) in (bool, str)]
-        traits[":settings"] = repr([*settings, *(type(part).__name__ for part in module.children())])
-    return traits
-
-
 def _is_told_to_work_in_place(call: Call, module: nn.Module | None) -> bool:
     flags = [name for name, value in call.traits.items() if value == "True"]
-    flags += [
-        name
-        for part in (module.modules() if module is not None else ())
-        for name, on in vars(part).items()
-        if on is True
-    ]
+    flags += modules.flags_that_are_on(module) if module is not None else []
     return any("inplace" in name.replace("_", "") for name in flags)
 
 

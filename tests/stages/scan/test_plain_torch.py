@@ -157,6 +157,13 @@ class Overflowing(Sampler):
 class Steady(Sampler):
     pass
 
+def tidied(weights):
+    return dict(weights)
+
+class Trainer:
+    def save(self):
+        tidied({str(number): torch.ones(2) for number in range(300)})
+
 class Descent(torch.optim.SGD):
     def __init__(self, params, lr=0.1, beta=0.5):
         super().__init__(params, lr, beta)
@@ -193,11 +200,16 @@ block = Own(4, inplace=True)
 optimizer = kit.Descent(block.parameters(), 0.012345678, beta=0.99999)
 block(x, x).square().sum().backward()
 optimizer.step()
+kit.Trainer().save()
 sampler = kit.Sampler(3)
 for _ in range(3):
     sampler.step(x)
 kit.Overflowing(1).step(x.sort().values - x.min()), kit.Overflowing(0).step(x)
 kit.Steady(3).step(x), kit.Steady(3).step(x * torch.nan)
+graphs = []
+compiled = torch.compile(kit.Block(4), backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)
+compiled(x), compiled(x)
+assert len(graphs) == 1
 assert torch.compile(lambda x: kit.traced(x) * 2, backend="eager", fullgraph=True)(torch.ones(1)).item() == 6
 """
 
@@ -314,6 +326,10 @@ def test_a_nan_that_came_from_outside_is_no_fault(plans):
     run_here(plans["applied"].watched)
     assert not plans["applied"].watched.findings.faults
     assert "may come from the callable" in plans["applied"].watched.findings.unjudged[0]
+
+
+def test_the_package_s_own_bookkeeping_need_not_be_saved(plans):
+    assert "watched for NaN" in remark(plans, "tidied")
 
 
 def test_a_call_that_is_compiled_into_another_is_not_checked(plans):
