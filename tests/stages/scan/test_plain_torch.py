@@ -10,6 +10,7 @@ import torch
 
 from jobrunner.base import sketches
 from jobrunner.stages.checker.core.investigation import run_here
+from jobrunner.stages.checker.core.selection import Selection
 from jobrunner.stages.scan import Params, checking, choice, coverage, subjects
 from jobrunner.stages.scan.drift import Drift
 from jobrunner.stages.scan.recording import imports, snapshots
@@ -85,6 +86,19 @@ def fill_(x, settings):
 def scores(x, settings):
     product = x @ x.T
     return product.masked_fill(torch.ones_like(product).triu(1).bool(), torch.finfo(product.dtype).min)
+
+def sinc(x):
+    length = x.square().sum(-1).sqrt()
+    return torch.where(length > 1e-3, length.sin() / length, 1.0)
+
+def safe_sinc(x):
+    squared = x.square().sum(-1)
+    length = squared.clamp_min(1e-6).sqrt()
+    return torch.where(squared > 1e-6, length.sin() / length, 1 - squared / 6)
+
+def direction(x):
+    length = x.square().sum(-1, keepdim=True).sqrt()
+    return length, 100 + (x / length).mean()
 
 def traced(x):
     return x + 2
@@ -195,6 +209,8 @@ kit.nested(x, settings), kit.by_pointer(x, settings)
 (loaded := x.clone()).is_loaded = True
 kit.fill_(loaded, settings)
 kit.scores(x, settings)
+for function in (kit.sinc, kit.safe_sinc, kit.direction):
+    function(x.clone().requires_grad_())
 kit.Thin()(x), kit.Thick()(x), kit.Tower()(x)
 block = Own(4, inplace=True)
 optimizer = kit.Descent(block.parameters(), 0.012345678, beta=0.99999)
@@ -280,6 +296,14 @@ def test_fp32_is_held_against_float64(plans):
 def test_code_that_leaves_torch_is_not_held_against_float64(plans):
     assert not titles(plans["by_pointer"])
     assert not plans["by_pointer"].by_call[0][0].findings.has_failed["forward/by_pointer/sizes/fp32"]
+
+
+def test_a_nan_at_zero_is_a_fault_only_where_there_is_a_limit(plans):
+    for name in ("sinc", "safe_sinc", "direction"):
+        plans[name].by_call[0][0].findings.selection = Selection(("*/zeros/*",))
+    assert titles(plans["sinc"]) == ["sinc: the gradient of x is NaN when x has rows of zeros"]
+    assert plans["sinc"].by_call[0][0].findings.faults[0].reproducer
+    assert not titles(plans["safe_sinc"]) + titles(plans["direction"])
 
 
 def test_the_calls_inside_say_where_a_result_goes_wrong(plans):

@@ -25,7 +25,7 @@ def is_spoiled(x: Tensor) -> bool:
     return bool(x.isnan().any() or (x.numel() and x.isinf().all()))
 
 
-class _Spoiled:
+class Spoiled:
     def write(self, script: "Script", defect: Defect) -> None:
         script.ending = script.remaining(defect, f"{script.quote(is_spoiled)}({script.TESTED}.double())")
 
@@ -64,7 +64,7 @@ def judge(examination: "Examination", found: Values, verdicts: Verdicts) -> None
     for name in spoiled:
         effect = "is NaN" if truth[name].isnan().any() else "is infinite"
         detail = f"{effect}, though every input is finite; if it is not defined for such values, give them a `range`"
-        verdicts[name] = Verdict("wrong", detail, effect, symptom=NOT_FINITE, is_finite=False, evidence=_Spoiled())
+        verdicts[name] = Verdict("wrong", detail, effect, symptom=NOT_FINITE, is_finite=False, evidence=Spoiled())
 
 
 RELATION = Relation(judge=judge)
