@@ -1,4 +1,4 @@
-"""Faults of torch-optimizer 0.3.0, pytorch-msssim 1.0.0 and pytorch-metric-learning 2.9.0."""
+"""Faults of libraries in plain torch. upstream-faults.md names their releases."""
 
 from typing import Any
 
@@ -85,7 +85,64 @@ def ntxent_under_autocast() -> Verdict:
     return compare(mixed, NTXentLoss()(embeddings, labels), "the loss in fp32")
 
 
+def prodigy_group_betas() -> Verdict:
+    from prodigyopt import Prodigy
+
+    def update(**own: Any) -> torch.Tensor:
+        weight = Parameter(torch.zeros(8))
+        _step(Prodigy([{"params": [Parameter(torch.zeros(8))]}, {"params": [weight], **own}]), times=8)
+        return weight
+
+    is_ignored = torch.equal(update(betas=(0.5, 0.9)), update())
+    return Verdict(is_ignored, "another update", "the same" if is_ignored else "another")
+
+
+def dct1_transposed() -> Verdict:
+    from torch_dct import dct1
+
+    return must_not_raise(lambda: dct1(transposed(torch.randn(4, 12, 10))), RuntimeError)
+
+
+def sinkhorn_enables_gradients() -> Verdict:
+    from geomloss import SamplesLoss
+
+    with torch.no_grad():
+        SamplesLoss("sinkhorn", backend="tensorized")(torch.randn(30, 3), torch.randn(20, 3))
+        is_on = torch.is_grad_enabled()
+    return Verdict(is_on, "gradients still switched off", "on" if is_on else "off")
+
+
+def potentials_gradient() -> Verdict:
+    from geomloss import SamplesLoss
+
+    potentials = SamplesLoss("gaussian", blur=0.5, potentials=True, backend="tensorized")
+    x, y, weights = torch.randn(30, 3).double().requires_grad_(), torch.randn(20, 3).double(), torch.randn(30).double()
+    step = 1e-6 * torch.randn_like(x)
+    here, ahead, behind = ((potentials(x + move, y)[0] * weights).sum() for move in (0, step, -step))
+    return compare((torch.autograd.grad(here, x)[0] * step).sum(), (ahead - behind) / 2, "the slope")
+
+
+def gaussian_loss_bf16() -> Verdict:
+    """It takes a squared distance as a difference of large products, so a point is not at distance 0 from itself."""
+    from geomloss import SamplesLoss
+
+    loss, x, y = SamplesLoss("gaussian", blur=0.1, backend="tensorized"), torch.randn(30, 3), torch.randn(20, 3)
+    with torch.autocast(x.device.type, torch.bfloat16):
+        mixed = loss(x, y)
+    return compare(mixed, loss(x, y), "the loss in fp32")
+
+
+def keops_missing() -> Verdict:
+    """Without KeOps it falls back on plain torch, but skips the clamp before the square root."""
+    from geomloss._legacy.utils import distances
+
+    x = torch.randn(30, 3)
+    return compare(distances(x, x, use_keops=True), distances(x, x), "the distances")
+
+
 if __name__ == "__main__":
     optimizers = [radam_group_rate, adafactor_three_dimensions, adamp_transposed, aggmo_scheduled_betas]
     contracts = [changes_gradient, madgrad_frozen_state]
-    main([*optimizers, *contracts, ssim_under_autocast, ntxent_under_autocast], ["cpu"])
+    of_geomloss = [sinkhorn_enables_gradients, potentials_gradient, gaussian_loss_bf16, keops_missing]
+    others = [ssim_under_autocast, ntxent_under_autocast, prodigy_group_betas, dct1_transposed]
+    main([*optimizers, *contracts, *of_geomloss, *others], ["cpu"])

@@ -8,7 +8,9 @@ from types import FunctionType, SimpleNamespace
 from typing import IO, Any
 
 import torch
+from torch.nn.utils.parametrize import is_parametrized
 
+from ...internals import parametrizations
 from .arguments import Unrecordable
 from .journal import TOO_LARGE
 
@@ -65,6 +67,8 @@ def _pickling(base: Any, most_bytes: int) -> Any:
                 self.tensor_bytes += value.numel() * value.element_size()
                 if self.tensor_bytes > most_bytes:
                     raise Unrecordable(TOO_LARGE)
+            if isinstance(value, torch.nn.Module) and is_parametrized(value):
+                return parametrizations.reduced(value)
             if base is not pickle.Pickler:
                 return super().reducer_override(value)
             if isinstance(value, type | FunctionType) and not _is_importable(value):

@@ -131,7 +131,7 @@ class Block(torch.nn.Module):
     def __init__(self, width, inplace=False):
         super().__init__()
         self.first, self.norm = torch.nn.ReLU(inplace), torch.nn.BatchNorm1d(width)
-        self.linear = torch.nn.Linear(width, width)
+        self.linear = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(width, width))
 
     def forward(self, x):
         return self.norm(self.linear(self.first(x)))

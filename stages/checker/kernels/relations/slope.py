@@ -84,9 +84,11 @@ def _rms(values: list[float]) -> float:
 class _Slopes:
     """Of the candidate's outputs, each weighted by its `upstream` gradient."""
 
-    def __init__(self, examination: "Examination", arguments: Arguments, upstream: Values) -> None:
+    def __init__(
+        self, examination: "Examination", arguments: Arguments, upstream: Values, *, holds_constants: bool = True
+    ) -> None:
         self.examination, self.arguments, self.upstream = examination, arguments, upstream
-        self._constants = Constants()
+        self._constants = Constants() if holds_constants else None
         self._here: Tensor | None = None
 
     def _call(self, name: TensorId | None = None, value: Tensor | None = None) -> Execution:
@@ -249,6 +251,14 @@ def judge(examination: "Examination", found: Values, verdicts: Verdicts) -> None
     upstream = examination.oracle.upstream_for(examination.call)
     with without_tf32(examination.space.device):
         slopes = _Slopes(examination, examination.arguments, upstream).verdicts(found)
+        # A written pass may also make up for what is detached, as when it doubles the gradient of a symmetric term.
+        whole = _Slopes(examination, examination.arguments, upstream, holds_constants=False)
+        doubtful = {
+            name: found[name] for name, verdict in slopes.items() if verdict.outcome == "wrong" and name in found
+        }
+        for name, gradient in doubtful.items():
+            if (verdict := whole.verdict(name.leaf, gradient)).outcome == "passed":
+                slopes[name] = verdict
         wrong = [name for name, verdict in slopes.items() if verdict.outcome == "wrong"]
         if wrong and _is_bent_on_request(examination):
             return

@@ -6,6 +6,7 @@ import torch
 
 from jobrunner.stages.checker.kernels.arguments import draws, space
 from jobrunner.stages.checker.kernels.sources import domains
+from support import planted_kernels as planted
 from support.kernel_audits import quick, titles
 
 
@@ -72,3 +73,11 @@ def test_a_random_function_may_have_a_gradient_that_is_nothing_but_rounding():
 
     torch.manual_seed(0)
     assert not titles(quick(block(), inputs={"input": [6, 20]}, dtypes=["bf16", "fp32"]))
+
+
+def test_a_written_pass_may_make_up_for_a_detached_term():
+    def energy(factor):
+        return lambda x: planted.with_gradient_times(x, factor) * x.detach()
+
+    assert quick(energy(2.0), inputs={"x": [200]}).ok
+    assert not quick(energy(2.2), inputs={"x": [200]}).ok
