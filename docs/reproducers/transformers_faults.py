@@ -92,6 +92,18 @@ def moshi_window() -> Verdict:
     return cache(moshi(sliding_window=8), tokens(length=6), steps=10)
 
 
+def sdpa_ignores_softcap() -> Verdict:
+    """The cap is low here, as a trained model's scores are high."""
+
+    def against_eager(name: str) -> Verdict:
+        given, settings = tokens(), {"head_dim": 16, "query_pre_attn_scalar": 16, "attn_logit_softcapping": 2.0}
+        eager, sdpa = (small(name, **LAYERS, **settings, attn_implementation=each) for each in ("eager", "sdpa"))
+        sdpa.load_state_dict(eager.state_dict())
+        return compare(sdpa(given).logits, eager(given).logits, "the logits of eager attention")
+
+    return of_each("Gemma2ForCausalLM VaultGemmaForCausalLM", against_eager)
+
+
 def roberta_cache() -> Verdict:
     architectures = """CamembertForCausalLM Data2VecTextForCausalLM RobertaForCausalLM RobertaPreLayerNormForCausalLM
         XLMRobertaForCausalLM XLMRobertaXLForCausalLM XmodForCausalLM"""
@@ -199,6 +211,7 @@ if __name__ == "__main__":
             moshi_eager_looks_ahead,
             moshi_packed,
             moshi_window,
+            sdpa_ignores_softcap,
             roberta_cache,
             git_cache,
             git_loss,

@@ -217,6 +217,12 @@ stages:
         tensor: logits
         error: 2.6
         where: {edge: [24, 256]}
+      attention/Gemma2ForCausalLM/*: &uncapped
+        reason: SDPA leaves out the soft cap of the scores
+        outcome: wrong
+        tensor: logits
+        error: 0.004
+      attention/VaultGemmaForCausalLM/*: *uncapped
       cache/RobertaForCausalLM/*: &roberta
         reason: generate counts positions from 0, and a full pass from after the padding token
         outcome: wrong

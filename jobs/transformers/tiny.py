@@ -38,7 +38,7 @@ _SPELLINGS: list[tuple[Any, str]] = [
     (16, "mamba_d_head mamba_head_dim linear_key_head_dim linear_value_head_dim linear_head_dim index_head_dim"),
     (2, "linear_num_key_heads index_n_heads"),
     (4, "linear_num_value_heads linear_num_heads"),
-    (16, "hidden_size_per_layer_input"),
+    (16, "hidden_size_per_layer_input query_pre_attn_scalar"),
     (24, "sliding_window sliding_window_size window_size attention_window_size attention_chunk_size"),
     (24, "chunk_size mamba_chunk_size"),
     (0.1, "initializer_range init_std"),  # at the usual 0.02, attention is so even that positions hardly matter
