@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 import transformers
-from harness import Verdict, compare, main, must_not_raise
+from harness import Verdict, compare, compare_unless_refused, main, must_not_raise
 from torch import Tensor
 
 transformers.logging.set_verbosity_error()
@@ -97,9 +97,12 @@ def sdpa_ignores_softcap() -> Verdict:
 
     def against_eager(name: str) -> Verdict:
         given, settings = tokens(), {"head_dim": 16, "query_pre_attn_scalar": 16, "attn_logit_softcapping": 2.0}
-        eager, sdpa = (small(name, **LAYERS, **settings, attn_implementation=each) for each in ("eager", "sdpa"))
-        sdpa.load_state_dict(eager.state_dict())
-        return compare(sdpa(given).logits, eager(given).logits, "the logits of eager attention")
+
+        def logits(attention: str) -> Tensor:
+            torch.manual_seed(0)
+            return small(name, **LAYERS, **settings, attn_implementation=attention)(given).logits
+
+        return compare_unless_refused(lambda: logits("sdpa"), logits("eager"), "the logits of eager attention")
 
     return of_each("Gemma2ForCausalLM VaultGemmaForCausalLM", against_eager)
 

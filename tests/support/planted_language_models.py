@@ -125,6 +125,12 @@ class WidensItsWindow(transformers.MistralForCausalLM):
             self.config.sliding_window = window
 
 
+class SlipsOnce(Sound):
+    def before(self, embedded, arguments):
+        self.calls = getattr(self, "calls", 0) + 1
+        return embedded + SLIGHT * (self.calls == 5) * embedded[:, -1:]
+
+
 class OnlyWithLargeWeights(Sound):
     def before(self, embedded, arguments):
         return embedded + (self.lm_head.weight.max() > 100) * embedded[:, -1:]

@@ -107,8 +107,8 @@ class _Examination:
             recurrences.update(each.tensor for each in compared if each.is_wrong)
             if confirmed := [each for each in wrong if recurrences[each.tensor] >= needed]:
                 return self._failure(announced, confirmed[0])
-        if compared[-1].is_wrong:
-            return replace(announced, outcome="vacuous", detail=f"it {Blind.UNSTABLE}")
+        if compared[-1].is_wrong or (wrong and not self.is_coarse):
+            return replace(announced, outcome="vacuous", detail="it failed for some made-up tokens, and not for others")
         return self._success(announced, compared[-1])
 
     def _success(self, announced: CaseResult, last: Comparison) -> CaseResult:

@@ -23,6 +23,11 @@ def test_faults_of_modules_get_reproducers_that_were_tried(ws):
             "sequence": {"time_axis": 0, "mask": "is_padding", "masked": True},
             "dtypes": "fp32",
         },
+        "described": {
+            "candidate": "planted_language_models.py:sound",
+            "inputs": {"ids": {"shape": [2, 5], "below": 9}},
+        },
+        "ordinary": {"candidate": "planted_sequences.py:Mixer", "inputs": {"x": [5, 2, 8]}, "dtypes": "fp32"},
         "undescribed": {"candidate": "planted_sequences.py:Mixer"},
     }
     ws.job({"name": "equivalence", "with": {"modules": modules, "device": "cpu", "select": "masked/*"}})
@@ -35,5 +40,6 @@ def test_faults_of_modules_get_reproducers_that_were_tried(ws):
         ("model", ["masked"]),
         ("own", ["masked"]),
     ]
+    assert record["checks"]["masked/described/fp32"]["ok"] and "masked/ordinary/fp32" not in record["checks"]
     script = ws.artifact("equivalence", Path(faults["own (Mixer)"]["reproducer"]).name)
     assert subprocess.run([sys.executable, script]).returncode == 1

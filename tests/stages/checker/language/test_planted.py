@@ -86,6 +86,16 @@ def test_an_encoder_and_absolute_positions_are_limits_and_no_faults():
     assert bart.ok and any("positions are absolute" in gap for gap in bart.not_covered)
 
 
+def test_only_a_router_with_a_capacity_may_mix_rows():
+    report = check(planted.SeesOtherRows(planted.config(expert_capacity=4)), select=["rows/*", "reload/*"])
+    assert report.ok and "other rows: tokens compete for its experts' `expert_capacity`" in report.not_covered
+
+
+def test_a_failure_that_does_not_recur_is_neither_a_fault_nor_a_pass():
+    report = check(planted.SlipsOnce(planted.config()), select="rows/*")
+    assert not report.faults and "and not for others" in report.not_covered[0]
+
+
 def test_a_model_that_shows_nothing_is_not_ok():
     model = planted.sound()
     model.lm_head.weight.data[0] = torch.nan
