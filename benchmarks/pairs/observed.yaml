@@ -28,7 +28,7 @@ exact_match_ignored: {first_try: missed, shows_as: 'ignore_index|ignored'}
 accuracy_one_sample: {first_try: missed, shows_as: 'IndexError.*samples is 1'}
 average_precision_no_positive: {first_try: missed, shows_as: 'NaN.*0 throughout'}
 calibration_zero: {first_try: missed, shows_as: 'index -1'}
-rotation_at_zero: {first_try: caught, shows_as: 'gradient.*NaN'}
+rotation_at_zero: {first_try: caught, shows_as: 'gradient.*NaN', scan_shows_as: 'gradient.*NaN'}
 rgba_alpha: {first_try: caught, shows_as: 'output is .* off'}
 dice_weights: {first_try: caught, shows_as: 'must match the size'}
 ycbcr_range: {first_try: caught, shows_as: 'output is .* off'}

@@ -17,13 +17,18 @@ Run = Callable[[FunctionType, tuple[Any, ...], dict[str, Any]], Any]
 _KEYWORD = "jobrunner_forwards_to"
 
 
+def copy_of(function: FunctionType) -> FunctionType:
+    copy = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    for name in functools.WRAPPER_ASSIGNMENTS:
+        setattr(copy, name, getattr(function, name))
+    vars(copy).update(vars(function))
+    return copy
+
+
 def divert(function: FunctionType, run: Run) -> None:
     """Its code moves to a copy, which `inspect` and `torch.jit.script` find as `__wrapped__`."""
-    code = function.__code__
-    original = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, function.__closure__)
-    original.__kwdefaults__ = function.__kwdefaults__
-    for name in (*functools.WRAPPER_ASSIGNMENTS, "__dict__"):
-        setattr(original, name, dict(vars(function)) if name == "__dict__" else getattr(function, name))
+    code, original = function.__code__, copy_of(function)
 
     def forward(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if is_compiling():

@@ -89,7 +89,9 @@ def plan(chosen: list[Chosen], setting: subjects.Setting, params: Params) -> lis
             for investigation in group:
                 investigation.is_further = number > 1
                 investigation.delay = _DELAY_OF_A_FURTHER_CALL * (number > 1)
-                investigation.delay += _DELAY_BEHIND_KERNELS * (has_kernels and not row.target.is_kernel)
+                if has_kernels and not row.target.is_kernel:
+                    investigation.delay += _DELAY_BEHIND_KERNELS
+                    investigation.has_grace = False
             planned.by_call.append(group)
     return plans
 

@@ -113,7 +113,11 @@ def choose(
             chosen.append(Chosen(name, target, count, why_not=LEFT_OUT))
             continue
         if not target.is_kernel:
-            parts = sorted(names[other] for other in seen if other.name in seen[target].parts and other != target)
+            inside = [other for other in seen if other.name in seen[target].parts and other != target]
+            if inside and not calls[target] and left_out.issuperset(inside) and not seen[target].not_finite:
+                chosen.append(Chosen(name, target, count, why_not=LEFT_OUT))  # with all that stands for it
+                continue
+            parts = sorted(names[other] for other in inside if other not in left_out)
             row = _plain_row(Chosen(name, target, count, calls[target], unsaved=unsaved), seen[target], parts, device)
         elif target in stand_ins and not (calls[target] and matches_any(target, [*only, *described])):
             through = sorted(names[other] for other in stand_ins[target])

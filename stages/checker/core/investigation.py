@@ -83,6 +83,8 @@ class Investigation(ABC):
         self.delay = 0
         #: It only adds depth to a namesake, so it has no basic cases.
         self.is_further = False
+        #: Whether its first tasks are still begun just after the deadline.
+        self.has_grace = True
         self.findings = Findings()
 
     @abstractmethod

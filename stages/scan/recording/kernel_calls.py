@@ -125,7 +125,7 @@ class KernelCalls:
         # A package may have its own subclass of Triton's autotuner.
         if launcher := next((each for each in frames if not triton_hooks.is_kernel(each.f_locals.get("self"))), None):
             target = Target("function", launcher.f_globals["__name__"], launcher.f_code.co_qualname)
-            why = "it is a method other than a module's `forward`, or a nested function"
+            why = "it is a method other than a module's `forward`, or is called through a table"
             self._keeper.note_obstacle(target, Obstacle(why))
         elif is_within(kernel.__module__, self._keeper.packages):
             target = Target("function", kernel.__module__, kernel.__name__)

@@ -4,6 +4,7 @@ It errs towards yes: a function that launches nothing is never recorded as a ker
 """
 
 import dis
+import functools
 import inspect
 from collections.abc import Iterator
 from types import FunctionType, MethodType, ModuleType
@@ -35,7 +36,17 @@ def find(module: ModuleType, packages: list[str], known: set[FunctionType]) -> d
         if function not in found and any(type(value) is FunctionType and value in found for value in values)
     }:
         found |= callers
-    return {function: paths[function] for function in found} | dict(_launching_forwards(module))
+    return {function: paths[function] for function in found} | dict(reversed(list(_launching_forwards(module))))
+
+
+def replace(module: ModuleType, path: str, old: FunctionType, new: FunctionType) -> None:
+    """In its module or class, and under each of its names there."""
+    owner = functools.reduce(getattr, path.split(".")[:-1], module)
+    for name, member in list(vars(owner).items()):
+        if member is old:
+            setattr(owner, name, new)
+        elif type(member) is staticmethod and member.__func__ is old:
+            setattr(owner, name, staticmethod(new))
 
 
 def _functions(module: ModuleType) -> Iterator[tuple[Any, str]]:
@@ -46,16 +57,16 @@ def _functions(module: ModuleType) -> Iterator[tuple[Any, str]]:
         elif is_class(value) and value.__module__ == module.__name__ and not is_autograd_function(value):
             for attribute, member in vars(value).items():
                 if type(member) is staticmethod and is_own_function(member.__func__, module):
-                    yield member.__func__, f"{value.__qualname__}.{attribute}"
+                    yield member.__func__, f"{name}.{attribute}"
 
 
 def _launching_forwards(module: ModuleType) -> Iterator[tuple[FunctionType, str]]:
     """Only those that launch a kernel themselves. In any other, a function or a Function is recorded instead."""
-    for value in list(vars(module).values()):
+    for name, value in list(vars(module).items()):
         if is_class(value) and issubclass(value, torch.nn.Module):
             forward: Any = vars(value).get("forward")
             if is_own_function(forward, module) and any(map(is_kernel, mentioned(inspect.unwrap(forward)))):
-                yield forward, f"{value.__qualname__}.forward"
+                yield forward, f"{name}.forward"
 
 
 def _imports_or_calls_operators(function: FunctionType) -> bool:

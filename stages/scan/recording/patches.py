@@ -11,7 +11,7 @@ from torch.compiler import is_compiling
 
 from ...internals import compiler, functions, triton_hooks
 from ...internals.compiler import hide_from_dynamo
-from ...internals.diverting import divert, is_diverted
+from ...internals.diverting import copy_of, divert, is_diverted
 from ...internals.imports import is_within
 from ...internals.operators import Operators
 from . import launchers, offers
@@ -91,10 +91,15 @@ class Patches:
         So every function that could launch one is diverted beforehand, as is all that the module offers."""
         with self._keeper.unnoticed():
             launching, offered = launchers.find(module, self.packages, self._launchers), offers.find(module)
-            self._launchers.update(launching)
             for function in filterfalse(is_diverted, launching | offered):
-                launcher = Target("function", module.__name__, launching[function]) if function in launching else None
-                self._divert(function, launcher, offered.get(function))
+                if function in launching:
+                    # Only under its own name. What a table dispatches to is one backend of a kernel, not the kernel.
+                    by_name, path = copy_of(function), launching[function]
+                    self._divert(by_name, Target("function", module.__name__, path), offered.get(function))
+                    launchers.replace(module, path, function, by_name)
+                    self._launchers.add(by_name)
+                if function in offered:
+                    self._divert(function, None, offered[function])
 
     def _divert(self, function: FunctionType, launcher: Target | None, offer: Offer | None) -> None:
         def run(original: FunctionType, args: Any, kwargs: Any) -> Any:

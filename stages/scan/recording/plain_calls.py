@@ -303,4 +303,4 @@ def _only_hands_on(opened: _Open, result: Any) -> bool:
         return not kernel.gives_way
     taken = {id(each) for each in (*kernel.tensors.values(), *nan_watch.tensors_within(returned))}
     own = [*opened.tensors.values(), *nan_watch.tensors_within(result)]
-    return len(opened.parts) == 1 and bool(opened.tensors) and all(id(each) in taken for each in own)
+    return bool(opened.tensors) and all(id(each) in taken for each in own)

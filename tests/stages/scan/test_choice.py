@@ -83,6 +83,12 @@ def test_skipping_a_wrapper_does_not_hide_the_function_inside():
     assert rows["norm"].why_not == choice.LEFT_OUT
 
 
+def test_skipping_a_kernel_also_skips_the_module_that_only_calls_it():
+    seen = {INNER: Seen([call()]), Target("plain", "kit", "Layer.forward"): Seen(count=1, parts={INNER.name})}
+    assert chosen(seen)["Layer.forward"].through == ["Norm"]
+    assert chosen(seen, skip=["Norm"])["Layer.forward"].why_not == choice.LEFT_OUT
+
+
 def test_namesakes_get_as_much_of_their_modules_as_tells_them_apart():
     targets = [INNER, Target("autograd", "kit.cuda.ops", "Norm"), WRAPPER, Target("operator", "kit", "kit.add.default")]
     assert list(choice.short_names(targets).values()) == ["kit.ops.Norm", "cuda.ops.Norm", "norm", "kit.add"]

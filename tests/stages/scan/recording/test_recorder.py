@@ -87,6 +87,14 @@ class Hidden(torch.autograd.Function):
 def hidden(x):
     return Hidden.apply(x.contiguous())
 
+class Dispatched(Hidden):
+    pass
+
+def backend(x):
+    return Dispatched.apply(x)
+
+BACKENDS = {"cpu": backend}
+
 class Large(Hidden):
     pass
 
@@ -137,6 +145,7 @@ try:
 except MemoryError:
     pass
 kit.hidden(torch.ones(3, 5).T)
+kit.BACKENDS["cpu"](torch.ones(3))
 kit.Large.apply(torch.arange(3000.0).repeat(1000, 1))
 torch.ops.kit.shift(torch.zeros(4), by=2.0)
 torch.ops.by_path.twice(torch.ones(2)), torch.ops.neighbour.twice(torch.ones(2))
@@ -256,6 +265,11 @@ def test_a_function_that_is_only_reached_through_a_wrapper_is_checked_through_it
     assert rows["hidden"].calls
     assert (rows["Hidden"].calls, rows["Hidden"].through) == ([], ["hidden"])
     assert "method" in rows["Layer.decode"].why_not
+
+
+def test_a_function_that_a_table_dispatches_to_keeps_its_own_row(journal):
+    rows = {row.name: row for row in choice.choose(journal.targets, device="cpu", most_calls=4)}
+    assert rows["Dispatched"].calls and rows["backend"].through == ["Dispatched"]
 
 
 def test_a_function_whose_every_call_raised_is_listed_with_the_error(journal):
