@@ -16,6 +16,7 @@ def describe(name: str, cause: Cause, ledger: Ledger) -> Fault:
     triggers = words.triggers()
     title = example.defects[0].statement + (f" when {' and '.join(triggers)}" if triggers else "")
     others = [phrase for phrase in words.like_triggers() if phrase not in triggers][:_LISTED_TRIGGERS]
+    also = f". It also shows when {'; when '.join(others)}"
     return Fault(
         key="/".join([name, *cause.key]),
         title=f"{name}: {title}" + (", but not every time" if cause.is_unsteady else ""),
@@ -26,7 +27,7 @@ def describe(name: str, cause: Cause, ledger: Ledger) -> Fault:
         needs=[phrase for phrase, was_tried in triggers.items() if was_tried],
         regardless=words.regardless(),
         smallest=f"{smallest.origin.dtype} {smallest.case}".strip(),
-        detail=smallest.detail + (f". It also shows when {'; when '.join(others)}" if others else ""),
+        detail=smallest.detail.removesuffix(".") + also if others else smallest.detail,
         traceback=smallest.traceback,
         axes=words.axes(),
         patterns=sorted({f"{failure.aspect}/{name}/*" for failure in cause.failures if failure.aspect}),
