@@ -205,6 +205,22 @@ def xmod_autocast() -> Verdict:
     return must_not_raise(lambda: under_autocast(model, tokens()), RuntimeError)
 
 
+def inkling_autocast() -> Verdict:
+    heads = {"num_key_value_heads": 2, "head_dim": 16}
+    heads |= {f"swa_{name}": size for name, size in heads.items()} | {"swa_num_attention_heads": 4}
+    experts = {"moe_intermediate_size": 32, "n_routed_experts": 4, "num_experts_per_tok": 2}
+    model = small("InklingForCausalLM", **LAYERS, **heads, **experts, layer_types=["hybrid_sliding", "hybrid"])
+    return must_not_raise(lambda: under_autocast(model, tokens(), use_cache=False), RuntimeError)
+
+
+def xlnet_autocast() -> Verdict:
+    config = transformers.XLNetConfig(vocab_size=99, d_model=64, n_layer=1, n_head=4, d_inner=64)
+    table = transformers.XLNetModel(config).relative_positional_encoding
+    with torch.autocast(torch.get_default_device().type, torch.bfloat16):
+        mixed = table(2048, 2048)
+    return compare(mixed, table(2048, 2048), "the table of positions of fp32")
+
+
 if __name__ == "__main__":
     main(
         [
@@ -229,6 +245,8 @@ if __name__ == "__main__":
             bloom_autocast,
             dbrx_autocast,
             xmod_autocast,
+            inkling_autocast,
+            xlnet_autocast,
         ],
         devices=["cpu", "cuda"],
     )

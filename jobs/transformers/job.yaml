@@ -308,3 +308,10 @@ stages:
         outcome: crashed
         message: index_add_
       autocast/XmodForCausalLM/*: {<<: *mixes_dtypes, message: Index put requires}
+      # These two show only on a GPU, whose autocast covers other operations. DBRX's shows only on a CPU.
+      autocast/InklingForCausalLM/*: {<<: *mixes_dtypes, message: cannot be converted to type c10::BFloat16}
+      autocast/XLNetLMHeadModel/*:
+        reason: its positions become angles in bf16
+        outcome: wrong
+        tensor: output of *.rel_attn.dropout
+        error: 0.07
