@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from typing import Any
 
 import torch
@@ -41,7 +41,9 @@ def _owner(packages: list[str]) -> str | None:
 def _is_loaded_by_path(module: str) -> bool:
     """Or is a part of a package that was. No import statement could find that."""
     package = module.partition(".")[0]
-    return package != module and package not in sys.stdlib_module_names and PathFinder.find_spec(package) is None
+    if package in (module, "torch"):
+        return False
+    return not any(finder.find_spec(package, None) for finder in sys.meta_path if hasattr(finder, "find_spec"))
 
 
 class Operators:

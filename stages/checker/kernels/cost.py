@@ -44,7 +44,8 @@ def estimate(space: Space, case: Case) -> Cost:
         name: size for name, size in outline.resized_in(case).items() if size > _LARGE_SIZE and not known[name].listed
     }
     is_vocabulary = sizes.is_vocabulary(outline, case)
-    if not large or (case.variations and not is_vocabulary):  # those are planned only at sizes that were affordable
+    was_affordable = case.variations and not (is_vocabulary or outline.is_plain_torch)  # or it would not be planned
+    if not large or was_affordable:
         return Cost()
     meters = []
     # Each step is a factor of four. The second run is this many steps short of the case itself.
@@ -56,7 +57,9 @@ def estimate(space: Space, case: Case) -> Cost:
             with eager():
                 execute(space, "reference", arguments, with_backward=False, mode=(meter := _Meter()))
         except Exception:
-            return Cost()  # it rules out such small sizes, which says nothing of the large one
+            # That says nothing of a kernel's large size. Plain torch has a fixed one then, such as a quaternion's 4,
+            # and may broadcast to gigabytes before it raises.
+            return Cost(is_too_high=outline.is_plain_torch)
         meters.append(meter)
     before, after = meters
     operations = after.operations * (after.operations / before.operations) ** steps

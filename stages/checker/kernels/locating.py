@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ...internals.compiler import hide_from_dynamo
 from ..faults import locations
+from .arguments import trees
 
 _MOST_ELEMENTS = 1 << 24
 # An error that never grows faster than this has built up everywhere.
@@ -40,11 +41,11 @@ class _Trace:
                 self._note(passed)
             self._stack.append(frame.f_code)
         elif self._stack:
-            self._note(list(returned) if isinstance(returned, tuple | list) else [returned])
+            self._note(returned)
             self._stack.pop()
 
-    def _note(self, values: list[Any]) -> None:
-        for value in values:
+    def _note(self, values: Any) -> None:
+        for _, value in trees.outputs_of(values, str):
             if type(value) is Tensor and value.is_floating_point() and self._elements < _MOST_ELEMENTS:
                 self._elements += value.numel()
                 self.handed.append(_Handed(self._stack[-1], value.detach().to("cpu", torch.float64, copy=True)))

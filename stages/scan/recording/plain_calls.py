@@ -303,4 +303,5 @@ def _only_hands_on(opened: _Open, result: Any) -> bool:
         return not kernel.gives_way
     taken = {id(each) for each in (*kernel.tensors.values(), *nan_watch.tensors_within(returned))}
     own = [*opened.tensors.values(), *nan_watch.tensors_within(result)]
-    return bool(opened.tensors) and all(id(each) in taken for each in own)
+    is_the_only_one = len(opened.parts) == 1 or kernel.target.kind == "function"  # that one stands for those inside it
+    return is_the_only_one and bool(opened.tensors) and all(id(each) in taken for each in own)
