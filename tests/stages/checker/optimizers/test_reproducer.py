@@ -27,12 +27,13 @@ def test_every_case_s_script_is_python_of_at_most_60_lines_however_it_fails():
     refs = {role: f"my-file.py:{role}" for role in ROLES}
     audit = Audit("x", "x", refs, options={"momentum": 0.9}, dtype="bfloat16", huge=True)
     callables = dict.fromkeys(ROLES, torch.optim.SGD) | {"state": lambda optimizer, param: {}}
-    cases = judging.plan(Subject(audit, callables)).cases
-    assert {type(case.relation) for case in cases} == set(map(type, RELATIONS))
+    alone = replace(audit, refs={"candidate": refs["candidate"]}, huge=False)
+    cases = [(each, case) for each in (audit, alone) for case in judging.plan(Subject(each, callables)).cases]
+    assert {type(case.relation) for _, case in cases} == set(map(type, RELATIONS))
     interfaces = [Interface(), Interface(("candidate", "reference"), returns_list=True, has_modes=True)]
-    for case, interface in itertools.product(cases, interfaces):
+    for (planned, case), interface in itertools.product(cases, interfaces):
         for result in endings(case):
-            script = Script(audit, interface, case, result).write("a long title " * 30).script
+            script = Script(planned, interface, case, result).write("a long title " * 30).script
             compile(script, case.title, "exec")
             assert len(script.splitlines()) <= scripts.MOST_LINES, script
 
