@@ -20,7 +20,7 @@ from .facts import KernelResult
 from .outline import Outline
 
 ONLY_ON_RECORDED_VALUES = (
-    "has no reproducer: made-up values did not show it, and the recorded ones may be private; "
+    "has no reproducer: it could not be shown on made-up values, and the recorded ones may be private; "
     "with `--keep-recorded-values` they are saved beside one"
 )
 

@@ -98,6 +98,7 @@ def _verdict(examination: "Examination", name: TensorId, found: Values, rule: Ru
     value = found.get(name, torch.zeros_like(expected.own))
     if name.is_gradient and expected.basis == "wider" and examination.outline.is_plain_torch and value.isfinite().all():
         # Autograd derived it. Sound gradients cancel before a norm, jump at a ReLU, and underflow without a scaler.
+        examination.facts.gaps.append("the precision of its gradients was not judged")
         return Verdict("passed", "finite")
     verdict = compare(value, expected, rule)
     if verdict.outcome == "wrong" and name not in found:
