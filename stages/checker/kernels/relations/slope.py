@@ -234,10 +234,13 @@ def _applies(examination: "Examination") -> bool:
 
 
 def _is_bent_on_request(examination: "Examination") -> bool:
-    """A number that leaves the forward pass as it is can only be meant for the gradient, as a regulariser is."""
+    """A number that leaves the forward pass as it is may be meant for the gradient, as a regulariser is.
+
+    A kernel that computes both passes by hand has more likely forgotten it.
+    """
     case = examination.case
     numbers = [option for option in case.each(Option) if isinstance(option.value, float)]
-    if not numbers:
+    if not (numbers and examination.outline.is_plain_torch):
         return False
     arguments = examination.space.arguments(case.without(*numbers), examination.seed)
     without, values = execute(examination.space, "candidate", arguments).values, examination.call.values
@@ -261,6 +264,8 @@ def judge(examination: "Examination", found: Values, verdicts: Verdicts) -> None
                 slopes[name] = verdict
         wrong = [name for name, verdict in slopes.items() if verdict.outcome == "wrong"]
         if wrong and _is_bent_on_request(examination):
+            options = ", ".join(map(str, examination.case.each(Option)))
+            examination.facts.gaps.append(f"with {options} only the gradient changes, which was not held to the slope")
             return
         if wrong and (idle := _idle_output(examination, upstream)):
             effect = f"leaves out {idle}, although that requires a gradient"
