@@ -234,13 +234,13 @@ def _applies(examination: "Examination") -> bool:
 
 
 def _is_bent_on_request(examination: "Examination") -> bool:
-    """A number that leaves the forward pass as it is may be meant for the gradient, as a regulariser is.
-
-    A kernel that computes both passes by hand has more likely forgotten it.
-    """
-    case = examination.case
-    numbers = [option for option in case.each(Option) if isinstance(option.value, float)]
-    if not (numbers and examination.outline.is_plain_torch):
+    """A term that we switched on, and that leaves the forward pass as it is, may be a regulariser of the gradient."""
+    case, outline = examination.case, examination.outline
+    floats = (option for option in case.each(Option) if isinstance(option.value, float))
+    numbers = [
+        option for option in floats if outline.options[option.target].default == 0 and not option.is_owed(outline)
+    ]
+    if not numbers:
         return False
     arguments = examination.space.arguments(case.without(*numbers), examination.seed)
     without, values = execute(examination.space, "candidate", arguments).values, examination.call.values

@@ -2,14 +2,10 @@
 
 import itertools
 
-import pytest
 import torch
 
-from jobrunner.stages.checker.core.investigation import run_here
 from jobrunner.stages.checker.kernels.arguments import draws, space
-from jobrunner.stages.checker.kernels.investigation import KernelInvestigation
 from jobrunner.stages.checker.kernels.sources import domains
-from jobrunner.stages.checker.kernels.subject import Call, Subject
 from support import planted_kernels as planted
 from support.kernel_audits import quick, titles
 
@@ -65,18 +61,17 @@ class _Regularised(torch.autograd.Function):
         return grad + ctx.pull * ctx.saved_tensors[0], None, None
 
 
-@pytest.mark.parametrize("is_plain_torch", [True, False])
-def test_a_number_that_only_acts_on_the_gradient_may_be_meant_to_in_plain_torch_alone(is_plain_torch):
-    def findings(function):
-        x = torch.randn(40, generator=torch.Generator().manual_seed(0), requires_grad=True)
-        subject = Subject(function, call=Call([x]), dtypes=["fp32"], is_plain_torch=is_plain_torch)
-        run_here(investigation := KernelInvestigation("k", lambda: subject, device="cpu", effort="quick"))
-        return investigation.findings
+def test_only_a_term_that_we_switched_on_may_act_on_the_gradient_alone():
+    x = torch.randn(40, generator=torch.Generator().manual_seed(0), requires_grad=True)
 
-    pulled = findings(lambda x, pull=0.0: _Regularised.apply(x, pull, 1.0))
-    assert bool(pulled.faults) != is_plain_torch
-    assert any("only the gradient changes" in gap for gap in pulled.not_covered) == is_plain_torch
-    assert findings(lambda x, gain=1.0: _Regularised.apply(x, 0.0, gain)).faults
+    def pulled(x, pull=0.0):
+        return _Regularised.apply(x, pull, 1.0)
+
+    report = quick(pulled, args=(x,))
+    assert report.ok and any("only the gradient changes" in gap for gap in report.not_covered)
+    assert titles(quick(pulled, args=(x,), options={"pull": [0.0, 0.1]}))
+    assert titles(quick(lambda x, scale=1.0: _Regularised.apply(x, scale - 1, 1.0), args=(x,)))
+    assert titles(quick(lambda x, gain=1.0: _Regularised.apply(x, 0.0, gain), args=(x,)))
 
 
 def test_a_random_function_may_have_a_gradient_that_is_nothing_but_rounding():
