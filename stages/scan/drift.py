@@ -25,12 +25,10 @@ from ..checker.kernels.execution.call import Values, differ, execute
 from ..checker.kernels.oracle import widening
 from ..checker.kernels.privacy import made_up, stand_ins
 from ..checker.kernels.subject import Subject
-from ..checker.numerics.rounding import roundoff
+from ..checker.numerics.rounding import between_releases, roundoff
 from ..internals import global_state
 from .recording.nan_watch import within
 
-# As for the checker's own sketches: what another order of a sum may cost in fp32.
-_ROUNDINGS_IN_FP32 = 40
 _MOST_SKETCHES = 16
 
 
@@ -81,7 +79,7 @@ class Drift(Investigation):
         again = _results(space, arguments)
         truth = _wider_results(space, arguments, values)
         inputs = sketching.digest_of([*arguments.tensors.values(), *held], self._seed, space.outline.scalars)
-        least = 4 * max(_ROUNDINGS_IN_FP32 * roundoff(torch.float32), roundoff(arguments.arithmetic))
+        least = between_releases(roundoff(arguments.arithmetic))
         found: list[Sketch] = []
         for name, value in list(values.items())[:_MOST_SKETCHES]:
             # A call with a random source of its own would seem to change in every comparison.

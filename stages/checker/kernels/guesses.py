@@ -10,8 +10,7 @@ from ..core.cases import Case
 from ..faults.causes import Cause, Search
 from ..faults.failures import CaseResult
 from .outline import Outline
-
-_MOST_RATIO = 8
+from .sources.inference import MOST_RATIO
 
 
 def size_tied_to_another(
@@ -58,5 +57,5 @@ def may_be_a_misfit(cause: Cause, outline: Outline, has_script_passed: bool) -> 
     if not (outline.is_unvetted and grown) or cause.variations:
         return False
     fixed = [int(each) for each in outline.shapes.dimensions if each.isdigit()]
-    is_a_multiple = any(size == ratio * each for size in grown for each in fixed for ratio in range(2, _MOST_RATIO + 1))
+    is_a_multiple = any(size == ratio * each for size in grown for each in fixed for ratio in range(2, MOST_RATIO + 1))
     return has_script_passed or (is_a_multiple and not cause.example.defects[0].is_finite)

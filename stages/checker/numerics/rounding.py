@@ -31,10 +31,16 @@ _SOFTMAXES = ("softmax", "safe_softmax", "log_softmax")
 # Beyond this, a score is a mask.
 _LARGEST_SCORE = 1e6
 _TERMS_ALLOWED_FOR = 1000
+_ROUNDINGS_OF_A_SUM = 40
 
 
 def roundoff(dtype: torch.dtype) -> float:
     return torch.finfo(dtype).eps / 2
+
+
+def between_releases(unit: float) -> float:
+    """How far two sound releases may differ, at roundings of this size. In fp32, another order of a sum costs many."""
+    return 4 * max(_ROUNDINGS_OF_A_SUM * roundoff(torch.float32), unit)
 
 
 def smallest(dtype: torch.dtype) -> float:

@@ -11,7 +11,7 @@ from ...core import sketching
 from ...faults.failures import Defect
 from ...numerics.compare import GROSS, NUMBERS, SHAPE, Rule, Verdict, compare, sensitivity
 from ...numerics.limits import Measure
-from ...numerics.rounding import TF32_ROUNDOFF, roundoff
+from ...numerics.rounding import TF32_ROUNDOFF, between_releases, roundoff
 from ..execution.call import Values
 from ..execution.tensors import TensorId
 from ..execution.variation import uses_given_values, variations_of
@@ -172,9 +172,9 @@ def _rounding(examination: "Examination", verdict: Verdict) -> float:
     """How far two sound releases may differ. The limits without a reference are far looser than that."""
     if examination.outline.has_reference:
         return float(verdict.data["allowed"])
-    unit = TF32_ROUNDOFF if examination.launches.uses_tf32 else roundoff(torch.float32) * 40
+    unit = max(TF32_ROUNDOFF if examination.launches.uses_tf32 else 0, roundoff(examination.arguments.dtype))
     own_error = verdict.data["error"] if verdict.outcome == "passed" else 0.0
-    return float(max(4 * max(unit, roundoff(examination.arguments.dtype)), 2 * own_error))
+    return float(max(between_releases(unit), 2 * own_error))
 
 
 RELATION = Relation(judge=judge)

@@ -26,7 +26,7 @@ Vetting = Callable[[Described, dict[str, int]], int | None]
 # A smaller integer is more likely an axis or a count that equals a size by chance.
 _LEAST_TIED_INTEGER = 4
 _MOST_SPLIT_MEMBERS = 8
-_MOST_RATIO = 8
+MOST_RATIO = 8
 _PLAIN_ELEMENTS, _PLAIN_OUTPUT_ELEMENTS = 1 << 16, 1 << 18
 
 
@@ -252,7 +252,7 @@ class Inference:
                 return f"({related[first][0]}) * ({related[second][0]})", related[first][1] | related[second][1]
         for other in reversed(apart):
             is_index_only = all(name in holders or self._is_index(name) for name, _ in groups[other])
-            if value % other == 0 and value // other <= _MOST_RATIO and not is_index_only:
+            if value % other == 0 and value // other <= MOST_RATIO and not is_index_only:
                 return f"{value // other} * ({related[other][0]})", related[other][1]
         return None
 
