@@ -95,7 +95,7 @@ def load(
     stages = yamlfile.mappings_in(raw_stages)
     _check_names(stages, document.get("claims"), problems)
     bodies = {index: _body(index, raw, path.parent, problems) for index, raw in stages.items()}
-    installs = [index for index, body in bodies.items() if body.uses == "install"]
+    installs = [index for index, body in bodies.items() if body.uses == "install" and not _own_upstream(stages[index])]
     if installs and not (upstream_spec or document.get("upstream")):
         problems.add(["stages", installs[0]], "an install stage needs the job's `upstream`, or --upstream")
     pinned = _upstream(document, path.parent, upstream_spec, rev, problems)
@@ -104,6 +104,11 @@ def load(
     if known:
         job = _with_known(job, known_file.read(known))
     return Audit(job, path, pinned, _steps(job, bodies.values()), known)
+
+
+def _own_upstream(raw_stage: dict[str, Any]) -> Any:
+    given = raw_stage.get("with")
+    return given.get("upstream") if isinstance(given, dict) else None
 
 
 def _steps(job: Job, bodies: Iterable[_Body]) -> tuple[Step, ...]:

@@ -201,7 +201,8 @@ def package(results: Results) -> str | None:
     """The upstream's own name, which a path or an address does not give."""
     for record in results.stages.values():
         environment = record.info.get("environment")
-        if record.uses == "install" and isinstance(environment, dict) and environment.get("name"):
+        is_of_the_job = record.uses == "install" and not record.settings.get("with", {}).get("upstream")
+        if is_of_the_job and isinstance(environment, dict) and environment.get("name"):
             return str(environment["name"])
     return None
 

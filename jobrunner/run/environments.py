@@ -100,6 +100,11 @@ class Environments:
             return None
         return self._altered_on_purpose(step) or self._of_install(step.install)
 
+    def needed_by(self, step: Step) -> dict[str, dict[str, Any]]:
+        """What each install stage that it needs has reported, for a stage that runs programs in several."""
+        installs = [need for need in step.needs if self._steps[need].uses == "install"]
+        return {name: built.facts for name in installs if (built := self._of_install(name))}
+
     def stage_ended(self, step: Step, environment: Environment | None, record: Record) -> Record:
         if step.uses == "install":
             facts = record.info.get("environment")

@@ -112,9 +112,9 @@ def variables(
     env["PATH"] = os.pathsep.join([*programs, env.get("PATH", os.defpath)])
     if step.stage.run and _replaces_python_path(step, audit.folder):
         env["PATH"] = os.pathsep.join([_hooked_programs(channels.folder / "bin", env["PATH"]), env["PATH"]])
-    if step.uses == "install" and audit.upstream:
+    if step.uses == "install":
         build_flags = digests.of_value(audit.job.env | step.stage.env)
-        source = {"upstream": asdict(audit.upstream), "host": host_key(), "env": build_flags}
+        source = {"upstream": audit.upstream and asdict(audit.upstream), "host": host_key(), "env": build_flags}
         env["JOBRUNNER_SOURCE"] = json.dumps(source)
     if step.uses in BUILTINS:
         env["JOBRUNNER_KNOWN"] = json.dumps(list(step.stage.known))

@@ -1,5 +1,6 @@
 """The loop over a job's stages, which keeps results.json true after each step."""
 
+import json
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -174,6 +175,7 @@ class StageLoop:
             environment.remember_files()
         number = context.store.new_attempt(step.name, last.attempt)
         attempt = Attempt(context, step, number, environment.facts if environment else None, previous)
+        attempt.env["JOBRUNNER_INSTALLS"] = json.dumps(self._environments.needed_by(step))
         inputs = attempt.declared_inputs().on_top_of(last.inputs if previous else None)
         changers = environment.changes.keys() - {step.name} if environment else set()
         inputs.stages = {name: self._fingerprints[name] for name in sorted(changers)}
@@ -205,7 +207,7 @@ class StageLoop:
         record = self._environments.stage_ended(step, environment, attempt.run(record, on_progress, on_failures))
         record = earlier_faults.settled(record)
         record.notes += findings.changes_of_kind(last, record)
-        if step.uses == "install":
+        if step.uses == "install" and not step.params.get("upstream"):
             self._describe_upstream(record)
         if attempt.storage_error:
             self.results.status = "interrupted"

@@ -57,7 +57,8 @@ def _anchored(path: str, typed: str) -> str:
     return os.path.normpath(expanded.absolute() if getattr(typed, "from_command_line", False) else expanded)
 
 
-def _location(value: Any, mentions: Mentions, paths: set[Path]) -> Any:
+def mention(value: Any, mentions: Mentions, paths: set[Path]) -> Any:
+    """Notes an address, or adds a path to `paths`."""
     if not isinstance(value, str):
         return value
     if re.match(r"[a-z][a-z+]+:", value):
@@ -85,9 +86,9 @@ def _reference(value: Any, mentions: Mentions) -> Any:
 #: Marks a list that may be written as its only item.
 ONE_OR_MORE = Before(lambda value, _: [value] if isinstance(value, str) else value)
 #: A path, a glob, or anything with a scheme such as hf://.
-Location = Annotated[str, Before(lambda value, mentions: _location(value, mentions, mentions.files))]
+Location = Annotated[str, Before(lambda value, mentions: mention(value, mentions, mentions.files))]
 #: The path of a folder in which a command runs.
-WorkingFolder = Annotated[str, Before(lambda value, mentions: _location(value, mentions, mentions.working_folders))]
+WorkingFolder = Annotated[str, Before(lambda value, mentions: mention(value, mentions, mentions.working_folders))]
 #: A Python object, as file.py:name or module:name.
 Ref = Annotated[str, Before(_reference)]
 #: Seconds, or 90s, 15m, 1h30m.

@@ -1,13 +1,30 @@
 """The `install` stage: the pinned upstream, in an environment of its own that shares the host's torch."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
 
 from jobrunner.api import Context
-from jobrunner.sdk.params import Locations, Settings, Texts
+from jobrunner.sdk.params import Before, Locations, Mentions, Settings, Texts, mention
+from jobrunner.sources import upstream
+
+
+def _pinned(spec: Any, mentions: Mentions) -> Any:
+    if not isinstance(spec, str):
+        return spec
+    start = Path.cwd() if getattr(spec, "from_command_line", False) else mentions.folder
+    pinned = upstream.parse(spec, start)
+    if pinned.kind == "local":
+        return mention(spec, mentions, mentions.files)
+    if pinned.kind != "index":
+        mentions.remote.add(pinned.spec)
+    return str(spec)
 
 
 @dataclass(frozen=True)
 class Params(Settings):
+    #: In place of the job's.
+    upstream: Annotated[str, Before(_pinned)] | None = None
     requirements: Texts = field(default_factory=list)
     wheels: Locations = field(default_factory=list)
     source_builds: bool = True

@@ -9,7 +9,7 @@ from pathlib import Path
 from jobrunner.api import Context, Failed
 from jobrunner.base import digests, machine
 from jobrunner.sources import environments, fetching, git, pip_settings, web
-from jobrunner.sources.upstream import Upstream
+from jobrunner.sources.upstream import Upstream, parse
 
 from . import Params, inputs, proof
 from .building import UNKNOWN_VERSION, Builder
@@ -18,7 +18,7 @@ from .environment import Environment
 
 def install(params: Params, ctx: Context) -> None:
     request = json.loads(os.environ["JOBRUNNER_SOURCE"])
-    upstream = Upstream(**request["upstream"])
+    upstream = parse(params.upstream, Path.cwd()) if params.upstream else Upstream(**request["upstream"])
     ctx.plan("import")
     ctx.progress(doing="fetching")
     fetched = fetching.fetch(upstream, ctx)

@@ -40,6 +40,13 @@ def test_a_local_folder_installs_offline_and_an_edit_makes_everything_stale(ws):
     assert ws.results()["upstream"]["digest"] != first
 
 
+def test_an_install_with_an_upstream_of_its_own_is_not_the_jobs(ws):
+    older = {"name": "older", "uses": "install", "with": {"upstream": write_wheel(ws, "gadget", "0.5", "VALUE = 0\n")}}
+    ws.job(INSTALL, USE, older, {**USE, "name": "use_older"}, upstream=write_wheel(ws, "gadget"))
+    assert ws.run() == 0
+    assert (ws.log("use"), ws.log("use_older"), ws.results()["upstream"]["version"]) == ("1\n", "0\n", "1.0")
+
+
 def test_a_git_url_installs_the_pinned_commit_not_the_newest(ws):
     ws.library("repo/python")
     pinned = commit_all(ws.folder / "repo")
