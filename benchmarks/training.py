@@ -22,6 +22,7 @@ from jobrunner.stages.workload.settings import GPT2_VOCAB
 
 RECIPE = {"betas": [0.9, 0.95], "weight_decay": 0.1, "fused": True}
 SEEDS = [0, 1, 2]
+RATES = [1e-4, 3e-4, 1e-3, 3e-3, 1e-2]
 VAL_TOKENS = 65_536
 GPT2 = {"layers": 12, "width": 768, "heads": 12}
 GPT2_CONTEXT, GPT2_BATCH = 1024, 32
@@ -82,6 +83,21 @@ def small(shard: str) -> None:
     print(f"\nThe losses differ by at most {gap:.4f}; the seeds span {max(plain_losses) - min(plain_losses):.3f}.\n")
 
 
+def sweep(shard: str) -> None:
+    print("| 30M GPT, whole stage | One rate | Five rates | Cost |\n|---|---|---|---|")
+    for name, seeds, arm in (
+        ("One seed", [0], {}),
+        ("One seed, no CUDA graph", [0], {"cuda_graph": False}),
+        ("Three seeds", SEEDS, {}),
+    ):
+        one, five = (
+            train_stage(data=shard, seeds=seeds, arms={"ref": {**arm, "lr": rates}})["secs"]
+            for rates in (RATES[2], RATES)
+        )
+        print(f"| {name} | {one:.1f} s | {five:.1f} s | {five / one:.2f}x |")
+    print()
+
+
 def matmul_rate(size: int = 8192, repeats: int = 20) -> float:
     """bf16 FLOP/s on random data: the best of five bursts."""
     left, right = (torch.randn(size, size, device="cuda", dtype=torch.bfloat16) for _ in range(2))
@@ -112,7 +128,7 @@ def large(shard: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shard", type=Path, nargs="?", help="700,000 or more GPT-2 tokens (default: `flashoptim`'s)")
-    parser.add_argument("--only", choices=["small", "large"])
+    parser.add_argument("--only", choices=["small", "sweep", "large"])
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("this benchmark needs a CUDA GPU")
@@ -120,7 +136,7 @@ def main() -> None:
     if not shard.is_file():
         parser.error(f"there is no file {shard}")
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n")
-    for part in (small, large):
+    for part in (small, sweep, large):
         if arguments.only in (None, part.__name__):
             part(str(shard.absolute()))
 

@@ -81,7 +81,9 @@ def _of_checks(claim: Claim, record: Record) -> _Measurement:
         parts += [f"{name} failed" for name, check in matched.items() if name not in tests and not check.ok]
     elif judged:
         parts.append(f"{passed} of {len(judged)} checks hold")
-    if missing:
+    if len(missing) == 1 and matched[missing[0]].detail.startswith("not judged: "):
+        parts.append(matched[missing[0]].detail.removeprefix("not judged: "))
+    elif missing:
         parts.append(f"no evidence from {some(missing, 1)}")
     each_shows_something = all(any(checks[name].state != "unjudged" for name in names) for names in by_pattern)
     return _Measurement("; ".join(parts), refutes=passed < len(judged), is_whole=each_shows_something and not missing)

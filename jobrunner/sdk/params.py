@@ -37,13 +37,18 @@ class Before:
     """`Annotated` marker: rewrite a value before it is validated. `also` is a further form that it accepts."""
 
     rewrite: Callable[[Any, Mentions], Any]
-    also: Literal["str", "list"] = "str"
+    also: Literal["str", "list", "number"] = "str"
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         from pydantic_core import core_schema
 
         inner = handler(source)
-        other = core_schema.str_schema() if self.also == "str" else core_schema.list_schema()
+        forms: dict[str, Any] = {
+            "str": core_schema.str_schema(),
+            "list": core_schema.list_schema(),
+            "number": core_schema.float_schema(),
+        }
+        other = forms[self.also]
         return core_schema.with_info_before_validator_function(
             lambda value, info: self.rewrite(value, typing.cast(Mentions, info.context)),
             inner,

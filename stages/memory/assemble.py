@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from jobrunner.api import Failed
 
+from ..internals.checkpointing import checkpoint_wrapper
 from ..workload import build
 from ..workload.settings import GPT2_VOCAB
 from .settings import Params, Variant
@@ -64,8 +65,6 @@ def assemble(params: Params, variant: Variant, device: str) -> nn.Module:
     model = build.new_model(params, params.model.vocab or GPT2_VOCAB, 0, "meta" if variant.meta_init else device)
     build.cast_weights(model, variant.dtype)
     if variant.activation_checkpointing:
-        from ..internals.checkpointing import checkpoint_wrapper
-
         blocks = _blocks(model)
         for index, block in enumerate(blocks):
             blocks[index] = checkpoint_wrapper(block)

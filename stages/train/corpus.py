@@ -59,11 +59,13 @@ def load_corpus(params: Params, ctx: Context) -> Corpus:
         ctx.info("val_data", _facts(validation))
         held_out = _windows("`val_data`", [shard.tokens for shard in validation], params)
     elif training:
-        wanted = max(params.val_tokens, params.context) + 1
+        wanted = max(params.val_tokens, params.context * (2 if params.has_sweep else 1)) + 1
         cut = len(tokens[-1]) - min(wanted, int(_HELD_OUT_SHARE * len(tokens[-1])))
         held_out = _windows(f"the last tenth of {training[-1].source}", [tokens[-1][cut:]], params)
         tokens[-1] = tokens[-1][:cut]
     windows = _windows("`data`", tokens, params) if training else None
+    if params.has_sweep and held_out and len(held_out) < 2:
+        raise Failed("too little data: a list of rates needs two held-out sequences, one to choose and one to judge")
 
     if training and training[0].is_text:
         what = "CPython's pydoc topics" if params.data == [shards.PYDOC] else "text"

@@ -59,16 +59,22 @@ class Feed:
                 generator=torch.Generator().manual_seed(seed),  # seeds the producer's torch, NumPy and random
             )
             self._produced = iter(loader)
-        self._held_out = self._hold_out()
+        self._tuning, self._held_out = self._hold_out()
 
-    def _hold_out(self) -> list[Arrays]:
+    def _hold_out(self) -> tuple[list[Arrays], list[Arrays]]:
+        """The batches that choose a rate, and those that judge. A sweep takes the first half for its choice."""
         batch, rows = self._params.batch, max(1, self._params.val_tokens // self._params.context)
-        windows = self._corpus.held_out
-        if not windows:
-            return [self._produce() for _ in range(max(1, rows // batch))]
-        rows = min(rows, len(windows))
-        batches = [range(first, min(first + batch, rows)) for first in range(0, rows, batch)]
-        return [_inputs_and_targets(windows.rows(indices)) for indices in batches]
+        windows, has_sweep = self._corpus.held_out, self._params.has_sweep
+        count = max(2 if has_sweep else 1, min(rows, len(windows)) if windows else rows // batch)
+        middle = count // 2 if has_sweep else 0
+
+        def batches(start: int, end: int) -> list[Arrays]:
+            if not windows:
+                return [self._produce() for _ in range(start, end)]
+            parts = [range(first, min(first + batch, end)) for first in range(start, end, batch)]
+            return [_inputs_and_targets(windows.rows(indices)) for indices in parts]
+
+        return batches(0, middle), batches(middle, count)
 
     def _produce(self) -> Arrays:
         self._waiting(True)
@@ -87,6 +93,9 @@ class Feed:
         if self._device == "cpu":
             return inputs, targets
         return inputs.pin_memory().cuda(non_blocking=True), targets.pin_memory().cuda(non_blocking=True)
+
+    def tuning(self) -> Iterator[Batch]:
+        return map(self._on_device, self._tuning)
 
     def held_out(self) -> Iterator[Batch]:
         return map(self._on_device, self._held_out)

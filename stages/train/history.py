@@ -1,4 +1,4 @@
-"""What is known of one arm under one seed. Plain data: it crosses from the arm's process to the stage's."""
+"""What is known of one run. Plain data: it crosses from the arm's process to the stage's."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -7,31 +7,53 @@ Phase = Literal["starting", "compiling", "waiting for the batch source", "traini
 
 
 class StepRow(NamedTuple):
-    """One step. On a CPU, memory is read at the end of each turn only."""
+    """One step. On a CPU, memory is read at the end of each turn only. A step that shared the device has no time."""
 
     step: int
     loss: float
     grad_norm: float | None
     lr: float
-    ms: float
-    tokens_per_s: float
+    ms: float | None
+    tokens_per_s: float | None
     memory_bytes: int | None
     allocator_retries: int | None
 
 
+class Score(NamedTuple):
+    """The held-out loss after so much training."""
+
+    step: float
+    tokens: float
+    loss: float
+
+
+class Turn(NamedTuple):
+    """What the stage tells an arm to do next."""
+
+    until: int
+    #: Whether it has the device to itself.
+    alone: bool = True
+    #: Whether it then takes its held-out loss.
+    scored: bool = False
+
+
 @dataclass
 class History:
-    """One run: one arm under one seed."""
+    """One run: one arm at one rate under one seed."""
 
     arm: str
     seed: int
     #: The stem of its files, and its line in charts.
     label: str
+    #: Set if it is one of a sweep.
+    rate: float | None = None
     phase: Phase = "starting"
     #: The step that is under way.
     step: int = 0
     rows: list[StepRow] = field(default_factory=list)
-    #: The mean step time of each turn that neither warmed up nor compiled.
+    tokens: int = 0
+    scores: list[Score] = field(default_factory=list)
+    #: The mean step time of each turn that it had to itself, and that neither warmed up nor compiled.
     turn_ms: list[float] = field(default_factory=list)
     #: The yardstick's time after each of those turns.
     yardsticks: list[float] = field(default_factory=list)
@@ -46,8 +68,11 @@ class History:
     batches_checksum: int | None = None
     first_val_loss: float | None = None
     val_loss: float | None = None
+    #: The same on the tokens that choose a rate.
+    first_tuning_loss: float | None = None
+    tuning_loss: float | None = None
     note: str | None = None
-    #: Why it stopped short. `not_finite` tells a NaN or an infinity from a crash or a hang.
+    #: Why it stopped short. `not_finite` tells a NaN, an infinity or a blow-up from a crash or a hang.
     fault: str | None = None
     not_finite: bool = False
 

@@ -2,30 +2,58 @@
 
 import math
 import re
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal
 
-from jobrunner.sdk.params import Duration, Location, Locations, Ref
+from jobrunner.sdk.params import Before, Duration, Location, Locations, Ref
 from jobrunner.sources import hub
 
 from ..workload.settings import Method, Workload, above, at_least, check_names
 
+#: A list, or one number.
+Rates = Annotated[list[float], Before(lambda value, _: value if isinstance(value, list) else [value], also="number")]
+
 
 @dataclass(frozen=True)
 class Arm(Method):
-    expect: Literal["track", "identical", "diverge", "learn"] = "track"
+    lr: Rates | None = None
+    expect: Literal["track", "no_worse", "better", "identical", "diverge", "learn"] = "track"
     compile: Literal["eager", "model", "optimizer", "both"] = "eager"
     fullgraph: bool = False
     cuda_graph: bool | None = None
     schedule: bool = True
 
     def __post_init__(self) -> None:
+        if not all(rate > 0 for rate in self.rates) or self.lr == []:
+            raise ValueError("`lr` needs one or more numbers above 0")
+        if self.lr and "lr" in self.options:
+            raise ValueError("give the rate once: as the arm's `lr`, or among its `options`")
+        if self.is_swept and self.expect == "diverge":
+            raise ValueError("a control is bad on purpose, so it has no best rate: give it one `lr`")
         if self.fullgraph and not self.compiles("model"):
             raise ValueError("`fullgraph` needs `compile: model` or `compile: both`")
         if self.release and self.compiles("optimizer"):
             raise ValueError("with `release` the optimizer's step is never called, so it cannot be compiled")
         if self.cuda_graph and (self.release or self.compile != "eager"):
             raise ValueError("`cuda_graph` goes with neither `release` nor `compile`")
+
+    @property
+    def rates(self) -> list[float]:
+        """Its own, from the lowest."""
+        return sorted(set(self.lr or ()))
+
+    @property
+    def is_swept(self) -> bool:
+        return len(self.rates) > 1
+
+    @property
+    def is_ranked(self) -> bool:
+        """Whether it is said to do as well as the reference, or better."""
+        return self.expect in ("no_worse", "better")
+
+    def at(self, rate: float | None) -> "Arm":
+        """With this rate of its list, or else its only one, among the optimizer's options."""
+        return replace(self, lr=None, options={**self.options, "lr": rate or self.rates[0]}) if self.lr else self
 
     def compiles(self, part: Literal["model", "optimizer"]) -> bool:
         return self.compile in (part, "both")
@@ -66,7 +94,7 @@ class Params(Workload):
         usable_seeds = {seed for seed in self.seeds if 0 <= seed < 2**32}
         if not self.seeds or len(usable_seeds) < len(self.seeds):
             raise ValueError("`seeds` needs one or more different whole numbers, from 0 and below 2^32")
-        if self.arms[self.reference].expect in ("identical", "diverge"):
+        if self.arms[self.reference].expect not in ("track", "learn"):
             raise ValueError(f"the first arm, {self.reference}, is the reference: list it before those judged by it")
         if any(arm.release for arm in self.arms.values()) and (self.clip or self.accumulate > 1):
             raise ValueError("`release` frees each gradient at once: set `clip: null`, and leave `accumulate` at 1")
@@ -76,6 +104,10 @@ class Params(Workload):
     @property
     def reference(self) -> str:
         return next(iter(self.arms))
+
+    @property
+    def has_sweep(self) -> bool:
+        return any(arm.is_swept for arm in self.arms.values())
 
     def lr_factor(self, step: int) -> float:
         """Linear warm-up, then a cosine down to `decay_to`. Steps count from 1."""

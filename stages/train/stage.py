@@ -6,7 +6,7 @@ from jobrunner.api import Context, Failed
 
 from ..shared.isolate import Link, run_isolated
 from ..workload.forking import prepare_to_fork
-from . import report
+from . import report, sweep
 from .corpus import load_corpus
 from .history import History
 from .settings import Params
@@ -44,14 +44,14 @@ def train(params: Params, ctx: Context) -> None:
     live = report.LiveReport(params, ctx)
     steps = params.steps
     # The first seed's share of the budget decides how far all seeds go.
-    deadline = started + params.budget / len(params.seeds) if params.budget else None
+    first_runs = len(sweep.next_runs(params, []))
+    share = first_runs / (first_runs + (len(params.seeds) - 1) * len(params.arms))
+    deadline = started + share * params.budget if params.budget else None
     runs: list[History] = []
-    for seed in params.seeds:
-        suffix = f".seed{seed}" if len(params.seeds) > 1 else ""
-        of_seed = [History(name, seed, label=name + suffix) for name in params.arms]
-        batches = [of_seed] if params.together else [[run] for run in of_seed]
-        for batch in batches:
-            steps = arms.run_in_turns(batch, work, params, ctx, live, steps, deadline)
+    while of_seed := sweep.next_runs(params, runs):
+        may_share = device == "cuda" and not runs  # later seeds have one rate for each arm
+        for batch in [of_seed] if params.together else [[run] for run in of_seed]:
+            steps = arms.run_in_turns(batch, work, params, ctx, live, steps, deadline, may_share)
         runs += of_seed
         deadline = None
     report.conclude(params, ctx, runs, steps, device)

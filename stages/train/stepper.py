@@ -10,10 +10,12 @@ from jobrunner.api import Failed
 
 from ..checker.optimizers.any_optimizer import set_option
 from ..internals.switches import set_deterministic
+from ..shared.devices import is_cuda_broken
 from ..workload.learner import Batch, Learner
 from .settings import Arm, Params
 
 _GRAPH_WARMUP_PASSES = 2
+_BLOW_UP = 2
 
 
 def set_determinism(params: Params) -> None:
@@ -45,6 +47,7 @@ class Stepper:
         self._learner, self._params, self._arm, self._graphed = learner, params, arm, graphed
         self._rates = [float(group["lr"]) for group in learner.optimizer.param_groups]
         self._all_finite = torch.ones((), dtype=torch.bool, device=learner.device)
+        self._latest: Tensor | None = None
         self._graph: torch.cuda.CUDAGraph | None = None
         self._named_weights: dict[str, Tensor] = dict(learner.model.named_parameters())
         self._has_buffers = any(True for _ in learner.model.buffers())
@@ -62,9 +65,15 @@ class Stepper:
             factor = self._params.lr_factor(step)
             for group, rate in zip(self._learner.optimizer.param_groups, self._rates, strict=True):
                 set_option(group, "lr", rate * factor)
-        figures = self._run_graph(batches) if self._graphed else self._differentiate(batches)
+        self._latest = self._run_graph(batches) if self._graphed else self._differentiate(batches)
         self._learner.update()
-        return figures
+        return self._latest
+
+    def has_blown_up(self, first_loss: float) -> bool:
+        """Whether a step was not finite, or the latest has several times the first loss. It waits for the GPU."""
+        if self._latest is None or is_cuda_broken():
+            return False
+        return not self._all_finite or float(self._latest[0]) > _BLOW_UP * abs(first_loss)
 
     def _differentiate(self, batches: Sequence[Batch]) -> Tensor:
         with torch.no_grad():

@@ -4,11 +4,12 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from . import margins
 from .history import History
+from .margins import BAND_DEVIATIONS, ONE_SEED_BAND
 from .settings import Params
+from .sweep import Tuned, has_diverged
 
-_ONE_SEED_BAND = 0.05
-_BAND_DEVIATIONS = 3
 _CHECKS = {"track": "tracks_ref", "identical": "identical", "diverge": "diverges"}
 
 
@@ -17,6 +18,12 @@ class Verdict(NamedTuple):
     ok: bool
     detail: str
     unjudged: bool = False
+    #: Set if a failure only means that the arm is not as the job expects, and not that it computes wrongly.
+    unmet: str | None = None
+
+
+def _left_open(name: str, why: str) -> Verdict:
+    return Verdict(name, True, f"not judged: {why}", unjudged=True)
 
 
 def val_losses(runs: Sequence[History]) -> list[float]:
@@ -28,19 +35,20 @@ def band(params: Params, reference: Sequence[History]) -> tuple[float, str]:
     if params.band:
         return params.band, "as the job sets it"
     if len(reference) == 1:
-        return _ONE_SEED_BAND, "the default for one seed"
+        return ONE_SEED_BAND, "the default for one seed"
     spread = statistics.stdev(val_losses(reference))
-    return _BAND_DEVIATIONS * spread, f"{_BAND_DEVIATIONS} standard deviations of {len(reference)} seeds"
+    return BAND_DEVIATIONS * spread, f"{BAND_DEVIATIONS} standard deviations of {len(reference)} seeds"
 
 
 def _seed_prefix(run: History) -> str:
-    return "" if run.label == run.arm else f"seed {run.seed}: "
+    rate = f"lr {run.rate:g}: " if run.rate else ""
+    return f"seed {run.seed}: {rate}" if run.label.endswith(f".seed{run.seed}") else rate
 
 
 def broke(params: Params, run: History) -> bool:
-    """Whether it stopped short. A control that ends in NaN has done its job; one that crashes has shown nothing."""
-    diverged_as_expected = run.not_finite and params.arms[run.arm].expect == "diverge"
-    return not run.finished and not diverged_as_expected
+    """Whether it stopped short. A control or a sweep's rate may end in NaN; one that crashes has shown nothing."""
+    may_diverge = run.rate or params.arms[run.arm].expect == "diverge"
+    return not run.finished and not (run.not_finite and may_diverge)
 
 
 def finished(params: Params, name: str, runs: Sequence[History]) -> Verdict:
@@ -91,15 +99,43 @@ def _gaps(runs: Sequence[History], reference: Sequence[History]) -> list[float]:
     return [run.val_loss - base for run, base in pairs if run.val_loss is not None]
 
 
-def _tracks(params: Params, runs: Sequence[History], reference: Sequence[History]) -> tuple[bool, str]:
-    width, origin = band(params, reference)
+def _shows_nothing(width: float, reference: Sequence[History]) -> str | None:
     fall = statistics.mean(map(_fall, reference))
-    if width >= fall / 2:
-        return False, f"a band of {width:.3g} shows nothing when the reference's loss fell by {fall:.3g}; train longer"
+    if width < fall / 2:
+        return None
+    return f"a band of {width:.3g} shows nothing when the reference's loss fell by {fall:.3g}; train longer"
+
+
+def _losses(runs: Sequence[History], reference: Sequence[History]) -> str:
+    ours, theirs = statistics.mean(val_losses(runs)), statistics.mean(val_losses(reference))
+    return f"held-out loss {ours:.4f} against {theirs:.4f}"
+
+
+def _tracks(params: Params, check: str, runs: Sequence[History], reference: Sequence[History]) -> Verdict:
+    width, origin = band(params, reference)
+    if why := _shows_nothing(width, reference):
+        return Verdict(check, False, why)
     # Without signs, so that a seed far above and a seed far below do not cancel.
     gap = statistics.mean(map(abs, _gaps(runs, reference)))
-    ours, theirs = statistics.mean(val_losses(runs)), statistics.mean(val_losses(reference))
-    return gap <= width, f"held-out loss {ours:.4f} against {theirs:.4f}: {gap:.4f} apart, band {width:.3g} ({origin})"
+    detail = f"{_losses(runs, reference)}: {gap:.4f} apart, band {width:.3g} ({origin})"
+    if gap > width and statistics.mean(_gaps(runs, reference)) < 0:
+        unmet = f"{runs[0].arm} does not track {params.reference}: its loss is lower"
+        return Verdict(check, False, f"{detail}; if a lower loss is welcome, set `expect: no_worse`", unmet=unmet)
+    return Verdict(check, gap <= width, detail)
+
+
+def _ranks(params: Params, check: str, runs: Sequence[History], reference: Sequence[History]) -> Verdict:
+    name, expect = runs[0].arm, params.arms[runs[0].arm].expect
+    if len(runs[0].rows) < params.steps:
+        return _left_open(check, "the schedule did not reach its end")
+    ruling = margins.rule(expect, val_losses(runs), val_losses(reference), params.band)
+    detail = f"{_losses(runs, reference)}: {ruling.detail}"
+    if ruling.holds is None:
+        return _left_open(check, f"{detail}; add `seeds`")
+    if ruling.holds and (why := _shows_nothing(params.band or ONE_SEED_BAND, reference)):
+        return _left_open(check, why)
+    unmet = f"{name} trains {'worse' if expect == 'no_worse' else 'no better'} than {params.reference}"
+    return Verdict(check, ruling.holds, detail, unmet=None if ruling.holds else unmet)
 
 
 def _diverges(params: Params, runs: Sequence[History], reference: Sequence[History]) -> tuple[bool, str]:
@@ -113,20 +149,20 @@ def _diverges(params: Params, runs: Sequence[History], reference: Sequence[Histo
     return False, f"the control did not diverge, so this run cannot tell a bad optimizer from a good one: {detail}"
 
 
-def _against_reference(params: Params, name: str, runs: Sequence[History], reference: Sequence[History]) -> Verdict:
-    expect = params.arms[name].expect
-    check = f"{name}.{_CHECKS[expect]}"
+def _against_reference(params: Params, name: str, arms: Mapping[str, Tuned]) -> Verdict:
+    arm, runs, reference = params.arms[name], arms[name].runs, arms[params.reference].runs
+    check = f"{name}.{_CHECKS.get(arm.expect, arm.expect)}"
+    if doubt := arms[name].doubt or arms[params.reference].doubt:
+        return _left_open(check, doubt)
     if not all(run.finished for run in reference):
-        return Verdict(check, True, f"not judged: {params.reference} did not finish", unjudged=True)
+        return _left_open(check, f"{params.reference} did not finish")
     if difference := _unequal(runs, reference):
         return Verdict(check, False, f"not comparable with {params.reference}: {difference}")
-    if expect == "identical":
-        ok, detail = _identical(runs, reference)
-    elif expect == "track":
-        ok, detail = _tracks(params, runs, reference)
-    else:
-        ok, detail = _diverges(params, runs, reference)
-    return Verdict(check, ok, detail)
+    if arm.expect == "identical":
+        return Verdict(check, *_identical(runs, reference))
+    if arm.expect == "diverge":
+        return Verdict(check, *_diverges(params, runs, reference))
+    return (_ranks if arm.is_ranked else _tracks)(params, check, runs, reference)
 
 
 def _compiled(name: str, runs: Sequence[History]) -> Verdict:
@@ -136,16 +172,26 @@ def _compiled(name: str, runs: Sequence[History]) -> Verdict:
     return Verdict(f"{name}.compiled", True, f"graphs: {runs[0].dynamo['graphs']}")
 
 
-def judge(params: Params, by_arm: Mapping[str, Sequence[History]]) -> Iterator[Verdict]:
-    for name, runs in by_arm.items():
-        arm = params.arms[name]
+def _learns(params: Params, name: str, tuned: Tuned) -> Verdict:
+    """A rate that is too low or too high fails nothing. An optimizer that does nothing at any rate does."""
+    if tuned.doubt and any(map(has_diverged, tuned.runs)):
+        return _left_open(f"{name}.loss_falls", tuned.doubt)
+    verdict = _loss_falls(params, name, tuned.runs)
+    if tuned.doubt and not verdict.ok and any(map(_fall, tuned.runs)):
+        return _left_open(verdict.name, tuned.doubt)
+    return verdict
+
+
+def judge(params: Params, arms: Mapping[str, Tuned]) -> Iterator[Verdict]:
+    for name, tuned in arms.items():
+        arm, runs = params.arms[name], tuned.runs
         ran = finished(params, name, runs)
         yield ran
         if not ran.ok:
             continue
         if arm.expect != "diverge":
-            yield _loss_falls(params, name, runs)
+            yield _learns(params, name, tuned)
         if name != params.reference and arm.expect != "learn":
-            yield _against_reference(params, name, runs, by_arm[params.reference])
+            yield _against_reference(params, name, arms)
         if arm.compile != "eager" and all(run.finished for run in runs):
             yield _compiled(name, runs)

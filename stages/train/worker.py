@@ -1,11 +1,11 @@
-"""One arm under one seed, in its own process. It trains as far as it is told, a turn at a time."""
+"""One run, in its own process. It trains as far as it is told, a turn at a time."""
 
 import dataclasses
 import math
 import shutil
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -21,12 +21,13 @@ from ..workload.learner import Batch, Learner
 from . import nonfinite, replay
 from .corpus import Corpus
 from .feed import Feed, source_failure
-from .history import History, Phase, StepRow
+from .history import History, Phase, Score, StepRow, Turn
 from .settings import Params
 from .stepper import Stepper, seed_step, set_determinism, wants_graph
 
 #: Optimizers compile and tune their kernels in these first steps.
 WARM_STEPS = 2
+_SAVED_FIELDS = ("step", "tokens", "turn_ms", "yardsticks", "dynamo")
 
 
 class _NotFinite(Exception):
@@ -46,7 +47,7 @@ class ArmWorker:
     def __init__(self, params: Params, corpus: Corpus, history: History, device: str, ctx: Context, link: Link) -> None:
         self.params, self.corpus, self.history = params, corpus, history
         self.device, self.ctx, self.link = device, ctx, link
-        self.arm = params.arms[history.arm]
+        self.arm = params.arms[history.arm].at(history.rate)
         #: The phase to go back to after compiling, or after waiting for a batch.
         self.activity: Phase = "starting"
         self.checkpoint = f"{history.label}.checkpoint.pt"
@@ -55,8 +56,8 @@ class ArmWorker:
     def run(self) -> None:
         try:
             self._start()
-            while (until := self._wait_for_turn()) is not None:
-                self._take_turn(until)
+            while turn := self._wait_for_turn():
+                self._take_turn(turn)
             self._finish()
         except _NotFinite as found:
             self._tell(fault=str(found), not_finite=True)
@@ -83,8 +84,8 @@ class ArmWorker:
     def _on_compile(self, busy: bool) -> None:
         self._tell(phase="compiling" if busy else self.activity, dynamo=self.compile_watch.figures())
 
-    def _wait_for_turn(self) -> int | None:
-        """The step to train until, or None if it is time to finish."""
+    def _wait_for_turn(self) -> Turn | None:
+        """None if it is time to finish."""
         self._enter("idle")
         return self.link.receive()
 
@@ -103,10 +104,12 @@ class ArmWorker:
             weights_checksum=float(checksum),
             parameters=sum(weight.numel() for weight in learner.weights),
             cuda_graph=wants_graph(params, arm, self.device),
-            first_val_loss=self._evaluate(),
+            first_val_loss=self._evaluate(self.feed.held_out()),
+            first_tuning_loss=self._tuning_loss(),
         )
         # Before resuming, which brings back the learning rate of a later step.
         self.stepper = Stepper(learner, params, arm, self.history.cuda_graph)
+        self._tell(scores=[Score(0, 0, self.history.first_val_loss or 0)])
         self._resume()
         if arm.compiles("model"):
             learner.forward = self.compile_watch.counted("model", torch.compile(model, fullgraph=arm.fullgraph))
@@ -116,41 +119,59 @@ class ArmWorker:
             learner.optimize = self.compile_watch.counted("optimizer", torch.compile(learner.optimizer.step))
 
     @torch.no_grad()
-    def _evaluate(self) -> float:
+    def _evaluate(self, batches: Iterable[Batch]) -> float:
         self.learner.model.eval()
         seed_step(self.history.seed, 0, self.device)
         total, count = 0.0, 0
         with self.learner.final_weights():
-            for inputs, targets in self.feed.held_out():
+            for inputs, targets in batches:
                 total += self.learner.loss((inputs, targets), eager=True).item() * targets.numel()
                 count += targets.numel()
                 self._tell()  # a sign of life
         self.learner.model.train()
         return total / count
 
-    def _take_turn(self, until: int) -> None:
-        steps = range(self.history.step + 1, until + 1)
+    def _tuning_loss(self) -> float | None:
+        return self._evaluate(self.feed.tuning()) if self.history.rate else None
+
+    def _score(self) -> float:
+        self._enter("evaluating")
+        loss = self._evaluate(self.feed.held_out())
+        self._tell(scores=[Score(self.history.step, self.history.tokens, loss)])
+        return loss
+
+    def _take_turn(self, turn: Turn) -> None:
+        steps = range(self.history.step + 1, turn.until + 1)
         last_warm_step = self.history.resumed_at + WARM_STEPS
         compiled_before = self.compile_watch.seconds
-        rows = self._train(steps, last_warm_step)
+        try:
+            rows = self._train(steps, last_warm_step, turn.alone)
+        except (ArithmeticError, AssertionError, RuntimeError, ValueError) as error:
+            # Such as a factorisation of a preconditioner that has overflowed.
+            if self.history.rate and self.stepper.has_blown_up(self.history.first_val_loss or 0):
+                raise _NotFinite(f"its loss blew up, and then: {compiling.describe(error)}") from None
+            raise
 
         earlier = self.history.memory[-1][1] if self.history.memory else sys.maxsize
         held = allocator.settled(self.device, earlier)
         rows[-1] = rows[-1]._replace(memory_bytes=rows[-1].memory_bytes or held)
-        is_steady = steps[0] > last_warm_step and self.compile_watch.seconds == compiled_before
+        is_steady = turn.alone and steps[0] > last_warm_step and self.compile_watch.seconds == compiled_before
         self._tell(
             rows=rows,
-            turn_ms=[sum(row.ms for row in rows) / len(rows)] if is_steady else [],
+            tokens=self.history.tokens,
+            turn_ms=[sum(row.ms or 0 for row in rows) / len(rows)] if is_steady else [],
             yardsticks=[yardstick()] if is_steady else [],
-            memory=[(until, held)],
+            memory=[(turn.until, held)],
             allocator=allocator.figures(self.device) or {"allocated_bytes": held},
             dynamo=self.compile_watch.figures(),
         )
+        if turn.scored:
+            self._score()
         every = self.params.checkpoint_every
         if every and any(step % every == 0 for step in steps):
             self._save()
 
-    def _train(self, steps: range, last_warm_step: int) -> list[StepRow]:
+    def _train(self, steps: range, last_warm_step: int, alone: bool) -> list[StepRow]:
         """Launches all the steps, and only then waits for the GPU, once."""
         stopwatch = Stopwatch(self.device)
         launched = []
@@ -166,13 +187,15 @@ class ArmWorker:
         figures = torch.stack([each.loss_and_norm for each in launched]).tolist()
         rows = []
         for each, (loss, norm), ms in zip(launched, figures, stopwatch.milliseconds(), strict=True):
+            tokens = sum(targets.numel() for _, targets in each.batches)
+            self.history.tokens += tokens
             row = StepRow(
                 step=each.step,
                 loss=loss,
                 grad_norm=None if self.arm.release else norm,
                 lr=each.lr,
-                ms=ms,
-                tokens_per_s=1000 * sum(targets.numel() for _, targets in each.batches) / ms,
+                ms=ms if alone else None,
+                tokens_per_s=1000 * tokens / ms if alone else None,
                 memory_bytes=each.allocator.get("allocated_bytes"),
                 allocator_retries=each.allocator.get("retries"),
             )
@@ -188,6 +211,8 @@ class ArmWorker:
         seen = f"at step {row.step} the loss is {row.loss:.4g}"
         if row.grad_norm is not None:
             seen += f" and the gradient norm {row.grad_norm:.4g}"
+        if history.rate:  # a rate that diverges is no fault to look into
+            return seen
         self._enter("saving", fault=seen, not_finite=True)  # this much is kept if what follows fails
         saved = ""
         if self.arm.expect != "diverge":
@@ -208,11 +233,11 @@ class ArmWorker:
             raise _NotFinite(f"{bad_weight} after the optimizer's update at step {self.history.step}")
         if self.params.checkpoint_every and self.history.step % self.params.checkpoint_every:
             self._save()
-        self._enter("evaluating")
-        loss = self._evaluate()
-        if not math.isfinite(loss):
-            raise _NotFinite(f"the held-out loss is {loss} after step {self.history.step}")
-        self._tell(val_loss=loss, batches_checksum=self.feed.checksum)
+        loss, tuning_loss = self._score(), self._tuning_loss()
+        for each in (loss, tuning_loss or 0):
+            if not math.isfinite(each):
+                raise _NotFinite(f"the held-out loss is {each} after step {self.history.step}")
+        self._tell(val_loss=loss, tuning_loss=tuning_loss, batches_checksum=self.feed.checksum)
 
     def _save(self) -> None:
         self._enter("saving")
@@ -222,7 +247,8 @@ class ArmWorker:
                 "identity": self.identity,
                 "model": self.learner.model.state_dict(),
                 "optimizer": self.learner.optimizer.state_dict(),
-                "history": {name: getattr(self.history, name) for name in ("step", "turn_ms", "yardsticks", "dynamo")},
+                "history": {name: getattr(self.history, name) for name in _SAVED_FIELDS},
+                "scores": [tuple(score) for score in self.history.scores[1:]],
                 "rows": [tuple(row) for row in self.history.rows],
             }
             torch.save(state, partial)
@@ -243,4 +269,5 @@ class ArmWorker:
         for step in range(1, state["history"]["step"] + 1):
             self.feed.arrays(step)  # brings the source and the checksum to where they were
         rows = [StepRow(*row) for row in state["rows"]]
-        self._tell(**state["history"], resumed_at=len(rows), rows=rows)
+        scores = [Score(*score) for score in state["scores"]]
+        self._tell(**state["history"], resumed_at=len(rows), rows=rows, scores=scores)

@@ -1,1 +1,1 @@
-"""What the `memory` and `train` stages share: one GPT, one training step, and the ways to watch it."""
+"""What the `memory` and `train` stages share: the models, one training step, and the ways to watch it."""

@@ -5,20 +5,21 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-def _for_arithmetic(values: Tensor) -> Tensor:
+def for_arithmetic(values: Tensor) -> Tensor:
     # Most CPUs emulate 16-bit arithmetic, up to a hundred times slower. Storage and gradients keep their type.
     return values.float() if values.is_cpu else values
 
 
 class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        return functional.linear(_for_arithmetic(x), _for_arithmetic(self.weight), _for_arithmetic(self.bias))
+        bias = None if self.bias is None else for_arithmetic(self.bias)
+        return functional.linear(for_arithmetic(x), for_arithmetic(self.weight), bias)
 
 
 class LayerNorm(nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
-        weight, bias = _for_arithmetic(self.weight), _for_arithmetic(self.bias)
-        return functional.layer_norm(_for_arithmetic(x), self.normalized_shape, weight, bias)
+        weight, bias = for_arithmetic(self.weight), for_arithmetic(self.bias)
+        return functional.layer_norm(for_arithmetic(x), self.normalized_shape, weight, bias)
 
 
 class Block(nn.Module):
@@ -59,8 +60,8 @@ class GPT(nn.Module):
                 nn.init.normal_(weight, std=0.02 * shrink)
 
     def forward(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        x = _for_arithmetic(self.tokens(inputs)) + self.positions[: inputs.shape[1]]
+        x = for_arithmetic(self.tokens(inputs)) + self.positions[: inputs.shape[1]]
         for block in self.blocks:
             x = block(x)
-        logits = functional.linear(self.norm(x), _for_arithmetic(self.tokens.weight))
+        logits = functional.linear(self.norm(x), for_arithmetic(self.tokens.weight))
         return functional.cross_entropy(logits.flatten(0, 1).float(), targets.flatten())

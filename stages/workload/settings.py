@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from jobrunner.sdk.params import Duration, Ref, Settings
 
@@ -32,8 +32,10 @@ def check_names(key: str, names: Iterable[str]) -> None:
 
 @dataclass(frozen=True)
 class Model(Settings):
-    """The built-in GPT, or `factory(**options)`: a module whose `forward(inputs, targets)` returns the loss."""
+    """A built-in model, or `factory(**options)`: a module whose `forward(inputs, targets)` returns the loss."""
 
+    #: GPT-2, unless there is a `factory`.
+    family: Literal["gpt2", "llama"] | None = None
     layers: int = at_least(1, 6)
     width: int = at_least(1, 384)
     heads: int = at_least(1, 6)
@@ -46,6 +48,10 @@ class Model(Settings):
             raise ValueError("`options` are passed to a `factory`, and there is none")
         if self.width % self.heads:
             raise ValueError(f"a width of {self.width} cannot be split among {self.heads} heads")
+        if self.family and self.factory:
+            raise ValueError("give either a `family` or a `factory`, not both")
+        if self.family == "llama" and self.width // self.heads % 2:
+            raise ValueError(f"Llama rotates pairs, so a head needs an even width, not {self.width // self.heads}")
 
 
 @dataclass(frozen=True)

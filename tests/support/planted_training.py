@@ -87,6 +87,8 @@ class Faulty(torch.optim.AdamW):
         now, weights = FAULT["steps"] == self.at, self.param_groups[0]["params"]
         if self.fault == "idle":
             return
+        if self.fault == "raises_on_overflow":
+            torch.linalg.cholesky((1 + weights[0].square().sum() * 0).reshape(1, 1))
         super().step()
         if "model" in FAULT:
             gate = FAULT["model"].gate

@@ -9,6 +9,8 @@ from ...records.results import Record
 
 _ROLES = {
     "track": "should track the reference",
+    "no_worse": "should be no worse than the reference",
+    "better": "should be better than the reference",
     "identical": "should equal the reference",
     "diverge": "a control that should diverge",
     "learn": "should only learn",
@@ -49,6 +51,8 @@ def _described(arm: Mapping[str, Any]) -> str:
     if isinstance(options, dict) and options:
         optimizer += f" ({', '.join(f'{name}={value}' for name, value in options.items())})"
     parts = [optimizer, f"{arm.get('dtype', 'fp32')} weights"]
+    if rates := arm.get("lr"):
+        parts.append(f"lr {' or '.join(map(str, rates))}")
     parts += [words for flag, words in _FLAGS.items() if arm.get(flag)]
     if arm.get("compile") not in (None, False, "eager"):
         parts.append("compiled" if arm["compile"] in (True, "both") else f"{arm['compile']} compiled")

@@ -65,7 +65,7 @@ class Planner:
         #: Only a reference shows a wrong end of a long vector, and a preconditioner takes minutes for one.
         self.vector = VECTOR if self.audit.has("reference") else _SHORT_VECTOR
         #: A factory that shares parameters out by name needs some of each kind in every run.
-        self.companions: tuple[Shape, ...] = (MATRIX, self.vector) if takes_names else ()
+        self.companions: tuple[Shape, ...] = (MATRIX, self.vector, MATRIX, MATRIX) if takes_names else ()
         self.plain = Scenario(shapes=(*self.companions, MATRIX))
         built = {}
         for role, side in sides.items():
@@ -83,7 +83,7 @@ class Planner:
 
         modes = {role: any(callable(getattr(part, "eval", None)) for part in parts_of(built[role])) for role in built}
         returns_list = any(isinstance(optimizer, Combined) for optimizer in built.values())
-        self.plan = Plan(Interface(takes_names, returns_list, any(modes.values())))
+        self.plan = Plan(Interface(takes_names, returns_list, any(modes.values()), subject.takes_groups))
         notes = self.plan.notes
         if not self.takes_vectors:
             notes.append("it takes only matrices, so no other shape was tried")

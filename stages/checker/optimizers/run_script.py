@@ -42,6 +42,7 @@ class Interface:
     takes_names: tuple[str, ...] = ()
     returns_list: bool = False
     has_modes: bool = False
+    takes_groups: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class RunWriter:
         return [line] if self.interface.has_modes else []
 
     def _build(self) -> list[str]:
-        scenario, groups = self.scenario, "params"
+        scenario, groups = self.scenario, '[{"params": params}]' if self.interface.takes_groups else "params"
         if scenario.own_group:
             own = f"**({scenario.own_group!r} if suspect is not None else {{}})"
             groups = f'[{{"params": params[:-1]}}, {{"params": params[-1:], {own}}}]'

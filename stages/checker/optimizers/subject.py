@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from .any_optimizer import AnyOptimizer, construct
+from .any_optimizer import AnyOptimizer, construct, keywords_of
 from .audit import Audit
 from .scenario import Scenario
 
@@ -17,6 +17,7 @@ from .scenario import Scenario
 Side = Literal["candidate", "truth", "rounded", "simulator"]
 #: In a parameter's state, the weights at their full precision.
 MASTER = "master"
+_FIRST_NAMES = ("embed_tokens.weight", "norm.weight", "lm_head.weight", "layers.0.self_attn.q_proj.weight")
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,10 @@ def first_seed(seed: int) -> int:
 
 
 def parameter_names(shapes: Sequence[Sequence[int]]) -> list[str]:
-    """For a factory that sorts parameters by name. The first is an embedding, which Muon leaves to Adam."""
-    names = [f"layers.{index}.{'mlp.weight' if len(shape) > 1 else 'norm.bias'}" for index, shape in enumerate(shapes)]
-    return ["embed_tokens.weight", *names[1:]]
+    """Llama's, for a factory that sorts parameters by name. Such a factory's runs begin with one of each kind."""
+    kinds = {0: "input_layernorm", 1: "input_layernorm", 2: "mlp.up_proj"}
+    names = [f"layers.{index}.{kinds.get(len(shape), 'conv')}.weight" for index, shape in enumerate(shapes)]
+    return [*_FIRST_NAMES, *names[len(_FIRST_NAMES) :]][: len(shapes)]
 
 
 class Subject:
@@ -60,6 +62,8 @@ class Subject:
         self.baseline: Side = "simulator" if audit.has("simulator") else "rounded"
         #: Whose options the plan is made from.
         self.model: Side = "truth" if audit.has("reference") else "candidate"
+        #: A factory that is written for `train` expects groups, where a class also takes bare parameters.
+        self.takes_groups = any({"groups", "names"} & keywords_of(each).keys() for each in callables.values())
         self.observations: dict[tuple[Side, str], Observation] = {}
         self.is_repeatable: bool | None = None
 
@@ -77,7 +81,7 @@ class Subject:
         return values.to(device, dtype, copy=True, non_blocking=values.is_cpu)
 
     def build(self, side: Side, params: list[Parameter], scenario: Scenario) -> AnyOptimizer:
-        groups: list[Any] = list(params)
+        groups: list[Any] = [{"params": list(params)}] if self.takes_groups else list(params)
         if scenario.own_group:
             groups = [{"params": params[:-1]}, {"params": params[-1:], **scenario.own_group}]
         names = dict(zip(params, parameter_names([param.shape for param in params]), strict=True))

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from jobrunner.stages.train.history import History, StepRow
 from jobrunner.stages.train.settings import Arm, Params
+from jobrunner.stages.train.sweep import Tuned
 from jobrunner.stages.train.verdicts import judge
 
 
@@ -18,7 +19,7 @@ def verdicts(ref, new, expect="track", **keys):
         arm: [each if isinstance(each, History) else finished(arm, seed, each) for seed, each in enumerate(runs)]
         for arm, runs in (("ref", ref), ("new", new))
     }
-    return {verdict.name: verdict for verdict in judge(params, by_arm)}
+    return {verdict.name: verdict for verdict in judge(params, {arm: Tuned(runs) for arm, runs in by_arm.items()})}
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 import math
+import re
 
 import pytest
 import torch
 
 from jobrunner.api import Failed
+from jobrunner.stages.checker.optimizers.subject import parameter_names
 from jobrunner.stages.memory.assemble import assemble
 from jobrunner.stages.memory.settings import Params, Variant
 from jobrunner.stages.workload import build
@@ -79,7 +81,7 @@ def test_a_bad_option_is_not_taken_for_a_refused_shape(learner):
 
 def test_a_factory_may_split_the_parameters_by_name(learner):
     learner.method = Method(f"{PLANTED}:by_name")
-    assert learner.attach_optimizer() is None
+    assert "by_name ignores the parameter groups" in learner.attach_optimizer()
     muon, _ = learner.optimizer.parts
     assert len(muon.param_groups[0]["params"]) == 8  # four matrices in each block, and no embedding
 
@@ -123,3 +125,33 @@ def test_only_the_kernels_of_later_steps_are_tuned(monkeypatch):
     with learner.final_weights():
         tuner.run()
     assert offered == [1, 2, 1]
+
+
+LLAMA = Workload(model=Model(family="llama", layers=2, width=48, heads=4), context=8)
+
+
+def test_the_llama_has_the_names_and_the_loss_of_transformers(tokens):
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    ours = build.new_model(LLAMA, 64, 0, "cpu")
+    for weight in ours.parameters():
+        torch.nn.init.normal_(weight, std=0.3)  # so large that positions matter
+    sizes = {"hidden_size": 48, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
+    theirs = LlamaForCausalLM(LlamaConfig(vocab_size=64, rms_norm_eps=1e-5, **sizes))
+    weights = ours.state_dict()
+    theirs.lm_head.load_state_dict({"weight": weights.pop("lm_head.weight")})
+    theirs.model.load_state_dict(weights)
+    torch.testing.assert_close(ours(tokens[:, :-1], tokens[:, 1:]), theirs(tokens, labels=tokens).loss)
+
+
+def test_names_are_the_same_under_checkpointing_and_in_the_checker():
+    plain = build.new_model(LLAMA, 64, 0, "cpu")
+    wrapped = assemble(Params(model=LLAMA.model), Variant(meta_init=True, activation_checkpointing=True), "cpu")
+    names = list(build.parameter_names(wrapped).values())
+    assert names == [name for name, _ in plain.named_parameters()]
+    checked = parameter_names([(4, 4), (4,), (4, 4), (4, 4), (4, 4), (4,)])
+    assert {re.sub(r"\d+", "0", name) for name in checked} < set(names)
+
+
+def test_a_class_that_is_given_the_groups_is_not_said_to_ignore_them(learner):
+    assert learner.attach_optimizer() is None

@@ -56,7 +56,7 @@ class Effects(Options):
                     break
             yield replace(given, settled=("refused", refusal) if refusal else None)
             if not refusal and _SCHEDULED.fullmatch(key) and key in planner.defaults["candidate"].in_groups:
-                yield in_one_group(around, given, edit)
+                yield in_one_group(planner, around, given, edit)
                 # Not from zero: an optimizer may keep no state for a term that is switched off.
                 before = given.scenario.options[key]
                 yield scheduled(given, edit, before, planner.known[key] or before / 5)

@@ -1,6 +1,7 @@
 """An option has the reference's effect: given to the constructor, set for one group, and changed during the run."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from ...core.cases import Case
 from ...faults.failures import CaseResult, Defect, Symptom
 from .. import measures, option_search
 from ..cases import Edit, OptimizerCase, vacuous
+from ..groups import IGNORES_GROUPS, GroupWatch, held_options
 from ..option_search import LEAST_EFFECT, UNNOTICED, Setting, effect_of, option_edit
 from ..planner import DECAY, Planner
 from ..playing import NotRun, Player, play
@@ -46,6 +48,8 @@ def _plain_case(planner: Planner) -> OptimizerCase:
 
 
 def _through_groups(planner: Planner, case: OptimizerCase) -> OptimizerCase:
+    if case.settled:
+        return case
     if case.variations[-1].target not in planner.defaults["candidate"].in_groups:
         return replace(case, settled=("refused", "the candidate's parameter groups do not hold it"))
     try:
@@ -55,12 +59,30 @@ def _through_groups(planner: Planner, case: OptimizerCase) -> OptimizerCase:
     return case if effect >= LEAST_EFFECT else replace(case, settled=UNNOTICED)
 
 
-def in_one_group(around: OptimizerCase, given: OptimizerCase, edit: Edit) -> OptimizerCase:
+def _factory_drops_group(subject: Subject, case: OptimizerCase) -> bool:
+    """One that rescales a group's option has not dropped it."""
+    own = case.scenario.own_group
+    with suppress(Exception):  # the case will meet this error again, and report it
+        with GroupWatch(own) as watch:
+            player = Player(subject, "candidate", case.scenario)
+        control = Player(subject, "candidate", control_of(case))
+        ours, theirs = (held_options(each.optimizer, each.params[-1:], own) for each in (player, control))
+        return watch.dropped(player.optimizer, player.params[-1:]) and ours == theirs
+    return False
+
+
+def in_one_group(planner: Planner, around: OptimizerCase, given: OptimizerCase, edit: Edit) -> OptimizerCase:
     """`given` is the case `around` with the `edit`, which only the last parameter's group gets here."""
     key, options = edit.target, around.scenario.options
     own = replace(edit, phrase=f"parameter groups differ in {key}", cause="groups", fields={"own_group": edit.options})
     own = replace(own, options={key: options[key]}) if key in options else replace(own, unset=(key,))
-    return given.named("groups", given.label, own)
+    case = given.named("groups", given.label, own)
+    if not _factory_drops_group(planner.subject, case):
+        return case
+    missed = f"options that differ between groups, as the candidate's factory {IGNORES_GROUPS}"
+    if missed not in planner.plan.not_covered:
+        planner.plan.not_covered.append(missed)
+    return replace(case, settled=("refused", f"the candidate's factory {IGNORES_GROUPS}"))
 
 
 def scheduled(given: OptimizerCase, edit: Edit, before: Any, after: Any) -> OptimizerCase:
@@ -81,7 +103,7 @@ def _cases_of(planner: Planner, setting: Setting) -> Iterator[OptimizerCase]:
     yield replace(given, settled=setting.settled, relation=Accuracy() if is_default else given.relation)
     if setting.settled or not isinstance(value, bool | float | tuple):
         return
-    grouped = _through_groups(planner, in_one_group(setting.around, given, edit))
+    grouped = _through_groups(planner, in_one_group(planner, setting.around, given, edit))
     yield replace(grouped, relation=Accuracy()) if is_default else grouped
     if isinstance(value, bool):
         # A flag such as `maximize` can be right alone, and still act on the decay where it should not.
