@@ -93,11 +93,18 @@ def _arm_metrics(params: Params, ctx: Context, name: str, runs: Sequence[History
         findings.report_compilation(ctx, name, runs[0].dynamo)
 
 
+def _plotted_loss(run: History) -> float:
+    """Cut off at the untrained model's, as one rate that blows up would flatten all the others."""
+    if run.tuning_loss is None or run.first_tuning_loss is None:
+        return math.nan
+    return min(run.tuning_loss, run.first_tuning_loss)
+
+
 def _report_sweep(params: Params, ctx: Context, name: str, tuned: Tuned, runs: Sequence[History]) -> None:
     first = [run for run in runs if (run.arm, run.seed) == (name, params.seeds[0]) and not verdicts.broke(params, run)]
-    losses = [math.nan if run.tuning_loss is None else run.tuning_loss for run in first]
-    rates = [run.rate or 0 for run in first]
-    ctx.curve("Loss against rate", name, rates, losses, x_label="peak learning rate", y_label=_LOSS, log="x")
+    rates, losses = [run.rate or 0 for run in first], [_plotted_loss(run) for run in first]
+    labels = {"x_label": "peak learning rate", "y_label": "final loss, at most the untrained model's"}
+    ctx.curve("Loss against rate", name, rates, losses, log="x", **labels)
     for run in runs:
         if run.arm == name and run.seed != params.seeds[0] and sweep.has_diverged(run):
             ctx.note(f"{name} at lr {run.rate:g} diverged under seed {run.seed}, so that rate lost")
