@@ -18,6 +18,11 @@ def of_file(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def of_bytes(content: bytes) -> str:
+    """As `of_local` gives for a file with this content."""
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
 def of_value(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 
@@ -31,6 +32,21 @@ def of_module(module: str, path: Iterable[str] | None = None) -> Provider | None
         if has_module and (version := _version_in_source(folder / module)):
             return Provider(module, version, None)
     return None
+
+
+def versions(modules: Iterable[str]) -> dict[str, str]:
+    """By name, of the distributions that these top-level files and folders of site-packages seem to belong to."""
+    found = (_by_module(path.parent).get(path.name.partition(".")[0].lower()) for path in map(Path, set(modules)))
+    return dict(sorted((re.sub(r"[-_.]+", "-", each.name).lower(), each.version) for each in found if each))
+
+
+@cache
+def _by_module(folder: Path) -> dict[str, Provider]:
+    return {
+        module.lower(): _described(info)
+        for info in folder.glob("*.dist-info")
+        for module in (*_text(info / "top_level.txt").split(), _described(info).name)
+    }
 
 
 def provides(info: Path, module: str) -> bool:

@@ -22,6 +22,7 @@ _SHORTEST_SECRET_LINE = 16
 _ORDINARY = re.compile(r"(?:[A-Za-z]{1,14}\d{0,2}(?:[_./ -]|$))+|[<\[].*[>\]]|(?:~|\.\.?)?/[\w./-]+/[\w.-]+")
 _NAME_OF_A_PASSWORD = re.compile(r"(PASSWORD|PASSWD|PASSPHRASE|SECRET|_PASS|_PWD)$", re.IGNORECASE)
 _PASSWORD_SETTING = re.compile(r"""(?:password|passwd|pwd|secret|token|api_?key)=["']?([^\s;&,"']+)""", re.IGNORECASE)
+_ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]{1,80})["']?\]?(?:: *str)? *[:=] *(["']?)([\w+/=.@!#%^&*-]{8,})""")
 _WEBHOOK = re.compile(r"https?://\S*hooks?[./]\S+")
 # Control characters that no log holds. NUL is not one of them: `env -0` writes text.
 _NOT_TEXT = re.compile(rb"[\x01-\x06\x10-\x1a\x1c-\x1f]")
@@ -42,6 +43,17 @@ def _undeclared(name: str, value: str) -> Iterator[str]:
         is_one_word = password.isalpha() and password.islower() and len(password) < _SHORTEST_SECRET_LINE
         if len(password) >= _SHORTEST_BARE_CREDENTIAL and not is_one_word:
             yield password
+
+
+def assigns_a_secret(text: str, *, may_be_bare: bool) -> bool:
+    """Of code or settings, as with `API_KEY = "…"`. In most languages a value that is not quoted is a name."""
+    for name, quote, value in _ASSIGNMENT.findall(text):
+        name = name.replace("-", "_")
+        if (quote or may_be_bare) and variables.looks_secret(name):
+            is_name = value.isupper() and "_" in value  # that of the variable which holds it
+            if not variables.is_made_of_words(value) or (_NAME_OF_A_PASSWORD.search(name) and not is_name):
+                return True
+    return False
 
 
 def _values(environments: Iterable[Mapping[str, str]], names: Iterable[str], urls: str) -> set[str]:

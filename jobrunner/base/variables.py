@@ -1,5 +1,6 @@
 """What may be said about an environment variable without giving its value away."""
 
+import os
 import re
 
 from . import digests
@@ -15,6 +16,9 @@ _NAME_OF_A_SECRET = re.compile(
 )
 _NUMBER_OR_BOOLEAN = re.compile(r"(-?\d{1,6}(\.\d{1,8})?(e-?\d{1,3})?|true|false|yes|no|on|off)?", re.IGNORECASE)
 _VALUE_OF_A_SWITCH = re.compile(r"[\w.,:;+ -]{1,100}")
+# As people write a word, a number or a name such as bf16, where a generated token mixes them all.
+_PLAIN_WORD = re.compile(r"\d{0,10}(?:[A-Z]?[a-z]{0,16}|[A-Z]{0,16})\d{0,4}[A-Za-z]?")
+_PASSWORD_SETTING = re.compile(r"(?:password|passwd|pwd|secret|token|key)\s*[=:]|bearer ", re.IGNORECASE)
 _SHOWN_DIGEST = re.compile(r"digest [0-9a-f]{8}")
 
 
@@ -31,6 +35,17 @@ def is_harmless(name: str, value: str) -> bool:
     if looks_secret(name):
         return False
     return bool(_NUMBER_OR_BOOLEAN.fullmatch(value) or (SWITCH.match(name) and _VALUE_OF_A_SWITCH.fullmatch(value)))
+
+
+def is_made_of_words(value: str) -> bool:
+    return all(map(_PLAIN_WORD.fullmatch, re.findall(r"[A-Za-z0-9]+", value)))
+
+
+def is_plain(name: str, value: str) -> bool:
+    """Whether the job's copy may hold this value of its `env`: ordinary words and numbers, or paths that exist."""
+    if looks_secret(name) or _PASSWORD_SETTING.search(value):
+        return False
+    return all(is_made_of_words(part) or os.path.exists(part) for part in value.split(os.pathsep))
 
 
 def shown(name: str, value: str) -> str:

@@ -23,6 +23,7 @@ COMMANDS = {
     "compare": "say what changed between runs, and whether it matters",
     "report": "write a run as HTML, Markdown, JUnit, JSON or an issue",
     "accept": "write a run's faults as known, so that only new or worse ones fail",
+    "reproduce": "run a job again from its results folder, and say if it came out the same",
     "bisect": "find the first bad commit or release",
     "scan": "audit a library from its tests or a command, with no job file",
     "submit": "run a job on Hugging Face Jobs, Docker, Slurm or SkyPilot",

@@ -26,7 +26,7 @@ def of_record(record: Record) -> dict[Condition, str]:
     facts = {
         **record.machine,
         "device": record.info.get("device"),
-        "data sha256": _mapping(record, "data").get("sha256"),
+        "data sha256": data_digest(record),
         "compile caches": record.compile_cache,
         "uses": record.uses,
         "workers": workers if workers != 1 else None,
@@ -41,6 +41,10 @@ def of_record(record: Record) -> dict[Condition, str]:
         for what, value in found.items()
         if value is not None
     }
+
+
+def data_digest(record: Record) -> str | None:
+    return _mapping(record, "data").get("sha256")
 
 
 def _mapping(record: Record, name: str) -> dict[str, Any]:

@@ -17,7 +17,7 @@ def of_stage(stage: str, base: Record, new: Record) -> Iterator[Drift]:
     for name in {**new.metrics, **base.metrics}:
         before, after = base.metrics.get(name), new.metrics.get(name)
         if all(_should_repeat(metric, record) for metric, record in ((before, base), (after, new)) if metric):
-            state, size, detail = _between(before, after)
+            state, size, detail = between(before, after)
             yield Drift(stage, name, state, {}, size, detail, is_metric=True)
 
 
@@ -28,7 +28,7 @@ def _should_repeat(metric: Metric, record: Record) -> bool:
     return record.uses not in BUILTINS or metric.tolerance is not None
 
 
-def _between(before: Metric | None, after: Metric | None) -> _Finding:
+def between(before: Metric | None, after: Metric | None) -> _Finding:
     if before is None or after is None:
         return "not comparable", None, "in one run only"
     if before.unit and after.unit and before.unit != after.unit:

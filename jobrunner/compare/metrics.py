@@ -106,6 +106,11 @@ class _Judge:
         return timings.trust(after, before, allowed, slower_run_was_busy=self.new_was_busy)
 
 
+def is_first_call_error(metric: str) -> bool:
+    """Of a checker's metric. It measures rounding, or else a failing case."""
+    return _FIRST_CALL_ERROR.fullmatch(metric) is not None
+
+
 def _is_error_of_failing_call(metric: str, record: Record) -> bool:
     """`equivalence` reports the error of each first call as a metric too."""
     named = _FIRST_CALL_ERROR.fullmatch(metric) if record.uses == "equivalence" else None

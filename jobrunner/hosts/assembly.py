@@ -14,7 +14,7 @@ from ..job.loader import Audit
 from ..records import reading
 from ..records.results import Results
 from ..report import terminal
-from ..run import runner
+from ..run import runner, staleness
 from ..run.plan import Selection
 from ..run.target import Target
 from . import named, order
@@ -134,6 +134,7 @@ def _revision(index: int, target: Target, options: Options, bundle: Bundle | Non
         upstream=asdict(sent) if sent else None,
         spec=upstream.spec if upstream else None,
         sha=sha,
+        digests=tuple(filter(None, [staleness.local_digest(target.audit)])),
         rev=target.rev,
         folder=str(folder),
         command=[redactor.text(word) for word in rerun],

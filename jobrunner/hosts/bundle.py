@@ -19,6 +19,7 @@ from ..base.redact import Redactor
 from ..base.text import count, size
 from ..job import loader, scripts
 from ..job.loader import Audit, Step
+from ..job.writing import with_texts
 from ..records import reading
 from ..records.results import Results
 from ..sdk.params import Mentions
@@ -113,7 +114,7 @@ class Bundle:
         return replace(
             step,
             uses=step.uses and relative(step.uses),
-            params=order.each_text(step.params, relative),
+            params=with_texts(step.params, relative),
             mentions=Mentions(folder, code, files, step.mentions.remote, working_folders),
         )
 

@@ -3,7 +3,6 @@
 import importlib
 import json
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,8 +13,9 @@ from .. import __version__
 from ..base import digests
 from ..base.errors import UserError
 from ..base.redact import Redactor
-from ..job.loader import Audit, Step
+from ..job.loader import Audit, Origin, Step
 from ..job.spec import Job
+from ..job.writing import with_texts
 from ..run.plan import Selection
 from ..sdk.params import Mentions
 from ..sources.upstream import Upstream
@@ -25,11 +25,12 @@ _SECRET_KEY = "$secret"
 
 
 class Revision(BaseModel):
-    """`spec` and `sha` say what a local `upstream` was on the sender's machine."""
+    """`spec`, `sha` and `digests` say what a local `upstream` was on the sender's machine."""
 
     upstream: dict[str, str] | None
     spec: str | None
     sha: str | None = None
+    digests: tuple[str, ...] = ()
     rev: str | None
     folder: str
     command: list[str]
@@ -79,7 +80,10 @@ class Order(BaseModel):
             )
             for stage, step in zip(job.stages, self.steps, strict=True)
         )
-        audit = Audit(job, path, None, steps, here(self.known_file) if self.known_file else None)
+        origin = Origin(
+            os.path.realpath(path.parent).removeprefix(os.path.realpath(root).rstrip("/")), revision.digests
+        )
+        audit = Audit(job, path, None, steps, here(self.known_file) if self.known_file else None, origin)
         fields: Any = revision.upstream
         if not fields:
             return audit
@@ -123,14 +127,6 @@ def described(step: Step) -> dict[str, Any]:
     }
 
 
-def each_text(value: Any, change: Callable[[str], Any]) -> Any:
-    if isinstance(value, dict):
-        return {key: each_text(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [each_text(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
-
-
 def dumps(order: Order, redactor: Redactor) -> tuple[str, dict[str, str]]:
     """The order without any text that holds a secret, and the secret variables that carry those texts."""
     variables: dict[str, str] = {}
@@ -140,7 +136,7 @@ def dumps(order: Order, redactor: Redactor) -> tuple[str, dict[str, str]]:
             return text
         return {_SECRET_KEY: variables.setdefault(text, f"JOBRUNNER_SECRET_{len(variables)}")}
 
-    text = json.dumps(each_text(order.model_dump(), withheld), indent=1)
+    text = json.dumps(with_texts(order.model_dump(), withheld), indent=1)
     return text, {name: value for value, name in variables.items()}
 
 

@@ -35,6 +35,17 @@ class Step:
     def name(self) -> str:
         return self.stage.name
 
+    @property
+    def is_builtin(self) -> bool:
+        return self.uses in BUILTINS
+
+
+class Origin(NamedTuple):
+    """Of a job that runs on a copy of its files: its own folder, and the digests of its local upstream there."""
+
+    folder: str
+    digests: tuple[str, ...] = ()
+
 
 @dataclass(frozen=True)
 class Audit:
@@ -44,6 +55,7 @@ class Audit:
     steps: tuple[Step, ...]
     #: Its entries are among those of the stages.
     known_file: Path | None = None
+    origin: Origin | None = None
 
     @property
     def folder(self) -> Path:

@@ -1,5 +1,7 @@
 """YAML to dicts and lists that remember their lines, with every scalar kept as it was typed."""
 
+import io
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +15,7 @@ from ..base import limits
 from ..base.errors import UserError
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+_SPECIAL = (*_NULLS, "<<")
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _NUMBER = re.compile(r"[-+]?(\.\d+|(0|[1-9](_?\d)*)(\.\d*)?)([eE][-+]?\d{1,3})?")
 _NODE_BYTES = 32
@@ -183,6 +186,36 @@ def read(path: Path, shown: str) -> tuple[Any, list[YamlError]]:
     except YamlError as error:
         where = f"{shown}:{error.line}" if error.line else shown
         raise UserError(f"{where}: {error}") from None
+
+
+def dump(document: Any) -> str:
+    """YAML that `parse` reads as the same values. A `Text` stays as it was typed, and any other str stays text."""
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.width = 1 << 20  # a command stays on one line
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    start, end = events.DocumentStartEvent(), events.DocumentEndEvent()
+    yaml.emit([events.StreamStartEvent(), start, *_events(document), end, events.StreamEndEvent()], text)
+    return text.getvalue()
+
+
+def _events(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict):
+        yield events.MappingStartEvent(None, None, True, flow_style=False)
+        for key, item in value.items():
+            yield from _events(key)
+            yield from _events(item)
+        yield events.MappingEndEvent()
+    elif isinstance(value, list | tuple):
+        yield events.SequenceStartEvent(None, None, True, flow_style=False)
+        for item in value:
+            yield from _events(item)
+        yield events.SequenceEndEvent()
+    elif isinstance(value, str):
+        is_typed = isinstance(value, Text) and not value.quoted
+        may_be_bare = value.isprintable() and (is_typed or (Text(value).guess() == value and value not in _SPECIAL))
+        yield events.ScalarEvent(None, None, (True, True, True), str(value), style=None if may_be_bare else '"')
+    else:
+        yield events.ScalarEvent(None, None, (True, True, True), json.dumps(value))
 
 
 def _explain(error: MarkedYAMLError) -> str:

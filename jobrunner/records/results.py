@@ -15,6 +15,7 @@ from ..base.text import count, some
 from .inputs import Inputs
 from .metrics import Chart, Metric
 from .model import Model, Number, omitted
+from .recipe import Recipe, StageRecipe
 
 SCHEMA_VERSION = 1
 Status = Literal[
@@ -225,6 +226,7 @@ class Record(Model):
     settings: dict[str, Any] = omitted({})
     fingerprint: str | None = omitted(None)
     inputs: Inputs | None = omitted(None)
+    recipe: StageRecipe | None = omitted(None)
     environment_change: EnvironmentChange | None = omitted(None)
     ended_early: bool = omitted(False)
     rerun: str | None = omitted(None)
@@ -337,6 +339,10 @@ class ClaimRecord(Model):
     measured: str | None = None
     verdict: Literal["holds", "fails", "untested"]
     stage: str
+    metric: str | None = omitted(None)
+    min: float | None = omitted(None)
+    max: float | None = omitted(None)
+    checks: list[str] = omitted([])
 
 
 class Results(Model):
@@ -351,6 +357,7 @@ class Results(Model):
     jobrunner: str | None = Field(default=None, description="The version that last wrote the file.")
     narrowed: list[str] = Field(default=[], description="What the user left out of the run.")
     claims: list[ClaimRecord] = []
+    recipe: Recipe | None = omitted(None)
     stages: dict[str, Record] = {}
     removed_stages: dict[str, Record] = Field(default={}, description="Records of stages that the job no longer has.")
 

@@ -11,8 +11,8 @@ from typing import TextIO
 from ..base.text import inert
 
 _COLOURS = {
-    **dict.fromkeys(("ok", "holds", "fixed", "better"), "32"),
-    **dict.fromkeys(("failed", "crashed", "timeout", "fails", "regression"), "1;31"),
+    **dict.fromkeys(("ok", "holds", "fixed", "better", "reproduced"), "32"),
+    **dict.fromkeys(("failed", "crashed", "timeout", "fails", "regression", "not reproduced"), "1;31"),
     **dict.fromkeys(("wrong result:", "crash:", "broken contract:"), "1;31"),
     **dict.fromkeys(("incomplete", "interrupted", "blocked", "known", "running", "stale", "changed"), "33"),
     **dict.fromkeys(("skipped", "pending", "untested", "unjudged"), "2"),

@@ -38,9 +38,7 @@ def judge(claim: Claim, records: Mapping[str, Record]) -> ClaimRecord:
     elif record.ran_to_its_end and not record.stale and all(measurement.is_whole for measurement in measurements):
         verdict = "holds"
     measured = "; ".join(measurement.text for measurement in measurements if measurement.text)
-    return ClaimRecord(
-        claim=claim.claim, claimed=claim.claimed, measured=measured or None, verdict=verdict, stage=claim.stage
-    )
+    return ClaimRecord(**claim.model_dump(), measured=measured or None, verdict=verdict)
 
 
 def _of_metric(claim: Claim, record: Record) -> _Measurement:

@@ -13,6 +13,7 @@ from pathlib import Path
 from ..base import machine, signals
 from ..base.redact import Redactor
 from ..job.loader import Audit, Step
+from ..records import recipe
 from ..records.results import Results
 from ..records.store import Store
 from ..sources import cache
@@ -82,7 +83,7 @@ def _never_inputs(audit: Audit, store: Store, supervisor: Supervisor) -> tuple[s
     # Not whole packages: once installed, they hold the shipped jobs.
     paths += [entry.path for package in ours for entry in os.scandir(package) if entry.name != "jobs"]
     paths += [machine.cache_folder() / area for area in (*cache.KEYED_AREAS, "hub")]
-    paths += [store.path, store.folder / "stages", store.folder / "report.html"]
+    paths += [store.path, store.folder / "stages", store.folder / "report.html", store.folder / recipe.FOLDER]
     if not audit.folder.resolve().is_relative_to(store.folder.resolve()):
         paths.append(store.folder)
     for descriptor in (1, 2):

@@ -3,10 +3,12 @@
 import json
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from ..base import machine
+from ..base.errors import StorageError
 from ..job import fingerprint
 from ..job.loader import Step
 from ..records.results import ClaimRecord, Record, Status
@@ -18,6 +20,7 @@ from .inputs.products import Products
 from .inputs.signatures import Checker
 from .observer import Observer
 from .opening import open_results
+from .recipe.keeper import Keeper
 
 
 class StageLoop:
@@ -33,6 +36,7 @@ class StageLoop:
         self._records = self.results.stages
         self._environments = Environments(context.audit.steps, self._records)
         self._products = Products(context.scope)
+        self._keeper = Keeper(context, local_digest)
         self._why_stale: dict[str, str] = {}
         is_warm = any(any(Path(cache).glob("*")) for cache in launch.compile_caches().values())
         self._compile_cache: Literal["cold", "warm"] = "warm" if is_warm else "cold"
@@ -55,6 +59,8 @@ class StageLoop:
         self.results.status, self.results.finished = "running", None
         if self.results.started is None or len(names) == len(self._records):
             self.results.started = time.time()
+        self._keeper.keep_job()
+        self.results.recipe = self._keeper.recipe
         self._save()
         for observer in self._observers:
             observer.job_started(self.results, self._context.store.folder, list(names))
@@ -211,6 +217,9 @@ class StageLoop:
             self._describe_upstream(record)
         if attempt.storage_error:
             self.results.status = "interrupted"
+        else:
+            with suppress(StorageError):  # the record is worth more, and `reproduce` says what it lacks
+                record.recipe = self._keeper.keep_stage(step, record, attempt.recorder.used)
         may_affect_others = self._products.stage_ended(step.name, record, self._records)
         self._end(step, record, may_affect_others)
         if attempt.storage_error:

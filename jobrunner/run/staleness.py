@@ -55,7 +55,8 @@ def changed_input(step: Step, record: Record, records: Mapping[str, Record], che
     if name := checker.first_change(record.inputs):
         return f"{name} has changed"
     overridden = record.settings.get("env", {})
-    if name := variables.first_change(record.inputs.variables, overridden, has_moved=checker.has_moved(record.inputs)):
+    changed = variables.changes(record.inputs.variables, overridden, has_moved=checker.has_moved(record.inputs))
+    if name := next(changed, None):
         return f"the variable {name} has changed"
     environment = record.info.get("environment") if step.uses == "install" else None
     if isinstance(environment, dict) and environments.has_changed_inputs(Path(environment["folder"])):

@@ -58,15 +58,21 @@ def unpack(source: Path, target: Path, subdirectory: str) -> None:
     whole = target.with_name("repository") if subdirectory else target
     if source.is_dir():
         whole.mkdir()
-        for name in list(digests.source_files(source)):
-            (whole / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source / name, whole / name, follow_symlinks=False)
+        copy_source(source, whole)
     else:
         archives.extract(source, whole)
     if subdirectory:
         if not (whole / subdirectory).is_dir():
             raise Failed(f"the upstream has no subdirectory '{subdirectory}'")
         target.symlink_to(whole / subdirectory)
+
+
+def copy_source(source: Path, target: Path) -> None:
+    """Without what tools leave lying in a source tree."""
+    for name in list(digests.source_files(source)):
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (target / name).unlink(missing_ok=True)
+        shutil.copy(source / name, target / name, follow_symlinks=False)
 
 
 def _url(url: str, sha256: str, ctx: Context) -> Path:

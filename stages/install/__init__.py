@@ -27,6 +27,7 @@ class Params(Settings):
     upstream: Annotated[str, Before(_pinned)] | None = None
     requirements: Texts = field(default_factory=list)
     wheels: Locations = field(default_factory=list)
+    lock: Locations = field(default_factory=list)
     source_builds: bool = True
     imports: Texts = field(default_factory=list)
     digest: str | None = field(default=None, metadata={"pattern": "^sha256:[0-9a-f]{64}$"})

@@ -73,21 +73,16 @@ class Environment:
         self._pip_with_builds(arguments, variables, may_isolate)
         return next(folder.glob("*.whl"))
 
-    def install(
-        self, upstream: Path, extras: str, wheels: list[Path], requirements: list[str], source_builds: bool
-    ) -> metadata.Distribution:
-        """Returns the upstream's distribution."""
+    def install_alone(self, upstream: Path, wheels: list[Path]) -> metadata.Distribution:
+        """Without what they require, or pip would settle for the host's copy of the same version.
+
+        Returns the upstream's distribution.
+        """
         name = _name_of(upstream)
-        # By themselves first, or pip would settle for the host's copy of the same version.
         self._pip(["install", "--no-deps", "--ignore-installed", str(upstream), *map(str, wheels)], {})
         if hidden := list(self._own_providers().values()):
             raise _never_replaced(hidden[0])
-        distribution = self.distribution(name)
-        if distribution.requires or wheels or requirements:
-            binary = [] if source_builds else ["--only-binary=:all:"]
-            with_extras = f"{upstream}[{extras}]" if extras else str(upstream)
-            self.add(*binary, with_extras, *map(str, wheels), *requirements)
-        return distribution
+        return self.distribution(name)
 
     def add(self, *arguments: str) -> None:
         """`pip install`, which leaves the machine's torch and Triton in force whatever they are called."""

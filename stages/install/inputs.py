@@ -39,6 +39,17 @@ def is_relative_path(requirement: str) -> bool:
     return "/" in requirement or requirement.startswith(".") or any(ending in requirement for ending in ARCHIVES)
 
 
+def is_local(requirement: str) -> bool:
+    return is_relative_path(requirement) or re.search(r"^/|(^|@)\s*file:", requirement) is not None
+
+
+def requested_path(item: dict[str, Any]) -> str | None:
+    """Of an item in pip's report that was named to it as a local file or folder."""
+    origin = item["download_info"]
+    is_local = origin["url"].startswith("file:") and "vcs_info" not in origin
+    return _path_of(origin["url"]) if is_local and item["is_direct"] and item["requested"] else None
+
+
 def local_project(requirement: str) -> LocalProject | None:
     """For `./dep`, `./dep[extra]`, `file:///dep` and `dep[extra] @ file:///dep`. As in pip, a bare `dep` is a name."""
     if named := re.fullmatch(r"[\w.-]+\s*(\[[^\]]*\])?\s*@\s*(file:[^\s;#]+)", requirement):
@@ -63,9 +74,9 @@ def installed_from(report: dict[str, Any]) -> list[str]:
     return found
 
 
-def host_metadata(requirements: Iterable[str], packages: Path) -> list[str]:
-    """The metadata files of the host's packages that satisfy these requirements, or theirs in turn."""
-    files = []
+def host_packages(requirements: Iterable[str], packages: Path) -> list[metadata.Distribution]:
+    """Those that satisfy these requirements, or theirs in turn."""
+    found = []
     seen, shared = set(), host.shared_names()
     waiting = _applicable(requirements, "")
     while waiting:
@@ -78,8 +89,8 @@ def host_metadata(requirements: Iterable[str], packages: Path) -> list[str]:
         if distribution:
             waiting += _applicable(distribution.requires or [], extra)
         if distribution and not own:
-            files += _metadata_files(distribution)
-    return files
+            found.append(distribution)
+    return found
 
 
 def _applicable(requirements: Iterable[str], extra: str) -> list[tuple[str, str]]:
@@ -93,7 +104,7 @@ def _applicable(requirements: Iterable[str], extra: str) -> list[tuple[str, str]
     return found
 
 
-def _metadata_files(distribution: metadata.Distribution) -> list[str]:
+def metadata_files(distribution: metadata.Distribution) -> list[str]:
     # The standard library has no public name for this folder, and listing `files` takes seconds for a large package.
     folder = getattr(distribution, "_path", None)
     if not folder:

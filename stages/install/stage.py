@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -11,7 +12,7 @@ from jobrunner.base import digests, machine
 from jobrunner.sources import environments, fetching, git, pip_settings, web
 from jobrunner.sources.upstream import Upstream, parse
 
-from . import Params, inputs, proof
+from . import Params, inputs, lock, proof
 from .building import UNKNOWN_VERSION, Builder
 from .environment import Environment
 
@@ -27,7 +28,7 @@ def install(params: Params, ctx: Context) -> None:
     key = {
         # Two repositories may have the same files and other tags.
         "upstream": [fetched.identity, web.without_credentials(upstream.spec), upstream.extras],
-        "params": asdict(params),
+        "params": {**asdict(params), "lock": list(map(str, lock.read(params.lock))) if params.lock else None},
         "wheels": [[str(wheel), digests.of_file(wheel)] for wheel in wheels],
         # Another job's `./dep` is another folder.
         "folder": os.getcwd() if any(map(inputs.is_relative_path, params.requirements)) else None,
@@ -41,7 +42,14 @@ def install(params: Params, ctx: Context) -> None:
 
     folder, facts, reused = environments.reuse_or_build(digests.of_value(key), build)
     environment = Environment(folder)
+    for name in (lock.HASHED, lock.UNHASHED):
+        if (folder / name).exists():
+            shutil.copyfile(folder / name, ctx.out / name)
     ctx.info("reused", reused)
+    if local := facts.pop("local_requirements"):
+        ctx.info("local_requirements", local)
+    for note in facts.pop("notes"):
+        ctx.note(note)
     if fetched.note:
         ctx.note(fetched.note)
     if facts["version"].startswith(UNKNOWN_VERSION):
@@ -78,21 +86,42 @@ def _build(
     wheel = fetched.wheel or builder.upstream(
         environment.source, git.history_of(upstream, environment.source), fetched.sha
     )
-    wheels, requirements = list(prebuilt), []
+    wheels, requirements, projects = list(prebuilt), [], []
     for requirement in params.requirements:
         if project := inputs.local_project(requirement):
             local |= _digests([project.folder])
+            projects.append(str(project.folder))
             wheels.append(builder.requirement(project.folder))
             requirement = f"{wheels[-1]}{project.extras}"
         requirements.append(requirement)
 
     ctx.progress(doing="installing")
-    distribution = environment.install(wheel, upstream.extras, wheels, requirements, params.source_builds)
+    distribution = environment.install_alone(wheel, wheels)
+    archives = list(map(lock.of_wheel, prebuilt))
+    archive = fetched.wheel or (fetched.source if upstream.kind == "index" else None)
+    if archive:
+        archives.append(lock.of_archive(distribution.name, distribution.version, archive))
+    binary, notes = [] if params.source_builds else ["--only-binary=:all:"], []
+    if params.lock:
+        locked = lock.read(params.lock)
+        lock.verify(archives, locked)
+        if named := list(filter(inputs.is_local, requirements)):
+            environment.add("--no-deps", *named)
+        notes = lock.install(environment, locked, binary)
+    elif distribution.requires or wheels or requirements:
+        with_extras = f"{wheel}[{upstream.extras}]" if upstream.extras else str(wheel)
+        environment.add(*binary, with_extras, *map(str, wheels), *requirements)
     given_to_pip = {os.path.abspath(path) for path in (wheel, *wheels)}
     for report in builder.reports + environment.reports:
         local |= _digests(set(inputs.installed_from(report)) - given_to_pip)
     installed = [f"{distribution.name}[{upstream.extras}]", *environment.versions(), *params.requirements]
-    shared = _digests(inputs.host_metadata(installed, environment.packages))
+    of_host = inputs.host_packages(installed, environment.packages)
+    shared = _digests(file for each in of_host for file in inputs.metadata_files(each))
+    built = f"{distribution.name} {distribution.version} was built from the job's upstream, whose digest is {digest}"
+    pins = [*lock.of_machine(of_host), *lock.of_reports(environment), *archives]
+    lock.write(pins, [] if archive else [built], environment.folder)
+    items = (item for report in environment.reports for item in report["install"])
+    requested = set(filter(None, map(inputs.requested_path, items))) - given_to_pip
 
     finished_wheels = [digests.of_file(path) for path in (fetched.wheel, *prebuilt) if path]
     facts = {
@@ -105,6 +134,8 @@ def _build(
         "wheel_sha256": digests.of_file(wheel),
         "modules": proof.top_level_modules(distribution),
         "requires": [*(distribution.requires or []), *params.requirements],
+        "local_requirements": {path: local[path] for path in (*projects, *requested)},
+        "notes": notes,
     }
     return environments.Built(facts, local | shared | builder.histories)
 

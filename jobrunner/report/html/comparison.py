@@ -28,10 +28,10 @@ def render(series: Series) -> str:
             tag("h1", job),
             _banner(series, is_comparable),
             tag(f"p.comparable.{'good' if is_comparable else 'warn'}", sentence),
-            _runs(runs),
+            runs_table(runs),
         ),
         _changes(series.neighbours[0], "h2") if is_pair else None,
-        section("Stages", [_statuses(runs)]),
+        section("Stages", [statuses(runs)]),
         None if is_pair else section("Each run against the one before", _folds(series.neighbours, "step")),
         section("What moved", trends.draw(series)),
         section(f"Later runs against {runs[0].label}", _folds(series.against_base[1:], "base")),
@@ -59,7 +59,7 @@ def _banner(series: Series, is_comparable: bool) -> Element:
     return banner(verdicts.worst_word(series.comparisons), tag("ul", items), is_qualified=is_qualified)
 
 
-def _runs(runs: Sequence[Run]) -> Element:
+def runs_table(runs: Sequence[Run]) -> Element:
     rows: list[list[Node]] = []
     for run in runs:
         label, status, *rest = verdicts.run_row(run)
@@ -97,7 +97,7 @@ def _changes(comparison: Comparison, heading: str) -> Iterator[Node]:
     yield tag("p.muted", changes.unchanged(comparison))
 
 
-def _statuses(runs: Sequence[Run]) -> Element:
+def statuses(runs: Sequence[Run]) -> Element:
     """Cells that wrap, not a table that scrolls: on a narrow screen a failed stage must not be out of sight."""
     names = dict.fromkeys(name for run in runs for name in run.results.stages)
     rows = []

@@ -8,8 +8,8 @@ from ...base.markup import Node, tag
 from ...base.text import count
 
 _TONES = {
-    **dict.fromkeys(("ok", "holds", "fixed", "better", "passed"), "good"),
-    **dict.fromkeys(("failed", "crashed", "timeout", "fails", "regression", "error"), "bad"),
+    **dict.fromkeys(("ok", "holds", "fixed", "better", "reproduced", "passed"), "good"),
+    **dict.fromkeys(("failed", "crashed", "timeout", "fails", "regression", "not reproduced", "error"), "bad"),
     **dict.fromkeys(("incomplete", "interrupted", "blocked", "known", "running", "stale", "flaky", "changed"), "warn"),
 }
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -27,8 +27,8 @@ def badge(word: str, text: str | None = None) -> Element:
 
 
 def banner(word: str, *text: Node, is_qualified: bool = False) -> Element:
-    """An `ok` that `is_qualified` leaves something out, and is not green."""
-    colour = "warn" if word == "ok" and is_qualified else tone(word)
+    """A good verdict that `is_qualified` leaves something out, and is not green."""
+    colour = "warn" if tone(word) == "good" and is_qualified else tone(word)
     return tag(f"div.verdict.{colour}", tag("strong", word), tag("div", text))
 
 

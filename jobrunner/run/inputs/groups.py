@@ -33,6 +33,10 @@ def _parts(group: str) -> tuple[str, str, bool]:
     return folder.removesuffix("/**"), suffix, folder.endswith("/**")
 
 
+def folder_of(group: str) -> str:
+    return _parts(group)[0]
+
+
 def covers(group: str, path: str) -> bool:
     if "/*" not in group:
         return group == path
@@ -60,7 +64,7 @@ def _merged(entries: dict[str, list[str]], *, deep: bool) -> dict[str, list[str]
         by_depth[folder.count("/")][key(folder, members[0], deep=deep)][name] = members
     for depth in range(max(by_depth), 0, -1):
         for group, held in by_depth[depth].items():
-            folder = _parts(group)[0]
+            folder = folder_of(group)
             if len(held) > _LARGEST_UNGROUPED and not (deep and paths.is_shared_as_a_whole(folder)):
                 held = {group: [path for members in held.values() for path in members]}
             if deep and depth > 1:
@@ -77,7 +81,7 @@ class Signer:
         self._trees: dict[tuple[str, bool], list[str]] = {}
 
     def sign(self, group: str, read: Container[str]) -> str:
-        matches = self._matches(group)
+        matches = self.matches(group)
         selection = base64.b64encode(zlib.compress(_bits(path in read for path in matches), 9)).decode()
         return self._signature(group, selection if len(selection) <= _LONGEST_SELECTION else _ALL)
 
@@ -85,7 +89,7 @@ class Signer:
         return self._signature(group, _ALL)
 
     def is_empty(self, group: str) -> bool:
-        return not self._matches(group)
+        return not self.matches(group)
 
     def is_same(self, group: str, signature: str, *, with_times: bool) -> bool:
         then = signature.split(" ")
@@ -96,7 +100,7 @@ class Signer:
         return now == then if with_times else now[:2] == then[:2]
 
     def _signature(self, group: str, selection: str) -> str:
-        read = matches = self._matches(group)
+        read = matches = self.matches(group)
         if selection != _ALL:
             bits = zlib.decompress(base64.b64decode(selection)).ljust(len(matches) // 8 + 1, b"\0")
             read = [path for index, path in enumerate(matches) if bits[index // 8] >> index % 8 & 1]
@@ -106,11 +110,11 @@ class Signer:
                 status = os.stat(path)
                 sizes.append(status.st_size)
                 times.append(status.st_mtime_ns)  # the ctime moves when an installer makes one more hard link
-        folder = _parts(group)[0]
+        folder = folder_of(group)
         names = [path.removeprefix(folder) for path in matches]
         return " ".join([*(digests.of_value(part)[:12] for part in (names, sizes, times)), selection])
 
-    def _matches(self, group: str) -> list[str]:
+    def matches(self, group: str) -> list[str]:
         if "/*" not in group:
             return [group] if os.path.exists(group) else []
         folder, suffix, deep = _parts(group)

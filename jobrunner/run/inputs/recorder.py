@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...base.redact import Redactor
@@ -25,6 +26,18 @@ _ABSENT_FILES = 300
 # Of data outside the job's folder, and of listed folders, whose names may be private.
 _NAMED_OTHERS = 100
 _WHOLLY_READ_IN_ALL = 256 << 20
+
+
+@dataclass(frozen=True)
+class Used:
+    """The files of an attempt, by their paths, which the record's inputs only sum up."""
+
+    read: set[str] = field(default_factory=set)
+    #: Those of them that the stage's parameters point at, but for code.
+    named: set[str] = field(default_factory=set)
+    #: Those that somebody else may have opened, or that this run may have made.
+    doubtful: set[str] = field(default_factory=set)
+    made: set[str] = field(default_factory=set)
 
 
 class Recorder:
@@ -57,6 +70,8 @@ class Recorder:
         self._reported = Reported(log)
         self._processes = Processes(self._reported.processes)
         self._began = time.time_ns()
+        #: Known once `inputs` has been called.
+        self.used = Used()
 
     @property
     def progress(self) -> tuple[int, int]:
@@ -90,6 +105,7 @@ class Recorder:
         if has_ended:
             scope.watcher.settle(self._processes)
         if self._step.uses == "install":  # it answers for its own inputs, and reads other files when cached
+            self.used = Used(named=self._declared(Inputs(place="")))
             return self.declared_inputs()
         inputs = Inputs(place=signatures.place(scope.job_folder))
         seen = Observation(scope, self._began, self._reported, self._processes, self._spelled)
@@ -98,9 +114,12 @@ class Recorder:
                 self._add_whole_folder(seen, folder)
         activity.outputs = seen.changes.outputs(activity.written | scope.watcher.new_folders)
         edited = self._without_habits(seen)
-        read = seen.read | seen.rewritten | (seen.edited - edited) | self._declared(inputs)
+        declared = self._declared(inputs)
+        read = seen.read | seen.rewritten | (seen.edited - edited) | declared
         read |= self._through_links(read)
-        self._add_files(inputs, read, self._made_in_this_run(read))
+        made = self._made_in_this_run(read)
+        self._add_files(inputs, read, made)
+        self.used = self._used(seen, read, declared, made)
         self._add_listings(inputs, seen)
         for name in groups.gather(edited, _NAMED_OTHERS):
             (inputs.files if name in edited else inputs.groups)[scope.name(name)] = signatures.EDITED
@@ -123,6 +142,16 @@ class Recorder:
             matches = glob.glob(pattern, root_dir=self._scope.job_folder)
             found |= {os.path.normpath(os.path.join(self._scope.job_folder, match)) for match in matches}
         return {path for path in found if not paths.is_within(path, self._scope.ignored)}
+
+    def _used(self, seen: Observation, read: set[str], declared: set[str], made: set[str]) -> Used:
+        watcher, words = self._scope.watcher, seen.spelled.words
+        certain = {path for path in read if path in self._reported.read or os.path.basename(path) in words} | declared
+        certain |= self._through_links(certain)
+        # Without events, every file in the folder counts as read.
+        read = read if watcher.activity.is_complete else certain
+        outputs = watcher.activity.outputs | watcher.activity.created | watcher.new_folders
+        named = declared - set(map(os.path.realpath, self._step.mentions.code))
+        return Used(read, named, (read - certain) | made, set(filter(self._scope.may_be_input, outputs)))
 
     def _add_whole_folder(self, seen: Observation, folder: str) -> None:
         """Stands in for the events that were missed."""

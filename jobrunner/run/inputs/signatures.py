@@ -42,6 +42,18 @@ def of_file(path: str, *, sampled: bool = False) -> str | None:
         return None
 
 
+def content_digest(path: str, *, sampled: bool) -> str:
+    """For other machines to check: of a whole file or folder, or of samples of a file. Raises OSError."""
+    return _digest(path, os.path.getsize(path), sampled) if sampled else digests.of_local(Path(path))
+
+
+def has_content(path: str, digest: str) -> bool:
+    try:
+        return content_digest(path, sampled=digest.startswith(_SAMPLED)) == digest
+    except OSError:
+        return False
+
+
 def of_listing(job_folder: str, pattern: str) -> str:
     """Of the names that match."""
     return f"{_short(matching(job_folder, pattern))} {_NONE}"

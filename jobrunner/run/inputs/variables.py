@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from ...base.redact import Redactor
-from ...base.variables import SET, SWITCH, UNSET, digest, looks_secret
+from ...base.variables import SET, SWITCH, UNSET, digest, is_harmless, looks_secret
 
 #: Read by the interpreter itself.
 OF_PYTHON = ("PYTHONHASHSEED", "PYTHONOPTIMIZE", "PYTHONPATH", "PYTHONWARNINGS", "LD_LIBRARY_PATH", "LD_PRELOAD")
@@ -44,6 +44,7 @@ _OF_THE_MACHINE = re.compile(
     | (CUDA|CUDNN|CUBLAS|PYTORCH|TRITON)\w*_VERSION | TRITON_\w+_PATH | \w+_CACHE | SSL_CERT_\w+ | \w+_CA_BUNDLE""",
     re.VERBOSE,
 )
+_OF_THE_NETWORK = re.compile(r"(PIP|UV)_\w+|\w+_OFFLINE")
 
 
 def of_torch() -> set[str]:
@@ -61,8 +62,15 @@ def signed(names: Iterable[str], redactor: Redactor) -> dict[str, str]:
     return found
 
 
-def first_change(recorded: Mapping[str, str], overridden: Iterable[str], *, has_moved: bool) -> str | None:
-    """The name of a variable that is no longer as the stage saw it. The job itself sets those `overridden`."""
+def harmless_values(signatures: Mapping[str, str]) -> dict[str, str]:
+    """Of these variables, those that another machine could be given too."""
+    names = (name for name, signature in signatures.items() if signature not in (SET, UNSET) and name in os.environ)
+    portable = (name for name in names if not (_OF_THE_MACHINE.fullmatch(name) or _OF_THE_NETWORK.fullmatch(name)))
+    return {name: os.environ[name] for name in portable if is_harmless(name, os.environ[name])}
+
+
+def changes(recorded: Mapping[str, str], overridden: Iterable[str], *, has_moved: bool) -> Iterator[str]:
+    """The names of the variables that are no longer as the stage saw them. The job itself sets those `overridden`."""
     overridden = set(overridden)
     if recorded.keys() >= set(_OF_TORCH) - overridden:
         new_switches = (name for name in of_torch() - overridden if not _OF_THE_SESSION.fullmatch(name))
@@ -70,8 +78,7 @@ def first_change(recorded: Mapping[str, str], overridden: Iterable[str], *, has_
     for name, signature in recorded.items():
         is_same = name in os.environ if signature == SET else _signature(name) == signature
         if not is_same and not (has_moved and _OF_THE_MACHINE.fullmatch(name)):
-            return name
-    return None
+            yield name
 
 
 def _signature(name: str) -> str:

@@ -1,0 +1,1 @@
+"""Running a job again from its results folder alone."""

@@ -1,0 +1,200 @@
+"""From a results folder to an audit that is ready to run, or to a list of all that is missing."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..base import variables
+from ..base.errors import UserError
+from ..base.text import count
+from ..job import loader, writing, yamlfile
+from ..job.loader import Audit
+from ..records.recipe import JOB_FILE, UsedFile
+from ..run.plan import Selection
+from . import finding
+from .received import Received
+from .workplace import Workplace
+
+_LISTED_PROBLEMS = 20
+_COPY_AGAIN = "copy the whole results folder again"
+
+
+@dataclass(frozen=True)
+class Supplies:
+    """What the user gave with --file, --upstream and --set."""
+
+    files: Sequence[Path] = ()
+    upstreams: Sequence[str] = ()
+    assignments: Sequence[str] = ()
+
+
+@dataclass
+class Prepared:
+    """`found` has, by its name in the results, where each file that was not kept is on this machine."""
+
+    audit: Audit
+    stages: list[str]
+    found: dict[str, Path] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+class Preparation:
+    def __init__(self, received: Received, supplies: Supplies, workplace: Workplace) -> None:
+        self._received, self._recipe = received, received.recipe
+        self._supplies, self._workplace = supplies, workplace
+        self._problems: dict[str, None] = {}
+
+    def prepare(self, only: Sequence[str]) -> Prepared:
+        """Raises UserError. Runs none of the job's code."""
+        text = b""
+        with self._noting(_COPY_AGAIN):
+            text = self._received.kept(JOB_FILE, self._recipe.digest)
+        found = self._place(self._recipe.files, self._supplies.files)
+        self._raise_any()
+        audit = self._load(text)
+        Selection(only=tuple(only)).check(audit.steps)
+        prepared = Prepared(audit, self._received.stages_to_run(audit.steps, only), found)
+        # A path that --set gives in place of the old one must have the same content.
+        named = [path for step in audit.steps for path in step.mentions.files]
+        offers = [*self._supplies.files, *(path for path in named if not path.is_relative_to(self._workplace.root))]
+        for stage in prepared.stages:
+            self._prepare_stage(stage, offers, prepared)
+        self._require_secrets(prepared)
+        self._raise_any()
+        return prepared
+
+    @contextmanager
+    def _noting(self, remedy: str = "") -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, OSError) as error:
+            self._problems["; ".join(filter(None, [str(error), remedy]))] = None
+
+    def _raise_any(self) -> None:
+        if listed := list(self._problems)[:_LISTED_PROBLEMS]:
+            if more := len(self._problems) - len(listed):
+                listed.append(f"and {count(more, 'more problem')}; --file also takes a folder to look in")
+            raise UserError(
+                "\n  ".join([f"{self._received.folder} cannot be reproduced yet, and nothing ran:", *listed])
+            )
+
+    def _place(self, files: Mapping[str, UsedFile], offers: Sequence[Path]) -> dict[str, Path]:
+        """Returns where those were found that the results do not hold."""
+        found = {}
+        for name, used in files.items():
+            address = self._recipe.address(name)
+            with self._noting(_COPY_AGAIN if used.kind == "code" else ""):
+                if used.kind == "code":
+                    content = self._received.kept(used.kept_as, used.digest)
+                    self._workplace.write(address, content, is_executable=used.is_executable)
+                    continue
+                try:
+                    found[name] = finding.file(address, used, offers)
+                except ValueError:
+                    if used.is_doubtful:
+                        continue
+                    raise
+                bring = {"group": self._workplace.bring_group, "project": self._workplace.bring_project}
+                bring.get(used.kind, self._workplace.bring_file)(address, found[name])
+        return found
+
+    def _load(self, text: bytes) -> Audit:
+        try:
+            job, _ = yamlfile.parse(text)
+            stages = job["stages"]
+            recorded = job.pop("upstream", None)
+        except (yamlfile.YamlError, TypeError, KeyError):
+            raise UserError(f"{self._received.folder / JOB_FILE} is not a job; {_COPY_AGAIN}") from None
+        moved = self._workplace.mover(self._addresses())
+        job = writing.with_texts(job, lambda text: text if moved(text) == text else moved(text))
+        assignments = [*self._recorded_settings(stages), *self._withheld_variables(), *self._supplies.assignments]
+        path = self._workplace.write(self._recipe.address("as-run.yaml"), yamlfile.dump(job).encode())
+        return loader.load(str(path), assignments, recorded and self._upstream(recorded))
+
+    def _addresses(self) -> set[str]:
+        names = {".", *self._recipe.files}
+        for recipe in map(self._received.of_stage, self._received.results.stages):
+            names |= {*recipe.files, *recipe.made, *recipe.folders, *recipe.python_path}
+        return set(map(self._recipe.address, names))
+
+    def _upstream(self, recorded: str) -> str:
+        spec, extras = writing.without_extras(recorded)
+        upstream = self._received.results.upstream
+        digests = [*self._recipe.upstreams.get(spec, []), *([upstream.digest] if upstream and upstream.digest else [])]
+        with self._noting():
+            return writing.with_extras(finding.upstream_spec(spec, digests, self._supplies.upstreams), extras)
+        return str(self._workplace.root)  # so that the job opens, and what else it lacks is named too
+
+    def _recorded_settings(self, stages: list[Any]) -> Iterator[str]:
+        """As for --set: each install's lock, and what each stage inherited."""
+        for name in (stage.get("name") for stage in yamlfile.mappings_in(stages).values()):
+            recipe = self._received.of_stage(str(name))
+            if recipe.locks:
+                yield f"{name}.with.lock={json.dumps([str(self._workplace.path(self._lock(n))) for n in recipe.locks])}"
+            given = dict(recipe.variables)
+            if recipe.python_path:
+                folders = (self._workplace.path(self._recipe.address(each)) for each in recipe.python_path)
+                given["PYTHONPATH"] = os.pathsep.join(map(str, folders))
+            yield from (f"{name}.env.{variable}={json.dumps(value)}" for variable, value in given.items())
+
+    def _lock(self, name: str) -> str:
+        return self._recipe.address(f"/.locks/{name}")
+
+    def _withheld_variables(self) -> Iterator[str]:
+        for key in self._recipe.withheld:
+            if (name := _variable_of(key)) in os.environ:
+                yield f"{key}={json.dumps(os.environ[name], ensure_ascii=False)}"
+
+    def _prepare_stage(self, stage: str, offers: Sequence[Path], prepared: Prepared) -> None:
+        record, recipe = self._received.results.stages[stage], self._received.of_stage(stage)
+        if record.stale or (record.started and not record.recipe):
+            why = "is stale, so the job that the folder holds is not the one that made it"
+            why = why if record.stale else "lacks the list of the files that it used"
+            self._problems[f"the record of {stage} {why}; run it again with --resume, or name others in --only"] = None
+            return
+        needed = {name: used for name, used in recipe.files.items() if not self._received.maker_of(name, stage)}
+        found = self._place(needed, offers)
+        prepared.found |= found
+        for name, used in needed.items():
+            if used.is_doubtful and name not in found:
+                prepared.notes.append(f"{stage} may have read {self._recipe.address(name)}; --file PATH supplies it")
+        (step,) = (step for step in prepared.audit.steps if step.name == stage)
+        with self._noting(_COPY_AGAIN):
+            for name, digest in recipe.locks.items():
+                self._workplace.write(self._lock(name), self._received.kept(name, digest))
+            if step.uses == "install" and record.status == "ok" and not recipe.locks:
+                raise ValueError(f"{stage} has no lock")
+            for name in recipe.folders:
+                self._workplace.make_folder(self._recipe.address(name))
+
+    def _require_secrets(self, prepared: Prepared) -> None:
+        given = [assignment.partition("=")[0] for assignment in self._supplies.assignments]
+        left_out = tuple(f"{step.name}." for step in prepared.audit.steps if step.name not in prepared.stages)
+        for key in self._recipe.withheld:
+            name = _variable_of(key)
+            is_given = name in os.environ or any(f"{key}.".startswith(f"{each}.") for each in given)
+            is_unused = key.startswith(left_out) and key != f"env.{name}"
+            if not (is_given or is_unused or key == "upstream"):
+                ways = f"export {name}, or give it" if name else "give it"
+                self._problems[f"the value of {key} was private, and was not kept; {ways} with --set {key}=VALUE"] = (
+                    None
+                )
+        for step in prepared.audit.steps:
+            inputs = self._received.results.stages[step.name].inputs if step.name in prepared.stages else None
+            if inputs is None:
+                continue
+            # The libraries under a built-in stage look for tokens that they seldom need.
+            read = [name for name, seen in inputs.variables.items() if seen == variables.SET and not step.is_builtin]
+            for name in (*self._recipe.secrets, *read):
+                if name not in {**os.environ, **prepared.audit.job.env, **step.stage.env}:
+                    self._problems[f"the run had the secret {name}; export it, or give --set env.{name}=VALUE"] = None
+
+
+def _variable_of(key: str) -> str:
+    """Empty unless the key is that of a variable under `env`."""
+    before, _, name = key.rpartition(".")
+    return name if before.rpartition(".")[2] == "env" else ""

@@ -1,0 +1,1 @@
+"""Keeping, beside the results, what it takes to run the job again."""
