@@ -17,7 +17,7 @@ _NAME_OF_A_SECRET = re.compile(
 _NUMBER_OR_BOOLEAN = re.compile(r"(-?\d{1,6}(\.\d{1,8})?(e-?\d{1,3})?|true|false|yes|no|on|off)?", re.IGNORECASE)
 _VALUE_OF_A_SWITCH = re.compile(r"[\w.,:;+ -]{1,100}")
 # As people write a word, a number or a name such as bf16, where a generated token mixes them all.
-_PLAIN_WORD = re.compile(r"\d{0,10}(?:[A-Z]?[a-z]{0,16}|[A-Z]{0,16})\d{0,4}[A-Za-z]?")
+_PLAIN_WORD = re.compile(r"\d{0,12}(?:[a-z]{0,16}|(?:[A-Z][a-z]{2,16})*[A-Z]{0,16})\d{0,4}[A-Za-z]?")
 _PASSWORD_SETTING = re.compile(r"(?:password|passwd|pwd|secret|token|key)\s*[=:]|bearer ", re.IGNORECASE)
 _SHOWN_DIGEST = re.compile(r"digest [0-9a-f]{8}")
 

@@ -212,7 +212,9 @@ def _events(value: Any) -> Iterator[Any]:
         yield events.SequenceEndEvent()
     elif isinstance(value, str):
         is_typed = isinstance(value, Text) and not value.quoted
-        may_be_bare = value.isprintable() and (is_typed or (Text(value).guess() == value and value not in _SPECIAL))
+        may_be_bare = (
+            value and value.isprintable() and (is_typed or (Text(value).guess() == value and value not in _SPECIAL))
+        )
         yield events.ScalarEvent(None, None, (True, True, True), str(value), style=None if may_be_bare else '"')
     else:
         yield events.ScalarEvent(None, None, (True, True, True), json.dumps(value))

@@ -28,7 +28,7 @@ def verdict(reproduction: Reproduction) -> str:
         first = reproduction.mismatches[0]
         stages = list(dict.fromkeys(each.stage for each in reproduction.mismatches))
         parts = [f"{count(len(reproduction.mismatches), 'difference')} in {some(stages)}"]
-        parts.append(one_line(f"the first: {first.what}: {first.detail}", 200))
+        parts.append(one_line(f"{first.what}: {first.detail}", 200))
     if reproduction.left_out:
         parts.append(f"not run again: {some(reproduction.left_out)}")
     return "; ".join(filter(None, parts))

@@ -44,7 +44,7 @@ def _what_it_runs(step: Step, received: Received) -> str:
     if command:
         return f"$ {command}"
     if locks := received.of_stage(step.name).locks:
-        return f"the packages in {' and '.join(str(received.folder / name) for name in locks)}"
+        return f"the packages in {' and '.join(str(received.folder / name) for name in reversed(locks))}"
     return f"jobrunner's own `{step.uses}` stage" if step.is_builtin else str(step.uses)
 
 

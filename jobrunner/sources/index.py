@@ -52,6 +52,11 @@ class Project:
         if sdists := [file for file in self._files_of(version) if not file.link.is_wheel]:
             self._pip.save(self._pip.best(sdists).link, folder)
 
+    def wheel_hashes(self, version: str) -> list[str]:
+        """Each sha256 that the index lists for this release's wheels, whichever machine they are for."""
+        wheels = (link for link in self._pip.links if link.is_wheel and link.hash_name == "sha256")
+        return sorted({link.hash for link in wheels if link.filename.split("-")[1:2] == [version]})
+
     def _files_of(self, wanted: str) -> list[Any]:
         try:
             specifier = Specifier(f"=={wanted}")
@@ -81,7 +86,7 @@ def releases(name: str) -> list[str]:
 
 
 class _Pip:
-    """`files` pairs each of pip's candidates with its version."""
+    """`files` pairs each of pip's candidates with its version. `links` also has the files for other machines."""
 
     def __init__(self, name: str) -> None:
         from pip._internal.commands import create_command
@@ -99,6 +104,7 @@ class _Pip:
             if not self.may_build:  # the sdist is still wanted, for its tests
                 formats.only_binary.clear()
                 formats.no_binary.clear()
+            self.links = self._watch_links()
             candidates = self.finder.find_all_candidates(name)
         except SystemExit:
             raise Failed("pip's settings are not valid; `pip config debug` shows where they are") from None
@@ -110,6 +116,19 @@ class _Pip:
                 self.files.append((Version(str(candidate.version)), candidate))
             except InvalidVersion:
                 continue  # older pips accept any text as a version
+
+    def _watch_links(self) -> list[Any]:
+        links, evaluator = [], self.finder.make_link_evaluator(self.name)
+        evaluate = evaluator.evaluate_link
+
+        def watched(link: Any) -> Any:
+            if canonicalize_name(link.filename.partition("-")[0]) == self.name:
+                links.append(link)
+            return evaluate(link)
+
+        evaluator.evaluate_link = watched
+        self.finder.make_link_evaluator = lambda _: evaluator
+        return links
 
     def best(self, files: list[Any]) -> Any:
         if not self.may_build:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from jobrunner.api import Failed
 from jobrunner.base import digests
+from jobrunner.sources import index
 
-from . import host, inputs
+from . import host, inputs, pip_errors
 from .environment import Environment
 from .pip import PipFailed
 
@@ -43,6 +44,14 @@ def of_archive(name: str, version: str, archive: Path) -> Pin:
 def of_wheel(wheel: Path) -> Pin:
     name, version, *_ = parse_wheel_filename(wheel.name)
     return of_archive(name, str(version), wheel)
+
+
+def for_other_machines(pin: Pin, file_name: str) -> Pin:
+    """A compiled wheel suits one Python and platform, so the hashes of the release's other wheels count too."""
+    if not file_name.endswith(".whl") or file_name.endswith("-none-any.whl") or not pin.hashes:
+        return pin
+    others = index.Project(pin.name).wheel_hashes(pin.requirement.partition("==")[2])
+    return replace(pin, hashes=tuple(dict.fromkeys((*pin.hashes, *others))))
 
 
 def of_machine(shared: Iterable[metadata.Distribution]) -> list[Pin]:
@@ -75,8 +84,10 @@ def _of_item(name: str, item: dict[str, Any]) -> Pin:
     if origin.get("subdirectory"):
         url += f"#subdirectory={origin['subdirectory']}"
     sha256 = origin.get("archive_info", {}).get("hashes", {}).get("sha256")
-    requirement = f"{name} @ {url}" if item["is_direct"] else f"{name}=={item['metadata']['version']}"
-    return Pin(name, requirement, (sha256,) if sha256 else ())
+    hashes = (sha256,) if sha256 else ()
+    if item["is_direct"]:
+        return Pin(name, f"{name} @ {url}", hashes)
+    return for_other_machines(Pin(name, f"{name}=={item['metadata']['version']}", hashes), url)
 
 
 def write(pins: Iterable[Pin], remarks: Sequence[str], folder: Path) -> None:
@@ -106,7 +117,7 @@ def verify(given: Iterable[Pin], locked: Iterable[Pin]) -> None:
     hashes = {pin.name: pin.hashes for pin in locked}
     for pin in given:
         if hashes.get(pin.name) and pin.hashes[0] not in hashes[pin.name]:
-            raise Failed(f"{pin.requirement} is not the file that the lock names: its sha256 is {pin.hashes[0]}")
+            raise Failed(pip_errors.other_file(pin.requirement, pin.hashes[0]))
 
 
 def install(environment: Environment, locked: Sequence[Pin], options: Sequence[str]) -> list[str]:

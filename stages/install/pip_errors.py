@@ -33,7 +33,7 @@ _UNREACHABLE = re.compile(r"Retrying \(|NewConnectionError|Could not fetch URL")
 
 def cause(log: str) -> str:
     log = _COLOUR.sub("", log)
-    readers = (_full_disk, _conflict, _no_release, _failed_build, _git, _exception)
+    readers = (_full_disk, _other_hash, _conflict, _no_release, _failed_build, _git, _exception)
     found = next(filter(None, (read(log) for read in readers)), None) or _error_line(log)
     return one_line(web.without_credentials(found), _LONGEST_CAUSE)
 
@@ -55,6 +55,15 @@ def lacking_build_requirements(log: str) -> list[str]:
 
 def _full_disk(log: str) -> str | None:
     return "no space left on the disk; free some, or set JOBRUNNER_CACHE" if "No space left" in log else None
+
+
+def _other_hash(log: str) -> str | None:
+    found = re.search(r"DO NOT MATCH THE HASHES.*\n\s*(\S+)(?s:.*?)Got\s+(\w+)", log)
+    return other_file(*found.groups()) if found else None
+
+
+def other_file(requirement: str, sha256: str) -> str:
+    return f"{requirement} is not the file that the lock names: its sha256 is {sha256}"
 
 
 def _conflict(log: str) -> str | None:

@@ -100,7 +100,8 @@ def _build(
     archives = list(map(lock.of_wheel, prebuilt))
     archive = fetched.wheel or (fetched.source if upstream.kind == "index" else None)
     if archive:
-        archives.append(lock.of_archive(distribution.name, distribution.version, archive))
+        pin = lock.of_archive(distribution.name, distribution.version, archive)
+        archives.append(lock.for_other_machines(pin, archive.name) if upstream.kind == "index" else pin)
     binary, notes = [] if params.source_builds else ["--only-binary=:all:"], []
     if params.lock:
         locked = lock.read(params.lock)

@@ -252,3 +252,18 @@ def test_an_organisation_is_billed_and_its_job_is_found_again(ws, hub, either_cl
     assert "billed to lab" in ws.output
     assert (job.namespace, {volume["source"] for volume in job.spec["volumes"]}) == ("lab", {"lab/jobrunner"})
     assert ws.cli("cancel", "out") == 0 and job.verdict == {"stage": "CANCELED"}
+
+
+def test_fetched_results_are_enough_to_reproduce_the_audit(ws, hub):
+    ws.library("audit/lib")
+    ws.write("audit/lib/.gitignore", "# hidden, and so not sent\n")
+    ws.write("sibling/mine.py", "import gadget\ndef run(params, ctx): ctx.metric('size', len(open('x.txt').read()))\n")
+    ws.write("audit/x.txt", "data")
+    stages = "[{name: install}, {name: mine, uses: ../sibling/mine.py}]"
+    ws.write("audit/job.yaml", f"name: demo\ntimeout: 5m\nupstream: ./lib\nstages: {stages}\n")
+    assert ws.cli("submit", "audit/job.yaml", *SUBMIT[2:]) == 0
+    (ws.folder / "sibling/mine.py").unlink()
+
+    assert ws.cli("reproduce", "out") == 0
+
+    assert str(ws.folder / "audit/x.txt") in ws.output

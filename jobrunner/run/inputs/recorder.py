@@ -144,8 +144,9 @@ class Recorder:
         return {path for path in found if not paths.is_within(path, self._scope.ignored)}
 
     def _used(self, seen: Observation, read: set[str], declared: set[str], made: set[str]) -> Used:
-        watcher, words = self._scope.watcher, seen.spelled.words
-        certain = {path for path in read if path in self._reported.read or os.path.basename(path) in words} | declared
+        watcher = self._scope.watcher
+        seen_by_us = {*self._reported.read, *self._reported.probed, *self._processes.reading}
+        certain = (read & seen_by_us) | seen.spelled.naming(read - seen_by_us) | declared
         certain |= self._through_links(certain)
         # Without events, every file in the folder counts as read.
         read = read if watcher.activity.is_complete else certain

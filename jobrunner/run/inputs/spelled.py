@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 from . import paths
 
@@ -13,6 +14,7 @@ _SEARCHED_BYTES = 256 << 10
 _EXPANSION = re.compile(r"\$\{?(\w+)\}?")
 _QUOTED = re.compile(r"""["']([^"'\n]{1,1024})["']""")
 _WORD = re.compile(r"""[^\s"'`=:;,|&<>()\[\]{}\0]+""")
+_PATTERN_OF_FILES = re.compile(r"[\w.-]*\*[\w*-]*\.[\w.]+")
 _SHELL_VARIABLE = re.compile(r"(?:\$\{?[!#]?|\bprintenv +|\[ -v |\$\((?=[A-Z_0-9]+\)))([A-Za-z_]\w*)")
 _PYTHON_VARIABLE = re.compile(r"""(?:environ|env)(?:\[|\.get\(|\()["']([A-Za-z_]\w*)["']""")
 _CAPITALS = re.compile(r"\b[A-Z][A-Z_0-9]+\b")
@@ -43,6 +45,16 @@ class Spelled:
     tested: set[str] = field(default_factory=set)
     #: Glob patterns of what is always written, moved or removed. Those of folders end with a slash.
     written: set[str] = field(default_factory=set)
+
+    def naming(self, files: Iterable[str]) -> set[str]:
+        """Those that it names, in full or by a pattern such as `*.bin`."""
+        patterns = [word for word in self.words if _PATTERN_OF_FILES.fullmatch(word)]
+        names = {path: os.path.basename(path) for path in files}
+        return {
+            path
+            for path, name in names.items()
+            if name in self.words or any(fnmatchcase(name, pattern) for pattern in patterns)
+        }
 
     def add_script(self, path: str) -> None:
         with suppress(OSError), open(path, errors="replace") as file:
