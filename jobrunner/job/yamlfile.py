@@ -10,6 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.tag import Tag
 
 from ..base import limits
 from ..base.errors import UserError
@@ -215,9 +216,14 @@ def _events(value: Any) -> Iterator[Any]:
         may_be_bare = (
             value and value.isprintable() and (is_typed or (Text(value).guess() == value and value not in _SPECIAL))
         )
-        yield events.ScalarEvent(None, None, (True, True, True), str(value), style=None if may_be_bare else '"')
+        yield _scalar_event(str(value), style=None if may_be_bare else '"')
     else:
-        yield events.ScalarEvent(None, None, (True, True, True), json.dumps(value))
+        yield _scalar_event(json.dumps(value), style=None)
+
+
+def _scalar_event(text: str, style: str | None) -> Any:
+    """The tag is never written, but the emitter needs one."""
+    return events.ScalarEvent(None, Tag(suffix="tag:yaml.org,2002:str"), (True, True, True), text, style=style)
 
 
 def _explain(error: MarkedYAMLError) -> str:

@@ -53,14 +53,17 @@ class Preparation:
         text = b""
         with self._noting(_COPY_AGAIN):
             text = self._received.kept(JOB_FILE, self._recipe.digest)
-        found = self._place(self._recipe.files, self._supplies.files)
+        # An install stage may have a local upstream of its own, for which --upstream serves too.
+        upstreams = {Path(spec).resolve(): spec for spec in self._supplies.upstreams}
+        offers = [*self._supplies.files, *upstreams]
+        found = self._place(self._recipe.files, offers)
         self._raise_any()
-        audit = self._load(text)
+        audit = self._load(text, [spec for path, spec in upstreams.items() if path not in found.values()])
         Selection(only=tuple(only)).check(audit.steps)
         prepared = Prepared(audit, self._received.stages_to_run(audit.steps, only), found)
         # A path that --set gives in place of the old one must have the same content.
         named = [path for step in audit.steps for path in step.mentions.files]
-        offers = [*self._supplies.files, *(path for path in named if not path.is_relative_to(self._workplace.root))]
+        offers += [path for path in named if not path.is_relative_to(self._workplace.root)]
         for stage in prepared.stages:
             self._prepare_stage(stage, offers, prepared)
         self._require_secrets(prepared)
@@ -102,7 +105,7 @@ class Preparation:
                 bring.get(used.kind, self._workplace.bring_file)(address, found[name])
         return found
 
-    def _load(self, text: bytes) -> Audit:
+    def _load(self, text: bytes, upstreams: Sequence[str]) -> Audit:
         try:
             job, _ = yamlfile.parse(text)
             stages = job["stages"]
@@ -113,7 +116,7 @@ class Preparation:
         job = writing.with_texts(job, lambda text: text if moved(text) == text else moved(text))
         assignments = [*self._recorded_settings(stages), *self._withheld_variables(), *self._supplies.assignments]
         path = self._workplace.write(self._recipe.address("as-run.yaml"), yamlfile.dump(job).encode())
-        return loader.load(str(path), assignments, recorded and self._upstream(recorded))
+        return loader.load(str(path), assignments, recorded and self._upstream(recorded, upstreams))
 
     def _addresses(self) -> set[str]:
         names = {".", *self._recipe.files}
@@ -121,12 +124,12 @@ class Preparation:
             names |= {*recipe.files, *recipe.made, *recipe.folders, *recipe.python_path}
         return set(map(self._recipe.address, names))
 
-    def _upstream(self, recorded: str) -> str:
+    def _upstream(self, recorded: str, given: Sequence[str]) -> str:
         spec, extras = writing.without_extras(recorded)
         upstream = self._received.results.upstream
         digests = [*self._recipe.upstreams.get(spec, []), *([upstream.digest] if upstream and upstream.digest else [])]
         with self._noting():
-            return writing.with_extras(finding.upstream_spec(spec, digests, self._supplies.upstreams), extras)
+            return writing.with_extras(finding.upstream_spec(spec, digests, given), extras)
         return str(self._workplace.root)  # so that the job opens, and what else it lacks is named too
 
     def _recorded_settings(self, stages: list[Any]) -> Iterator[str]:

@@ -224,3 +224,16 @@ def test_paths_in_received_results_stay_inside_the_temporary_folder(ws):
     remove(ws, "again")
     edit_results(ws, lambda results: results["recipe"]["files"]["helper.py"].update(kept_as="../audit/helper.py"))
     assert is_refused(ws, "leads out of the results folder")
+
+
+def test_each_install_stage_has_its_own_lock_and_upstream(ws):
+    publish(ws, "gadget", "2.0", code="VALUE = 2\n")
+    name, content = wheel("gadget")
+    ws.write(f"audit/{name}", content)
+    old = {"name": "old", "uses": "install", "with": {"upstream": f"./{name}"}}
+    assert audit(ws, old, INSTALL, upstream="gadget==2.0") == 0
+    assert "gadget==1.0" in ws.artifact("old", "requirements.txt").read_text()
+    assert "gadget==2.0" in ws.artifact("install", "requirements.txt").read_text()
+    (ws.folder / "audit").rename(ws.folder / "moved")
+    assert is_refused(ws, f"{name} is missing")
+    assert reproduce(ws, "--upstream", f"moved/{name}") == 0

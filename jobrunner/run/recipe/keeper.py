@@ -48,9 +48,13 @@ class Keeper:
         files = self._described(path for path in found if not kinds.is_the_machines(path, self._own_folders))
         # The job cannot be opened without these, wherever they lie.
         files |= self._described(self._as_spelled(path) for step in audit.steps for path in step.mentions.code)
-        self.recipe.files = files
+        upstreams = [path for step in audit.steps for path in _own_local_upstream(step, audit.folder)]
+        self.recipe.files = files | self._installed(
+            {self._as_spelled(path): digests.of_local(path) for path in upstreams}
+        )
 
     def keep_stage(self, step: Step, record: Record, used: Used) -> StageRecipe:
+        is_install = step.uses == "install"
         code = {self._as_spelled(path) for path in step.mentions.code}
         data = self._named_data(step, used)
         own = {path for path in used.read - data if not kinds.is_the_machines(path, self._own_folders)}
@@ -58,24 +62,22 @@ class Keeper:
         self.recipe.files |= {name: files[name] for name in self.recipe.files.keys() & files.keys()}
         made = {path for path in used.made if os.path.exists(path) and not paths.installed_root(path)}
         recipe = StageRecipe(
-            files=files | self._local_requirements(step, record),
+            files=files | self._installed(record.info.get("local_requirements", {}) if is_install else {}),
             made=self._names(groups.gather(made, _NAMED_FILES)),
             folders=self._names({os.path.dirname(path) for path in made} - made)[:_NAMED_FILES],
             python_path=self._names(self._python_path(own)),
             variables=variables.harmless_values(record.inputs.variables if record.inputs else {}),
             packages=providers.versions(filter(None, map(paths.installed_root, used.read))),
-            locks=self._locks(step, record),
+            locks=self._locks(record) if is_install else {},
         )
         return StageRecipe(**self._context.redactor.value(recipe.model_dump()))
 
     def _named_data(self, step: Step, used: Used) -> set[str]:
-        """What the stage's parameters point at, but for a scan's tests, and a lock, which the new one replaces."""
-        if step.uses == "scan":
-            return set()
-        named = used.named | {self._as_spelled(path) for path in step.mentions.files}
-        locks = step.params["lock"] if step.uses == "install" else []
-        locks = {os.path.realpath(self._context.audit.folder / name) for name in locks}
-        return {path for path in named if os.path.realpath(path) not in locks}
+        """What the stage's parameters point at, but for a scan's tests, and for an install all but its wheels."""
+        named = used.named | set(map(self._as_spelled, step.mentions.files))
+        if step.uses == "install":  # its new lock replaces any that it was given
+            return {path for path in named if path.endswith(".whl")}
+        return set() if step.uses == "scan" else named
 
     def _as_spelled(self, path: Path) -> str:
         """Under the name by which the job finds it, though that may be a link's."""
@@ -138,17 +140,22 @@ class Keeper:
             if any(paths.is_within(path, [entry]) and _is_module_of(path, entry) for path in modules)
         }
 
-    def _local_requirements(self, step: Step, record: Record) -> dict[str, UsedFile]:
-        local = record.info.get("local_requirements", {}) if step.uses == "install" else {}
+    def _installed(self, local: dict[str, str]) -> dict[str, UsedFile]:
+        """`local` has the digests of archives and of projects' folders, by their paths."""
         return {
             self._scope.name(path): UsedFile(kind="project" if os.path.isdir(path) else "data", digest=digest)
             for path, digest in local.items()
         }
 
-    def _locks(self, step: Step, record: Record) -> dict[str, str]:
-        names = record.artifacts if step.uses == "install" else []
-        folder = self._context.store.folder
-        return {name: digests.of_local(folder / name) for name in names if Path(name).name.startswith("requirements")}
+    def _locks(self, record: Record) -> dict[str, str]:
+        names = (name for name in record.artifacts if Path(name).name.startswith("requirements"))
+        return {name: digests.of_local(self._context.store.folder / name) for name in names}
+
+
+def _own_local_upstream(step: Step, folder: Path) -> list[Path]:
+    """That of an install stage which does not take the job's."""
+    spec = step.params["upstream"] if step.uses == "install" else None
+    return [folder / spec] if spec and folder / spec in step.mentions.files else []
 
 
 def _is_module_of(path: str, entry: str) -> bool:
