@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Protocol
 from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name
@@ -27,7 +28,13 @@ class Fetched:
     note: str = ""
 
 
-def fetch(upstream: Upstream, ctx: Context) -> Fetched:
+class Onlooker(Protocol):
+    """Told how a download goes, as a stage's `Context` is."""
+
+    def progress(self, **figures: Any) -> None: ...
+
+
+def fetch(upstream: Upstream, ctx: Onlooker) -> Fetched:
     if upstream.kind == "git":
         source = git.fetch(upstream.location, upstream.pin, ctx.progress)
         return Fetched(source, upstream.pin, sha=upstream.pin)
@@ -75,7 +82,7 @@ def copy_source(source: Path, target: Path) -> None:
         shutil.copy(source / name, target / name, follow_symlinks=False)
 
 
-def _url(url: str, sha256: str, ctx: Context) -> Path:
+def _url(url: str, sha256: str, ctx: Onlooker) -> Path:
     name = Path(unquote(urlsplit(url).path)).name
     key = digests.of_value([sha256 or url, name])
     return cache.download(key, lambda folder: web.save(url, folder / name, sha256, on_progress=ctx.progress)) / name

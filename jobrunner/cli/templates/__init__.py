@@ -1,0 +1,1 @@
+"""What `jobrunner init` writes. A library is only read for this: none of its code runs."""
