@@ -29,7 +29,8 @@ def judge(claim: Claim, records: Mapping[str, Record]) -> ClaimRecord:
     record = records[claim.stage]
     measurements = [] if record.stale else [_of_metric(claim, record), _of_checks(claim, record)]
     if missing := _parts_it_covers(claim, record):
-        measurements.append(_Measurement(f"no evidence from {some(missing, 1)}", is_whole=False))
+        is_said = all(any(record.unjudged[part] in each.text for each in measurements) for part in missing)
+        measurements.append(_Measurement("" if is_said else f"no evidence from {some(missing, 1)}", is_whole=False))
     if claim.checks and (record.narrowing or record.cases_cut):
         measurements.append(_Measurement(is_whole=False))
     verdict: Literal["holds", "fails", "untested"] = "untested"

@@ -11,7 +11,7 @@ from .library import Argument, Export, Library, arguments
 _HEADS = 4
 _USUAL_LR = 1e-3
 # A tiny model takes higher rates than the default, which is meant for a large one.
-_RATE_FACTORS = (0.3, 1, 3, 10, 30, 100, 300)
+_RATE_FACTORS = (0.1, 0.3, 1, 3, 10, 30, 100, 300)
 # A default of about 1 scales a rate that the optimizer finds by itself.
 _SCALE_FACTORS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
 #: By the keyword's name, what the adapter gives for it.

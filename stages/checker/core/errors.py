@@ -11,6 +11,7 @@ from jobrunner.base import causes
 from . import withholding
 
 NO_MEMORY = "the device ran out of memory"
+NEEDS_A_GPU = "Triton's interpreter cannot run this kernel, so it needs a GPU"
 _MESSAGE_CHARS = 300
 _TRACEBACK_CHARS = 4000
 _OF_BAD_INPUT = (NotImplementedError, ValueError, AssertionError, TypeError)
@@ -63,6 +64,19 @@ def is_out_of_memory(error: BaseException) -> bool:
 def raise_if_out_of_memory(error: BaseException) -> None:
     if is_out_of_memory(error):
         raise error
+
+
+def is_beyond_the_interpreter(error: BaseException) -> bool:
+    """Triton's interpreter returns None from libdevice's functions, and leaves a float argument a Python float."""
+    if type(error).__name__ != "InterpreterError":
+        return False
+    if "'float' object has no attribute 'to'" in str(error):
+        return True
+    frames = [frame for frame, _ in traceback.walk_tb((error.__cause__ or error).__traceback__)]
+    theirs = [frame for frame in frames if not frame.f_globals.get("__name__", "").startswith("triton.")]
+    named = [frame.f_globals.get(name) for frame in theirs for name in frame.f_code.co_names]
+    modules = [getattr(each, "__module__", None) or getattr(each, "__name__", "") for each in named]
+    return "NoneType" in str(error) and any(str(module).endswith(".libdevice") for module in modules)
 
 
 def is_refusal(error: BaseException, *, of_a_dtype: bool = False) -> bool:

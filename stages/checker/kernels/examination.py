@@ -171,6 +171,8 @@ class Examination:
 
     def _raised(self, error: Exception) -> KernelResult:
         errors.raise_if_out_of_memory(error)
+        if errors.is_beyond_the_interpreter(error):
+            return self._result("not run", errors.NEEDS_A_GPU)
         if refusals.is_refused(error, self.case, self.outline, is_backward=self.running.aspect == "backward"):
             return self._result("refused", self._describe(error))
         return self._result("running").raised(error, self.running.who, self._withheld)
