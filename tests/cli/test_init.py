@@ -51,7 +51,7 @@ def test_a_kernel_librarys_audit_runs_as_written_and_finds_its_fault(ws):
     name, content = wheel("gadget", code=KERNELS)
     ws.write(name, content)
     assert ws.cli("init", "--template", "kernels", "--upstream", name) == 0
-    assert ws.run("--skip", "env,pytest", "--check", "forward/*/sizes/fp32") == 1
+    assert ws.run("--only", "install,equivalence", "--check", "forward/*/sizes/fp32") == 1
     assert ws.failing("equivalence") == {"forward/rms_norm/sizes/fp32"}
     assert ws.record("equivalence")["checks"]["forward/softmax/sizes/fp32"]["ok"]
 

@@ -3,6 +3,7 @@
 import torch
 import triton
 import triton.language as tl
+from triton.language.extra import libdevice
 
 
 def _double(source, target, count, BLOCK: tl.constexpr, BAD_BLOCK: tl.constexpr, ACCUMULATE: tl.constexpr):
@@ -46,4 +47,17 @@ def spills(x):
     """One warp holds all of `x`, which is far more than its registers can."""
     y = torch.empty_like(x)
     _spill[(1,)](x, y, len(x), num_warps=1)
+    return y
+
+
+@triton.jit
+def _through_libdevice(source, target, count, BLOCK: tl.constexpr):
+    index = tl.arange(0, BLOCK)
+    x = tl.load(source + index, mask=index < count)
+    tl.store(target + index, 2 * libdevice.copysign(x, x), mask=index < count)
+
+
+def needs_a_gpu(x):
+    y = torch.empty_like(x)
+    _through_libdevice[(1,)](x.contiguous(), y, len(x), BLOCK=512)
     return y

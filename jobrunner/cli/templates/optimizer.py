@@ -1,7 +1,9 @@
 """An optimizer's audit, filled in from its constructor."""
 
+import json
 import re
 from difflib import SequenceMatcher
+from typing import Any
 
 from ...base.errors import UserError
 from ...base.text import some
@@ -10,6 +12,7 @@ from .library import Argument, Export, Library, arguments
 
 _HEADS = 4
 _USUAL_LR = 1e-3
+_USUAL_OPTIONS = ("lr", "betas", "momentum", "eps", "weight_decay")
 # A tiny model takes higher rates than the default, which is meant for a large one.
 _RATE_FACTORS = (0.1, 0.3, 1, 3, 10, 30, 100, 300)
 # A default of about 1 scales a rate that the optimizer finds by itself.
@@ -48,6 +51,15 @@ def _constructor(library: Library, export: Export) -> list[Argument]:
         if not method.args.kwarg:
             break
     return list(found.values())
+
+
+def _numbers(given: list[Argument]) -> dict[str, Any]:
+    """Written into the job, so that the checks vary them even behind a function that takes `**options`."""
+
+    def is_numeric(value: Any) -> bool:
+        return all(type(part) in (int, float) for part in (value if isinstance(value, tuple) else [value]))
+
+    return {each.name: each.default for each in given if each.name in _USUAL_OPTIONS and is_numeric(each.default)}
 
 
 def _adapter(export: Export, given: list[Argument]) -> tuple[str, list[str]]:
@@ -108,6 +120,7 @@ def draft(library: Library, name: str, upstream: str) -> Draft:
         options="{weight_decay: 0.0}" if "weight_decay" in defaults else "{}",
         tests=f'\n    # with: {{k: "{chosen.name}"}}  # only its own tests' if others else "",
         lr=lr,
+        defaults=", ".join(f"{key}: {json.dumps(value)}" for key, value in (_numbers(given) | {"lr": lr}).items()),
         rates=rates,
     )
     return Draft(job, adapter, tuple(remarks))

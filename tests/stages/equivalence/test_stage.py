@@ -145,12 +145,14 @@ def test_autotuning_faults_are_found(ws, device):
     common = {"reference": "planted_triton.py:double", "inputs": {"x": ["n"]}, "sizes": {"n": 300}}
     kernels = {
         name: {**common, "candidate": f"planted_triton.py:{name}", "dtypes": "fp32", "backward": False}
-        for name in ("correct", "one_bad_config", "accumulates_while_tuning")
+        for name in ("correct", "one_bad_config", "accumulates_while_tuning", "needs_a_gpu")
     }
     env = {"TRITON_INTERPRET": "1"} if device == "cpu" else {}
     ws.job({"name": "equivalence", "env": env, "with": {"kernels": kernels, "device": device}})
     assert ws.run() == 1
     failing = ws.failing("equivalence")
     assert {"forward/one_bad_config/autotune/fp32", "forward/accumulates_while_tuning/cold/fp32"} <= failing
-    assert not [name for name in failing if "/correct" in name]
+    assert not [name for name in failing if "/correct" in name or "/needs_a_gpu" in name]
+    if device == "cpu":
+        assert "interpreter cannot run" in ws.record("equivalence")["scope"]["unjudged"]["needs_a_gpu"]
     assert ws.record("equivalence")["checks"]["forward/correct/autotune/fp32"]["detail"] == "cases: 3 passed"
