@@ -5,6 +5,7 @@ import signal
 
 #: As torch's allocator, CUDA itself, Triton's launcher, cuBLAS and cuDNN each say it.
 OUT_OF_GPU_MEMORY = r"(CUDA|CUDA error:|\[CUDA\]:) out of memory|CU(BLAS|DNN)_STATUS_\w*ALLOC(ATION)?_FAILED"
+OUT_OF_RAM = r"\bMemoryError\b|DefaultCPUAllocator: can't allocate memory"
 _EXCEPTION = re.compile(r"(?:\w+\.)*(\w+(?:Error|Exception))\b")
 _FATAL = re.compile(r"\bSIG[A-Z]{3,4}\b|CUDA error|Triton Error")
 _CAUSES = [
@@ -35,7 +36,7 @@ _CAUSES = [
     ),
     (r"([^\s:]+): command not found", "the command '{0}' was not found; install it, or give its path"),
     (
-        r"\bMemoryError\b|DefaultCPUAllocator: can't allocate memory",
+        OUT_OF_RAM,
         "the machine ran out of memory; use a smaller batch or model, or more RAM",
     ),
 ]

@@ -20,6 +20,8 @@ class Failure:
     is_test: bool
     case: FailingCase
     entries: Sequence[Known] = ()
+    #: Set if the check failed because its process stopped. It is empty if that left no traceback.
+    stack: str | None = None
 
     @cached_property
     def excuses(self) -> list[Known]:

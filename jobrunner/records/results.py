@@ -105,6 +105,8 @@ class Fault(Model):
     severity: Severity
     reach: Literal["common", "rare"] = Field(default="common", description="Whether ordinary code meets it.")
     location: str | None = Field(default=None, description="`file:line` of the library's function or kernel.")
+    #: Set if it is not the library's: an exception in the job's own code, or a lack of memory.
+    origin: Literal["job", "memory"] | None = omitted(None)
     checks: list[str]
     known: str | None = None
     reproducer: str | None = None

@@ -42,7 +42,8 @@ def reasons(results: Results) -> list[Reason]:
     found = []
     new_faults = {name: sum(not fault.known for fault in faults.of_record(r)) for name, r in results.stages.items()}
     if faulty := [name for name, amount in new_faults.items() if amount]:
-        found.append(Reason(f"{count(sum(new_faults.values()), 'fault')} in {some(faulty)}"))
+        new, _ = faults.split(faults.ranked(results))
+        found.append(Reason(f"{count(len(new), 'fault')} in {some(faulty)}"))
     troubled: dict[str, list[str]] = {}
     for name, record in results.stages.items():
         if record.has_trouble_besides_faults or record.status in ("blocked", "running", "pending"):

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..base.errors import UserError
@@ -22,12 +22,19 @@ class Ranked:
     stage: str
     record: Record
     fault: Fault
+    #: The same exception of the job's code, or the same lack of memory, in later stages.
+    repeats: list["Ranked"] = field(default_factory=list)
+
+    @property
+    def in_each_stage(self) -> list["Ranked"]:
+        return [self, *self.repeats]
 
     @property
     def place(self) -> str:
         remarks = [f"found by attempt {self.fault.attempt}"] if self.fault.attempt else []
         remarks += ["stale"] if self.is_stale else []
-        return f"{self.stage} ({', '.join(remarks)})" if remarks else self.stage
+        own = f"{self.stage} ({', '.join(remarks)})" if remarks else self.stage
+        return " and ".join([own, *(each.place for each in self.repeats)])
 
     @property
     def is_stale(self) -> bool:
@@ -42,7 +49,14 @@ def ranked(results: Results) -> list[Ranked]:
     """New ones before known ones, and the worst first in each."""
     every = [(name, record, fault) for name, record in results.stages.items() for fault in of_record(record)]
     every.sort(key=lambda each: (bool(each[2].known), each[2].rank))
-    return [Ranked(number, *each) for number, each in enumerate(every, 1)]
+    found: dict[object, Ranked] = {}
+    for position, (stage, record, fault) in enumerate(every):
+        identity = fault.key if fault.origin else position
+        if first := found.get(identity):
+            first.repeats.append(Ranked(first.number, stage, record, fault))
+        else:
+            found[identity] = Ranked(len(found) + 1, stage, record, fault)
+    return list(found.values())
 
 
 def numbered(results: Results, numbers: Sequence[int]) -> list[Ranked]:

@@ -29,7 +29,8 @@ def of_run(results: Results, folder: Path | None, numbers: Sequence[int] = ()) -
 def _chosen(results: Results, numbers: Sequence[int]) -> list[Ranked]:
     if numbers:
         return faults.numbered(results, numbers)
-    new, known = faults.split([each for each in faults.ranked(results) if each.record.uses not in _OUR_OWN_STAGES])
+    every = (each for each in faults.ranked(results) if each.record.uses not in _OUR_OWN_STAGES)
+    new, known = faults.split([each for each in every if not (each.fault.origin and results.upstream)])
     return new or known
 
 

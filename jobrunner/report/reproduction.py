@@ -1,12 +1,13 @@
 """How a job that was run again came out, in words and for a terminal."""
 
 from collections import Counter
+from collections.abc import Collection
 
 from ..base.text import count, one_line, some
 from ..compare import sameness
 from ..compare.sameness import Reproduction
 from ..records import grouping
-from ..records.results import ClaimRecord
+from ..records.results import ClaimRecord, Record
 from . import terminal
 
 _LISTED_OF_A_STAGE = 12
@@ -62,11 +63,21 @@ def mismatch_rows(reproduction: Reproduction, most: int) -> list[list[str]]:
 
 def machine_rows(reproduction: Reproduction) -> list[list[str]]:
     """What differs besides the results. Paths and settings do in any reproduction, and are left out."""
-    return [
+    comparison = reproduction.comparison
+    rows = [
         [one_line(str(what), 100), f"{one_line(before, 160)} → {one_line(after, 160)}"]
-        for what, before, after, _ in reproduction.comparison.differences
-        if not what.kind and what.name not in ("compile caches", "run", "uses")
+        for what, before, after, _ in comparison.differences
+        if not what.kind and what.name not in ("compile caches", "run", "uses", "packages")
     ]
+    then, now = (packages(run.results.stages.values()) for run in (comparison.base, comparison.new))
+    moved = (name for name in then if now.get(name, then[name]) != then[name])
+    return rows + [[name, f"{then[name]} → {now[name]}"] for name in moved]
+
+
+def packages(records: Collection[Record]) -> dict[str, str]:
+    """The machine's own that these stages imported, but for those that its description has."""
+    found = {name: version for record in records if record.recipe for name, version in record.recipe.packages.items()}
+    return {name: found[name] for name in sorted(found.keys() - {"torch", "triton", "audit-jobrunner"})}
 
 
 def measured(claim: ClaimRecord | None) -> str:

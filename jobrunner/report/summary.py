@@ -43,7 +43,7 @@ def print_stage(results: Results, name: str, folder: Path) -> None:
     """What went wrong comes first, and what passed comes after it."""
     if name in results.stages:
         record = results.stages[name]
-        own_faults = [each for each in faults.ranked(results) if each.stage == name]
+        own_faults = [each for first in faults.ranked(results) for each in first.in_each_stage if each.stage == name]
     else:
         record = results.removed_stages[name]
         own_faults = [Ranked(number, name, record, fault) for number, fault in enumerate(faults.of_record(record), 1)]

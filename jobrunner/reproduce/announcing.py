@@ -6,10 +6,10 @@ from importlib import metadata
 
 from ..base import machine
 from ..base.redact import Redactor
-from ..base.text import count, one_line, some
+from ..base.text import count, some
 from ..job.loader import Step
 from ..records.results import Record
-from ..report import facts, terminal
+from ..report import facts, reproduction, terminal
 from ..run.inputs import variables
 from .preparing import Prepared
 from .received import Received
@@ -60,13 +60,9 @@ def _machine(received: Received, prepared: Prepared) -> Iterator[list[str]]:
     for what in {**then, **now}:
         if then.get(what) != now.get(what):
             yield [what, f"{then.get(what, 'none')} → {now.get(what, 'none')}"]
-    packages = {
-        name: version for stage in prepared.stages for name, version in received.of_stage(stage).packages.items()
-    }
-    installed = {name: _version(name) for name in packages.keys() - {"torch", "triton", "audit-jobrunner"}}
-    if others := [name for name in sorted(installed) if installed[name] != packages[name]]:
-        moves = (f"{name} {packages[name]} → {installed[name]}" for name in others)
-        yield ["its packages", one_line(", ".join(moves), 2000)]
+    for name, version in reproduction.packages([received.results.stages[stage] for stage in prepared.stages]).items():
+        if _version(name) != version:
+            yield [name, f"{version} → {_version(name)}"]
 
 
 def _version(package: str) -> str:

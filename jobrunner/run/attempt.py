@@ -20,6 +20,7 @@ from ..records.reading import ABANDONED
 from ..records.results import Record, Status, Usage
 from ..records.store import saving, write_atomically
 from . import artifacts, faults, launch, verdict
+from .blame import Blame
 from .context import RunContext
 from .evidence import Evidence
 from .findings import record_fields, weigh
@@ -116,7 +117,7 @@ class Attempt:
         with suppress(OSError):
             (self.folder / _INPUTS_SO_FAR).unlink()
 
-        findings = weigh(stage, self.evidence)
+        findings = weigh(stage, self.evidence, Blame(self.step))
         findings.notes += self.recorder.notes(inputs)
         if gpu_before and gpu_before[0] > _BUSY_GPU_BYTES:
             findings.notes.append(f"the GPU was not free when the stage started: {size(gpu_before[0])} in use")
@@ -154,7 +155,7 @@ class Attempt:
         )
 
     def _so_far(self, record: Record) -> Record:
-        findings = weigh(self.step.stage, self.evidence)
+        findings = weigh(self.step.stage, self.evidence, Blame(self.step))
         fields = record_fields(self.evidence, findings, self.context.store.name(self.folder / "artifacts"))
         return record.model_copy(update={name: fields[name] for name in _FOUND_SO_FAR})
 
@@ -263,5 +264,6 @@ def recover(context: RunContext, name: str, step: Step | None, record: Record) -
     if step:  # else the job no longer has this stage
         evidence = Evidence(context.redactor)
         Tail(folder / JOURNAL, evidence.take_event).read()
-        fields |= record_fields(evidence, weigh(step.stage, evidence), context.store.name(folder / "artifacts"))
+        findings = weigh(step.stage, evidence, Blame(step))
+        fields |= record_fields(evidence, findings, context.store.name(folder / "artifacts"))
     return record.model_copy(update=fields)

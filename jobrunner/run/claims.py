@@ -61,11 +61,22 @@ def _tests_as_checks(record: Record) -> dict[str, Check]:
     return {name: by_outcome.get(outcome, passed) for name, outcome in record.tests.outcomes().items()}
 
 
+def _stopped_by_other_causes(record: Record) -> dict[str, Check]:
+    """Checks that failed through no fault of the library's show nothing. But whether it fits in memory is its own."""
+    theirs = {name for fault in record.faults if not fault.origin for name in fault.checks}
+    return {
+        name: Check(ok=True, detail=f"not judged: {fault.title}", data={"unjudged": "not run"})
+        for fault in record.faults
+        for name in fault.checks
+        if name not in theirs and not name.endswith(".fits")
+    }
+
+
 def _of_checks(claim: Claim, record: Record) -> _Measurement:
     if not claim.checks:
         return _Measurement()
     tests = _tests_as_checks(record)
-    checks = record.checks | tests
+    checks = record.checks | tests | _stopped_by_other_causes(record)
     by_pattern = [patterns.select(checks, pattern) for pattern in claim.checks]
     matched = {name: checks[name] for names in by_pattern for name in names}
     judged = [check for check in matched.values() if check.state != "unjudged"]

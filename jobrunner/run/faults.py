@@ -2,19 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from os.path import basename
 
-from ..base import limits
+from ..base import digests, limits, patterns
 from ..base.causes import first_line
 from ..base.names import family
 from ..known import entries, matching
 from ..known.entries import Names
 from ..known.matching import Failure
 from ..records.results import Fault
+from .blame import Blame, Cause
 
 _VERBS = {"wrong": "failed", "crashed": "crashed", "hung": "hung"}
+_Group = tuple[Fault, list[Failure]]
 
 
-def gather(reported: Mapping[str, Fault], failures: Sequence[Failure], passed: set[str], names: Names) -> list[Fault]:
+def gather(
+    reported: Mapping[str, Fault], failures: Sequence[Failure], passed: set[str], names: Names, blame: Blame | None
+) -> list[Fault]:
     """Worst first. `reported` is by key; `passed` names the checks and tests that ended without a failure."""
     keys_by_name = defaultdict(list)
     for key, fault in reported.items():
@@ -30,13 +35,52 @@ def gather(reported: Mapping[str, Fault], failures: Sequence[Failure], passed: s
         if not keys:
             unexplained.append(failure)
 
-    faults = [
-        _with_entries(fault, explained[key], names)
+    groups = [
+        (fault, explained[key])
         for key, fault in reported.items()
         if explained[key] or not (fault.checks and passed.issuperset(fault.checks))
     ]
-    faults += [_with_entries(fault, members, names) for fault, members in _by_family(unexplained)]
+    if blame:
+        groups, unexplained = _by_other_causes(groups, unexplained, blame)
+    faults = [_with_entries(fault, members, names) for fault, members in groups + _by_family(unexplained)]
     return sorted(faults, key=lambda fault: fault.rank)
+
+
+def _by_other_causes(
+    groups: Sequence[_Group], unexplained: Sequence[Failure], blame: Blame
+) -> tuple[list[_Group], list[Failure]]:
+    """One fault for each cause that is not the library, however many subjects it has stopped."""
+    by_cause: dict[tuple[Cause, bool], list[_Group]] = defaultdict(list)
+    kept, rest = [], []
+    for fault, members in groups:
+        if fault.severity == "crash" and (cause := blame.of(fault.title, fault.traceback, fault)):
+            by_cause[cause, bool(matching.reason(members))].append((fault, members))
+        else:
+            kept.append((fault, members))
+    for failure in unexplained:
+        if failure.stack is not None and (cause := blame.of(failure.case.message, failure.stack)):
+            by_cause[cause, bool(failure.excuses)].append((_family_fault(failure.name, [failure]), [failure]))
+        else:
+            rest.append(failure)
+    return kept + [_merged(cause, is_known, alike) for (cause, is_known), alike in by_cause.items()], rest
+
+
+def _merged(cause: Cause, is_known: bool, alike: Sequence[_Group]) -> _Group:
+    first = alike[0][0]
+    fault = Fault(
+        **cause._asdict(),
+        severity="crash",
+        checks=sorted({name for fault, _ in alike for name in fault.checks})[: limits.LISTED_FAULT_CHECKS],
+        key=digests.of_value(
+            [patterns.generalised(cause.title), is_known, cause.location and basename(cause.location)]
+        ),
+        needs=first.needs,
+        smallest=first.smallest,
+        detail=first.detail,
+        traceback=first.traceback,
+        reproducer=first.reproducer,
+    )
+    return fault, [failure for _, members in alike for failure in members]
 
 
 def _with_entries(fault: Fault, failures: Sequence[Failure], names: Names) -> Fault:
@@ -56,7 +100,7 @@ def headline(faults: Sequence[Fault]) -> str | None:
     return f"{len(new):,} faults, the worst: {new[0].title}"
 
 
-def _by_family(failures: Sequence[Failure]) -> list[tuple[Fault, list[Failure]]]:
+def _by_family(failures: Sequence[Failure]) -> list[_Group]:
     """Known failures are kept apart from new ones, so that a fault is wholly one or the other."""
     groups: dict[tuple[str, str, bool], list[Failure]] = {}
     for failure in sorted(failures, key=lambda failure: bool(failure.excuses)):
@@ -71,7 +115,8 @@ def _by_family(failures: Sequence[Failure]) -> list[tuple[Fault, list[Failure]]]
 def _family_fault(name: str, failures: Sequence[Failure]) -> Fault:
     first = failures[0]
     names = list(dict.fromkeys(failure.name for failure in failures))
-    verb = _VERBS[first.case.outcome]
+    outcome = "crashed" if first.case.outcome == "wrong" and first.stack is not None else first.case.outcome
+    verb = _VERBS[outcome]
     if len(names) == 1:
         title = f"{first.name} {verb}"
     else:
@@ -80,8 +125,9 @@ def _family_fault(name: str, failures: Sequence[Failure]) -> Fault:
         title += f": {first_line(first.case.message)}"
     return Fault(
         title=title,
-        severity="wrong" if first.case.outcome == "wrong" else "crash",
+        severity="wrong" if outcome == "wrong" else "crash",
         checks=names[: limits.LISTED_FAULT_CHECKS],
         key=f"{name}:{first.case.outcome}{':known' if first.excuses else ''}",
         detail=first.case.message,
+        traceback=first.stack or "",
     )

@@ -15,6 +15,7 @@ from ..records.bounds import out_of_bounds
 from ..records.metrics import Metric
 from ..records.results import FAILING_TESTS, Check, Fault, Record, Tests
 from . import faults
+from .blame import Blame
 from .evidence import Evidence
 
 _LISTED_NOTES = 5
@@ -36,11 +37,11 @@ class Findings:
         return faults.headline(self.faults) is not None
 
 
-def weigh(stage: Stage, evidence: Evidence) -> Findings:
+def weigh(stage: Stage, evidence: Evidence, blame: Blame | None = None) -> Findings:
     findings = Findings(checks=dict(evidence.checks), notes=list(evidence.notes))
     if evidence.refusal:
         findings.problems.append(evidence.refusal)
-    _apply_known(stage, evidence, findings)
+    _apply_known(stage, evidence, findings, blame)
     _apply_metric_rules(stage, evidence, findings)
     findings.notes += _not_finite_on_the_way(evidence, findings.metrics)
     return findings
@@ -64,7 +65,7 @@ def record_fields(evidence: Evidence, findings: Findings, artifacts: str) -> dic
     }
 
 
-def _apply_known(stage: Stage, evidence: Evidence, findings: Findings) -> None:
+def _apply_known(stage: Stage, evidence: Evidence, findings: Findings, blame: Blame | None) -> None:
     is_suite = stage.run is None and (stage.uses or stage.name) == "pytest"
     failures: list[Failure] = []
 
@@ -74,7 +75,8 @@ def _apply_known(stage: Stage, evidence: Evidence, findings: Findings) -> None:
         entries = matching.entries_for(name, stage.known, in_full=in_full)
         if is_suite and not is_test:
             entries = stage.known.get(name, [])
-        own = [Failure(name, is_test, case, entries) for case in check.failing_cases()]
+        stack = str(check.data["stack"]) if "stack" in check.data else None
+        own = [Failure(name, is_test, case, entries, stack) for case in check.failing_cases()]
         failures.extend(own)
         return check.model_copy(update={"known": matching.reason(own)})
 
@@ -88,7 +90,7 @@ def _apply_known(stage: Stage, evidence: Evidence, findings: Findings) -> None:
     cleared = {name for name, check in evidence.checks.items() if check.ok}
     cleared |= {name for name, outcome in evidence.tests.items() if outcome not in FAILING_TESTS}
     names = Names((name for name in evidence.tests if "::" in name) if is_suite else evidence.checks)
-    findings.faults = faults.gather(evidence.faults, failures, cleared, names)
+    findings.faults = faults.gather(evidence.faults, failures, cleared, names, blame)
     if not all(failure.excuses for failure in failures):
         findings.problems.append(faults.headline(findings.faults) or "a check failed")
     findings.notes += _first_few(remarks.grown(failures), "known faults have grown")

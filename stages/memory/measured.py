@@ -35,6 +35,7 @@ class Measured:
     losses: list[float] = field(default_factory=list)
     note: str | None = None
     fault: str | None = None
+    trace: str = ""
     out_of_memory: bool = False
 
     def absorb(self, news: Mapping[str, Any]) -> None:

@@ -89,9 +89,10 @@ def _report_stopped(params: Params, ctx: Context, name: str, ranks: Sequence[Mea
                 fault = f"rank {index}: {rank.fault}"
             if params.together:
                 fault += "; or set `together: false`, so that it has the memory to itself"
-            ctx.check(f"{name}.fits", False, f"in {rank.phase}: {fault}")
+            ctx.check(f"{name}.fits", False, f"in {rank.phase}: {fault}", stack=rank.trace)
             return "out of memory"
-    ctx.check(f"{name}.finished", False, f"in {ranks[0].phase}: {fault}")
+    stack = next((rank.trace for rank in ranks if rank.trace), "")
+    ctx.check(f"{name}.finished", False, f"in {ranks[0].phase}: {fault}", stack=stack)
     return "stopped"
 
 

@@ -2,7 +2,7 @@
 
 import gc
 import io
-import traceback
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from jobrunner.api import Failed
-from jobrunner.base import causes
 
+from ..checker.core import errors
 from ..internals import cuda
 from ..internals.dispatch import TorchDispatchMode
 from ..internals.launches import untuned
@@ -49,12 +49,6 @@ def _saved_size(state: Any) -> int:
     return counter.size
 
 
-def _is_out_of_memory(error: Exception) -> bool:
-    if isinstance(error, torch.OutOfMemoryError | MemoryError):
-        return True
-    return "ran out of memory" in (causes.explain(str(error)) or "")
-
-
 class RankWorker:
     def __init__(
         self, params: Params, variant: Variant, device: str, rank: int, snapshot: Path, link: SharedLink
@@ -83,10 +77,11 @@ class RankWorker:
             with observer():
                 self._time_steps()
         except Exception as error:
-            if not isinstance(error, Failed):
-                traceback.print_exc()
+            trace = "" if isinstance(error, Failed) else errors.trace(error)
+            sys.stderr.write(trace)
             fault = compiling.describe(error)
-            self._tell(fault=fault, out_of_memory=_is_out_of_memory(error), allocator=allocator.figures(self.device))
+            self._tell(fault=fault, trace=trace, out_of_memory=errors.is_out_of_memory(error))
+            self._tell(allocator=allocator.figures(self.device))
             self._save_snapshot()
             raise Failed(fault) from None
 

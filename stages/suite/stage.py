@@ -4,7 +4,7 @@ import json
 import os
 import time
 
-from jobrunner.api import Context
+from jobrunner.api import Context, Failed
 from jobrunner.base import patterns
 from jobrunner.sdk.events import emit
 
@@ -37,7 +37,13 @@ def run_suite(params: Params, ctx: Context) -> None:
         suite: SuiteRun = SuiteRunWithWorkers(params, workplace, setup, ctx, workers)
     else:
         suite = SuiteRun(params, workplace, setup, ctx)
-    suite.run()
+    try:
+        suite.run()
+    except Failed:  # pytest refuses `paths` that are not there, and options that are meant for a suite
+        workplace.skip_if_without_tests()
+        raise
+    if not (suite.collection.names or suite.collection.deselected or suite.collection.uncollected):
+        workplace.skip_if_without_tests()
 
     suite.ledger.write_junit(ctx.out / "junit.xml", started)
     for fault in faults.group(list(suite.ledger.outcomes.values())):

@@ -6,13 +6,15 @@ import re
 import tempfile
 from pathlib import Path
 
-from jobrunner.api import Context
-from jobrunner.base import machine
+from jobrunner.api import Context, Skipped
+from jobrunner.base import digests, machine
 
 from ..internals import triton_sharing
 from ..internals.imports import DYNAMO
 from ..shared import checkout, devices
 from ..shared.isolate import preload
+
+_TEST_FILE = re.compile(r"tests?(_.*)?\.py|.*_tests?\.py")
 
 
 class Workplace:
@@ -33,6 +35,14 @@ class Workplace:
         if self.root.exists():
             self.root.rename(tempfile.mkdtemp(dir=self._scratch))
         return checkout.prepare(self._source, self.root, self._installed["modules"])
+
+    def skip_if_without_tests(self) -> None:
+        """Many releases ship none. That is no fault of their code, and no evidence for it either."""
+        if self._installed and not any(_TEST_FILE.fullmatch(path.name) for path in digests.source_files(self._source)):
+            raise Skipped(
+                f"{self._installed['name']} {self._installed['version']} has no tests; "
+                "if its repository has some, audit git+URL@COMMIT in its place"
+            )
 
     def unasked_plugins(self) -> list[str]:
         return checkout.unasked_plugins(self._requirements) if self._installed else []

@@ -98,6 +98,7 @@ class ArmHandle(turns.TurnHandle):
             (self._ctx.out / name).write_text(f"{reason}\n\n{ending.trace}\nAs last reported:\n{figures}\n")
         elif "out of memory" in ending.reason and self._params.together and has_company:
             reason += "; or set `together: false`, so that one arm at a time is in memory"
+        history.stack = None if history.not_finite else history.stack or ""
         history.fault = f"{history.fault}; then, {reason}" if history.fault else reason
 
 

@@ -75,6 +75,8 @@ class History:
     #: Why it stopped short. `not_finite` tells a NaN, an infinity or a blow-up from a crash or a hang.
     fault: str | None = None
     not_finite: bool = False
+    #: Set if it crashed or hung: its traceback, if it left one.
+    stack: str | None = None
 
     @property
     def finished(self) -> bool:

@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from jobrunner.api import Context
 from jobrunner.sdk.events import emit
@@ -55,8 +56,7 @@ class LiveReport:
     def ended(self, run: History) -> None:
         draw(self._ctx, run)
         if verdicts.broke(self._params, run):
-            verdict = verdicts.finished(self._params, run.arm, [run])
-            self._ctx.check(verdict.name, verdict.ok, verdict.detail)
+            _report_verdict(self._ctx, verdicts.finished(self._params, run.arm, [run]))
         elif run.val_loss is not None and not run.rate and len(self._params.seeds) > 1:
             self._ctx.metric(f"{run.label}.val_loss", run.val_loss)
         if run.resumed_at:
@@ -147,7 +147,9 @@ def _report_pace(params: Params, ctx: Context, arms: Mapping[str, Tuned]) -> Non
 
 
 def _report_verdict(ctx: Context, verdict: verdicts.Verdict) -> None:
-    ctx.check(verdict.name, verdict.ok, verdict.detail, **({"unjudged": True} if verdict.unjudged else {}))
+    data: dict[str, Any] = {"unjudged": True} if verdict.unjudged else {}
+    data |= {} if verdict.stack is None else {"stack": verdict.stack}
+    ctx.check(verdict.name, verdict.ok, verdict.detail, **data)
     if verdict.unjudged:
         ctx.unjudged(verdict.name.rpartition(".")[0], verdict.detail.removeprefix("not judged: "))
     if verdict.unmet:

@@ -20,6 +20,8 @@ class Verdict(NamedTuple):
     unjudged: bool = False
     #: Set if a failure only means that the arm is not as the job expects, and not that it computes wrongly.
     unmet: str | None = None
+    #: Of an arm that crashed or hung.
+    stack: str | None = None
 
 
 def _left_open(name: str, why: str) -> Verdict:
@@ -54,7 +56,8 @@ def broke(params: Params, run: History) -> bool:
 def finished(params: Params, name: str, runs: Sequence[History]) -> Verdict:
     for run in runs:
         if broke(params, run):
-            return Verdict(f"{name}.finished", False, _seed_prefix(run) + (run.fault or "it gave no held-out loss"))
+            detail = _seed_prefix(run) + (run.fault or "it gave no held-out loss")
+            return Verdict(f"{name}.finished", False, detail, stack=run.stack)
     return Verdict(f"{name}.finished", True, runs[0].fault or f"{len(runs[0].rows):,} steps")
 
 

@@ -13,6 +13,7 @@ import torch
 from jobrunner.api import Context, Failed
 from jobrunner.base import digests
 
+from ..checker.core import errors
 from ..shared.isolate import Link
 from ..shared.stopwatch import Stopwatch
 from ..shared.timings import yardstick
@@ -65,6 +66,7 @@ class ArmWorker:
             raise
         except Exception as error:
             traceback.print_exc()
+            self._tell(stack=errors.trace(error))
             # A signal handler raises the producer's death wherever this process happens to be.
             if "DataLoader worker" in str(error):
                 raise Failed(source_failure(error)) from None

@@ -35,6 +35,7 @@ def main(args: argparse.Namespace) -> int:
     results, path = reading.read_whole(args.results), reading.results_path(args.results)
     document.refuse_to_overwrite(args.output, [path])
     chosen = faults.numbered(results, args.fault) if args.fault else faults.ranked(results)
+    chosen = [each for first in chosen for each in first.in_each_stage]
     for each in chosen:
         _refuse_if_unbounded(each)
     file = KnownFile(args.output)

@@ -44,7 +44,7 @@ _OF_THE_MACHINE = re.compile(
     | (CUDA|CUDNN|CUBLAS|PYTORCH|TRITON)\w*_VERSION | TRITON_\w+_PATH | \w+_CACHE | SSL_CERT_\w+ | \w+_CA_BUNDLE""",
     re.VERBOSE,
 )
-_OF_THE_NETWORK = re.compile(r"(PIP|UV)_\w+|\w+_OFFLINE")
+_OF_THE_NETWORK = re.compile(r"(PIP|UV|HF_HUB|HF_XET)_\w+|\w+_OFFLINE")
 
 
 def of_torch() -> set[str]:

@@ -1,6 +1,7 @@
 """Putting an exception into words, and telling a refusal from a crash."""
 
 import dis
+import os
 import re
 import traceback
 from collections.abc import Collection
@@ -39,6 +40,14 @@ def describe(error: BaseException, withheld: Collection[str] | None = None) -> s
     return f"{type(error).__name__}: {first}".strip()[:_MESSAGE_CHARS].removesuffix(":")
 
 
+def place(error: BaseException) -> str:
+    """` at file.py:12`, if it was raised in a file that is not installed, and so is likely the user's."""
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    path, module = frame.f_code.co_filename, str(frame.f_globals.get("__name__"))
+    is_installed = "-packages/" in path or module.startswith("jobrunner.")
+    return "" if is_installed else f" at {os.path.basename(path)}:{line}"
+
+
 def trace(error: BaseException, withheld: Collection[str] | None = None) -> str:
     """Without the checker's own frames, which say nothing to the library's author."""
     frames = error.__traceback__
@@ -58,7 +67,8 @@ def is_device_fault(error: BaseException) -> bool:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Never the candidate's fault, nor a sign that it lacks something: other workers share the device."""
-    return type(error).__name__ == "OutOfMemoryError" or bool(re.search(causes.OUT_OF_GPU_MEMORY, str(error)))
+    is_named_so = type(error).__name__ == "OutOfMemoryError" or isinstance(error, MemoryError)
+    return is_named_so or bool(re.search(f"{causes.OUT_OF_GPU_MEMORY}|{causes.OUT_OF_RAM}", str(error)))
 
 
 def raise_if_out_of_memory(error: BaseException) -> None:

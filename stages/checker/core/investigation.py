@@ -107,7 +107,8 @@ class Investigation(ABC):
     def give_up(self, check: str, reply: Reply) -> None:
         """Its first task gave nothing. That is a crash if the user's code could not even be loaded."""
         why = reply.why_not_started
-        self.findings.add_unfinished(check, "crashed" if reply.death else "not run", why)
+        stack = {"stack": reply.death.trace} if reply.death and reply.death.how == "could not start" else {}
+        self.findings.add_unfinished(check, "crashed" if reply.death else "not run", why, data=stack)
         self.findings.leave_unjudged(why)
 
     def why_unusable(self) -> str:

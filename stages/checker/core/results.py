@@ -110,9 +110,11 @@ class Findings:
         if self.selection.has(result.check):
             self._keep(result)
 
-    def add_unfinished(self, check: str, outcome: Outcome, detail: str, traceback: str = "") -> None:
+    def add_unfinished(
+        self, check: str, outcome: Outcome, detail: str, traceback: str = "", data: dict[str, Any] | None = None
+    ) -> None:
         """It is kept whatever is selected, as a selected check may be among those that were never reached."""
-        self._keep(Result(check, outcome, detail, traceback=traceback))
+        self._keep(Result(check, outcome, detail, traceback=traceback, data=data or {}))
 
     def leave_unjudged(self, why: str) -> None:
         if why not in self.unjudged:

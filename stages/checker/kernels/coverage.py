@@ -14,6 +14,7 @@ from .relations.options import Option
 
 _JUDGED = ("passed", *FAILURES)
 REMEDY = "give the inputs a `range`, or list the `sizes` and `dtypes` that apply"
+NOTHING_RAN = "no case could be judged"
 _SHOWN = 4
 # Beyond this a size is large. Its largest value, and those within this factor of it, stand for the large ones.
 _LARGE, _NEAR_THE_LARGEST = 256, 2.5
@@ -42,7 +43,9 @@ def _shortfalls(outline: Outline, entries: Sequence[Entry]) -> Iterator[str]:
         shown = sum(result.outcome in _JUDGED for result in results)
         unjudged = [result for result in (*results, *every) if result.outcome not in _JUDGED]
         is_expected = aspect == "forward" or (outline.has_reference and not outline.guesses_gradients)
-        if is_expected and unjudged and 2 * shown <= len(results):
+        if is_expected and unjudged and not results and unjudged[0].outcome == "not run":
+            yield f"{NOTHING_RAN}: {unjudged[0].detail}"
+        elif is_expected and unjudged and 2 * shown <= len(results):
             example = f"{unjudged[0].outcome}: {unjudged[0].detail}"
             yield f"only {shown} of {len(results)} ordinary cases show anything ({example})"
         elif aspect == "forward" and not shown:

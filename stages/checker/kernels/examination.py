@@ -153,7 +153,7 @@ class Examination:
             errors.raise_if_out_of_memory(error)
             self._give_up_gradients_for(error)
             side = "reference" if self.outline.has_reference else "plain call"
-            raise NoCase(f"the {side} raised {self._describe(error)}") from None
+            raise NoCase(f"the {side} raised {self._describe(error)}{errors.place(error)}") from None
         self.oracle = oracle = self.spreads.oracle
         is_empty = not any(oracle.own[name].numel() for name in oracle.forward)
         if is_empty and min(self.outline.resized_in(self.case).values(), default=0):

@@ -298,7 +298,8 @@ class KernelInvestigation(Investigation):
         shortfalls = self._basics.shortfalls()
         if not shortfalls and (problem := coverage.too_little_shown(outline, self._entries)):
             self.findings.not_covered += [] if self.strict else [problem]
-            shortfalls = [f"{problem}; {coverage.REMEDY}" if self.strict else problem]
+            has_remedy = self.strict and not problem.startswith(coverage.NOTHING_RAN)
+            shortfalls = [f"{problem}; {coverage.REMEDY}" if has_remedy else problem]
         for why in shortfalls:
             self.fall_short(why)
         if self.strict and shortfalls:

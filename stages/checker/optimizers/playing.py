@@ -149,7 +149,8 @@ def play_reference(subject: Subject, side: Side, scenario: Scenario) -> Observat
         return play(subject, side, scenario)
     except Exception as error:
         who = "the simulator" if side == "simulator" else "the reference"
-        raise NotRun(f"{who} raised {errors.describe(error)}") from error
+        errors.raise_if_out_of_memory(error)
+        raise NotRun(f"{who} raised {errors.describe(error)}{errors.place(error)}") from error
 
 
 def is_repeatable(subject: Subject, scenario: Scenario) -> bool:
