@@ -129,7 +129,7 @@ class Fault(Model):
     @property
     def rank(self) -> tuple[int, ...]:
         """A sort key, worst first."""
-        return ranking.rank(self.severity, self.reach)
+        return *ranking.rank(self.severity, self.reach), bool(self.origin)
 
 
 class Tests(Model):

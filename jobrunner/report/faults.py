@@ -51,7 +51,7 @@ def ranked(results: Results) -> list[Ranked]:
     every.sort(key=lambda each: (bool(each[2].known), each[2].rank))
     found: dict[object, Ranked] = {}
     for position, (stage, record, fault) in enumerate(every):
-        identity = fault.key if fault.origin else position
+        identity = (fault.title, fault.location, bool(fault.known)) if fault.origin else position
         if first := found.get(identity):
             first.repeats.append(Ranked(first.number, stage, record, fault))
         else:

@@ -28,7 +28,9 @@ def judge(claim: Claim, records: Mapping[str, Record]) -> ClaimRecord:
     """A `known` failure still counts against a claim. Part of the evidence can refute one, but not confirm it."""
     record = records[claim.stage]
     measurements = [] if record.stale else [_of_metric(claim, record), _of_checks(claim, record)]
-    if missing := _parts_it_covers(claim, record):
+    if record.status == "skipped" and record.started:
+        measurements.append(_Measurement(record.reason or "", is_whole=False))
+    elif missing := _parts_it_covers(claim, record):
         is_said = all(any(record.unjudged[part] in each.text for each in measurements) for part in missing)
         measurements.append(_Measurement("" if is_said else f"no evidence from {some(missing, 1)}", is_whole=False))
     if claim.checks and (record.narrowing or record.cases_cut):

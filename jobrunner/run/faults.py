@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from os.path import basename
 
-from ..base import digests, limits, patterns
+from ..base import limits
 from ..base.causes import first_line
 from ..base.names import family
 from ..known import entries, matching
@@ -62,24 +61,13 @@ def _by_other_causes(
             by_cause[cause, bool(failure.excuses)].append((_family_fault(failure.name, [failure]), [failure]))
         else:
             rest.append(failure)
-    return kept + [_merged(cause, is_known, alike) for (cause, is_known), alike in by_cause.items()], rest
+    return kept + [_merged(cause, alike) for (cause, _), alike in by_cause.items()], rest
 
 
-def _merged(cause: Cause, is_known: bool, alike: Sequence[_Group]) -> _Group:
-    first = alike[0][0]
-    fault = Fault(
-        **cause._asdict(),
-        severity="crash",
-        checks=sorted({name for fault, _ in alike for name in fault.checks})[: limits.LISTED_FAULT_CHECKS],
-        key=digests.of_value(
-            [patterns.generalised(cause.title), is_known, cause.location and basename(cause.location)]
-        ),
-        needs=first.needs,
-        smallest=first.smallest,
-        detail=first.detail,
-        traceback=first.traceback,
-        reproducer=first.reproducer,
-    )
+def _merged(cause: Cause, alike: Sequence[_Group]) -> _Group:
+    first = min((fault for fault, _ in alike), key=lambda fault: fault.key)
+    checks = sorted({name for fault, _ in alike for name in fault.checks})[: limits.LISTED_FAULT_CHECKS]
+    fault = first.model_copy(update={**cause._asdict(), "checks": checks})
     return fault, [failure for _, members in alike for failure in members]
 
 

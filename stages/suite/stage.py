@@ -40,10 +40,10 @@ def run_suite(params: Params, ctx: Context) -> None:
     try:
         suite.run()
     except Failed:  # pytest refuses `paths` that are not there, and options that are meant for a suite
-        workplace.skip_if_without_tests()
+        workplace.skip_if_without_tests(ctx)
         raise
     if not (suite.collection.names or suite.collection.deselected or suite.collection.uncollected):
-        workplace.skip_if_without_tests()
+        workplace.skip_if_without_tests(ctx)
 
     suite.ledger.write_junit(ctx.out / "junit.xml", started)
     for fault in faults.group(list(suite.ledger.outcomes.values())):

@@ -36,13 +36,13 @@ class Workplace:
             self.root.rename(tempfile.mkdtemp(dir=self._scratch))
         return checkout.prepare(self._source, self.root, self._installed["modules"])
 
-    def skip_if_without_tests(self) -> None:
+    def skip_if_without_tests(self, ctx: Context) -> None:
         """Many releases ship none. That is no fault of their code, and no evidence for it either."""
         if self._installed and not any(_TEST_FILE.fullmatch(path.name) for path in digests.source_files(self._source)):
-            raise Skipped(
-                f"{self._installed['name']} {self._installed['version']} has no tests; "
-                "if its repository has some, audit git+URL@COMMIT in its place"
-            )
+            why = f"{self._installed['name']} {self._installed['version']} has no tests"
+            for part in ("collection", "tests"):
+                ctx.unjudged(part, why)
+            raise Skipped(f"{why}; if its repository has some, audit git+URL@COMMIT in its place")
 
     def unasked_plugins(self) -> list[str]:
         return checkout.unasked_plugins(self._requirements) if self._installed else []

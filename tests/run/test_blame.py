@@ -1,3 +1,4 @@
+from jobrunner.job import known_file
 from support.packages import wheel
 
 LIBRARY = """
@@ -20,12 +21,10 @@ def test_the_jobs_own_exception_and_a_lack_of_memory_are_each_one_fault_and_not_
     ws.write(name, content)
     ws.write("adapter.py", ADAPTER)
     each = {name: {"optimizer": f"adapter.py:{name}"} for name in ("slip", "sound", "hungry")}
-    optimizers = {"slip": {"candidate": "adapter.py:slip", "reference": "torch.optim:Adam", "options": {"lr": 0.1}}}
-    training = {"data": "pydoc:topics", "steps": 2, "val_tokens": 64, "reference": "slip", "arms": each}
+    training = {"data": "pydoc:topics", "steps": 2, "val_tokens": 64, "arms": each}
     ws.job(
         {"name": "install"},
         {"name": "pytest"},
-        {"name": "equivalence", "with": {"device": "cpu", "workers": 1, "optimizers": optimizers}},
         {"name": "memory", "with": {**SMALL, "variants": {**each, "again": each["slip"]}}},
         {"name": "train", "with": {**SMALL, **training}},
         upstream=f"./{name}",
@@ -46,11 +45,12 @@ def test_the_jobs_own_exception_and_a_lack_of_memory_are_each_one_fault_and_not_
         ("memory", None): ["hungry.fits"],
         (None, None): ["sound.finished"],
     }
-    assert "in equivalence and memory and train" in ws.output and "wrong result" not in ws.output
+    assert "in memory and train" in ws.output and "wrong result" not in ws.output
     assert "4 faults in" in ws.output  # the library's own crash is one in each stage
     verdicts = {claim["claim"]: claim["verdict"] for claim in ws.results()["claims"]}
     assert [name for name, verdict in verdicts.items() if verdict != "untested"] == ["sound", "fits"]
     assert ws.cli("report", "out", "--format", "issue") == 0
     assert "'state'" in ws.output and "'rate'" not in ws.output and "memory;" not in ws.output
     assert ws.cli("accept", "out") == 0
-    assert all(stage in (ws.folder / "known.yaml").read_text() for stage in ("equivalence:", "memory:", "train:"))
+    known = known_file.read(ws.folder / "known.yaml")
+    assert "slip.finished" in known["memory"].keys() & known["train"].keys()

@@ -62,7 +62,8 @@ def _say_what_changed(file: KnownFile, accepted: list[Ranked]) -> None:
     changes = file.changes
     amounts = {"added": changes.added, "given a larger error": changes.raised, "removed as fixed": changes.removed}
     listed = ", ".join(f"{amount:,} {what}" for what, amount in amounts.items() if amount)
-    terminal.say(f"{file.path} accepts {count(len(accepted), 'fault')} of this run. Entries: {listed or 'no change'}.")
+    numbers = {each.number for each in accepted}
+    terminal.say(f"{file.path} accepts {count(len(numbers), 'fault')} of this run. Entries: {listed or 'no change'}.")
     name = shlex.quote(str(file.path))
     terminal.say(f"Use it with `--known {name}`, or name it under `known:` at the top of the job.")
 

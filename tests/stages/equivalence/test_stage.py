@@ -127,7 +127,8 @@ def test_a_custom_check_must_end_and_report(audit):
     assert "no check" in check(audit, "silent")["detail"]
     assert "ZeroDivisionError" in check(audit, "broken")["detail"]
     assert {"silent", "broken"} <= audit.failing("equivalence")
-    script = audit.folder / "out" / fault(audit, "broken")["reproducer"]
+    (broken,) = [each for each in audit.record("equivalence")["faults"] if each.get("origin") == "job"]
+    script = audit.folder / "out" / broken["reproducer"]
     assert subprocess.run([sys.executable, script], capture_output=True).returncode == 1
 
 
