@@ -195,7 +195,9 @@ stages:
       arms:
         ref: {options: {fused: true}}
         flash: {optimizer: flashoptim:FlashAdamW, dtype: bf16}
-        linear:                       # the negative control: 8-bit states without companding
+        # The negative control: 8-bit states without companding. It diverges within ten steps, since the fp16 scales
+        # underflow when the variance is stored without its square root. A coarse code alone would take much longer.
+        linear:
           optimizer: flashsim.py:JoinedAdamW
           options: {companding: false}
           expect: diverge

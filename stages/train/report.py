@@ -173,6 +173,8 @@ def conclude(params: Params, ctx: Context, runs: Sequence[History], steps: int, 
         arm = params.arms[name]
         if arm.is_swept:
             _report_sweep(params, ctx, name, arms[name], runs)
+        elif arm.lr:
+            ctx.metric(f"{name}.lr", arm.lr[0])
         if arm.is_ranked and not (arm.is_swept and params.arms[params.reference].is_swept):
             ctx.note(f"{name} against {params.reference} says little of the optimizers until each has a list as `lr`")
         _arm_metrics(params, ctx, name, own, device)

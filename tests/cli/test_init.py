@@ -52,8 +52,8 @@ def test_a_kernel_librarys_audit_runs_as_written_and_finds_its_fault(ws):
     ws.write(name, content)
     assert ws.cli("init", "--template", "kernels", "--upstream", name) == 0
     assert ws.run("--only", "install,equivalence", "--check", "forward/*/sizes/fp32") == 1
-    assert ws.failing("equivalence") == {"forward/rms_norm/sizes/fp32"}
-    assert ws.record("equivalence")["checks"]["forward/softmax/sizes/fp32"]["ok"]
+    assert ws.failing("equivalence", "out/narrowed") == {"forward/rms_norm/sizes/fp32"}
+    assert ws.record("equivalence", "out/narrowed")["checks"]["forward/softmax/sizes/fp32"]["ok"]
 
 
 def test_nothing_is_written_over_or_left_half_done(ws):

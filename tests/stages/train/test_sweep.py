@@ -1,14 +1,18 @@
 import math
 import random
 
+import numpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jobrunner.stages.train import margins, pace, sweep
+from jobrunner.stages.train.corpus import Corpus
+from jobrunner.stages.train.feed import Feed
 from jobrunner.stages.train.history import Score, StepRow
 from jobrunner.stages.train.settings import Arm, Params
 from jobrunner.stages.train.verdicts import judge
+from jobrunner.stages.train.windows import Windows
 from support.training_jobs import checks_of, faulty, ran, training
 
 RATES = [0.001, 0.01, 0.1]
@@ -121,6 +125,16 @@ def test_what_is_better_is_no_worse(pairs):
     losses, reference = zip(*pairs, strict=True)
     better, no_worse = (margins.rule(expect, losses, reference, None).holds for expect in ("better", "no_worse"))
     assert no_worse or not better
+
+
+def test_a_sweep_chooses_and_judges_on_separate_halves_of_the_held_out_tokens():
+    params = Params(data=["x"], arms={"ref": Arm(lr=RATES)}, context=4, batch=2, val_tokens=20)
+    windows = Windows([numpy.arange(100)], 4)
+    feed = Feed(params, Corpus(None, windows, 100, ""), 0, "cpu", lambda _: None)
+    tuning, judging = (
+        [t for _, part in half for t in part.flatten().tolist()] for half in (feed.tuning(), feed.held_out())
+    )
+    assert (tuning, judging) == (list(range(1, 9)), list(range(9, 21)))
 
 
 def test_a_loss_is_reached_where_it_stays_reached():
