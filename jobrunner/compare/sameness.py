@@ -160,8 +160,8 @@ def _metrics(stage: str, before: Record, after: Record) -> Iterator[Drift]:
         if not all(_should_repeat(name, metric, before) for metric in given):
             continue
         are_counts = all(metric.value % 1 == 0 for metric in given) and not any(metric.history for metric in given)
-        # The record's tolerance decides: the new run must not judge itself.
-        tolerance = old.tolerance if old and old.tolerance is not None else 0.0 if are_counts else rounding
+        stated = (metric.tolerance for metric in given if metric.tolerance is not None)  # the record's first
+        tolerance = next(stated, 0.0 if are_counts else rounding)
         state, size, detail = histories.between(old, new and new.model_copy(update={"tolerance": tolerance}))
         yield Drift(stage, name, state, {}, size, detail, is_metric=True)
 

@@ -176,7 +176,8 @@ def _print_trouble(name: str, record: Record, folder: Path) -> None:
         terminal.say(f"  logs:  {(folder / record.logs.get('stderr', '')).parent}")
     if record.rerun:
         terminal.say(f"  rerun: {record.rerun}")
-    if record.rerun and record.faults and record.uses in CHECKER_STAGES and not record.narrowing:
+    can_narrow = record.rerun and not record.rerun.startswith("jobrunner reproduce")
+    if can_narrow and record.faults and record.uses in CHECKER_STAGES and not record.narrowing:
         terminal.say("  for one fault alone, add --fault and its number")
 
 

@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Iterator
-from importlib import metadata
 
 from ..base import machine
 from ..base.redact import Redactor
 from ..base.text import count, some
 from ..job.loader import Step
+from ..records.recipe import JOB_FILE
 from ..records.results import Record
 from ..report import facts, reproduction, terminal
 from ..run.inputs import variables
+from . import finding
 from .preparing import Prepared
 from .received import Received
 
@@ -21,7 +22,8 @@ def announce(received: Received, prepared: Prepared, redactor: Redactor) -> None
     results, audit = received.results, prepared.audit
     steps = [step for step in audit.steps if step.name in prepared.stages]
     terminal.say(f"Reproducing {results.job}, as it ran on {facts.date(results.started)}.")
-    code = [["upstream", audit.upstream.spec]] if audit.upstream else []
+    code = [["job", str(received.folder / JOB_FILE)]]
+    code += [["upstream", audit.upstream.spec]] if audit.upstream else []
     code += [[step.name, _what_it_runs(step, received)] for step in steps]
     code += [["", path] for path in _code_files(received, prepared)]
     sections = {
@@ -61,15 +63,8 @@ def _machine(received: Received, prepared: Prepared) -> Iterator[list[str]]:
         if then.get(what) != now.get(what):
             yield [what, f"{then.get(what, 'none')} → {now.get(what, 'none')}"]
     for name, version in reproduction.packages([received.results.stages[stage] for stage in prepared.stages]).items():
-        if _version(name) != version:
-            yield [name, f"{version} → {_version(name)}"]
-
-
-def _version(package: str) -> str:
-    try:
-        return metadata.version(package)
-    except (metadata.PackageNotFoundError, ValueError):
-        return "none"
+        if (here := finding.version_of(name)) != version:
+            yield [name, f"{version} → {here}"]
 
 
 def _notes(received: Received, steps: list[Step]) -> Iterator[str]:

@@ -1,7 +1,8 @@
-"""Finding on this machine what a results folder only names: data, files with secrets, and local upstreams."""
+"""Finding on this machine what a results folder only names: data, files with secrets, packages and local upstreams."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -45,11 +46,19 @@ def _is_same(path: str, address: str, used: UsedFile) -> bool:
     if used.kind == "group":
         pattern = path + address.removeprefix(groups.folder_of(address))
         return groups.Signer().is_same(pattern, used.digest, with_times=False)
-    return os.path.isdir(path) == (used.kind == "project") and signatures.has_content(path, used.digest)
+    is_of_its_kind = os.path.isdir if used.kind == "project" else os.path.isfile
+    return is_of_its_kind(path) and signatures.has_content(path, used.digest)
 
 
 def _shown(used: UsedFile) -> str:
     return "its names and sizes" if used.kind == "group" else used.digest
+
+
+def version_of(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except (metadata.PackageNotFoundError, ValueError):
+        return "none"
 
 
 def upstream_spec(recorded: str, digests: Sequence[str], given: Sequence[str]) -> str:

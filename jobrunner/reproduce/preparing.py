@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..base import variables
+from packaging.utils import canonicalize_name
+
 from ..base.errors import UserError
-from ..base.text import count
+from ..base.text import count, some
 from ..job import loader, writing, yamlfile
-from ..job.loader import Audit
+from ..job.loader import Audit, Step
 from ..records.recipe import JOB_FILE, UsedFile
 from ..run.plan import Selection
-from . import finding
+from . import finding, secrets
 from .received import Received
 from .workplace import Workplace
 
@@ -46,7 +47,7 @@ class Preparation:
     def __init__(self, received: Received, supplies: Supplies, workplace: Workplace) -> None:
         self._received, self._recipe = received, received.recipe
         self._supplies, self._workplace = supplies, workplace
-        self._problems: dict[str, None] = {}
+        self._problems: list[str] = []
 
     def prepare(self, only: Sequence[str]) -> Prepared:
         """Raises UserError. Runs none of the job's code."""
@@ -66,7 +67,9 @@ class Preparation:
         offers += [path for path in named if not path.is_relative_to(self._workplace.root)]
         for stage in prepared.stages:
             self._prepare_stage(stage, offers, prepared)
-        self._require_secrets(prepared)
+        given = [assignment.partition("=")[0] for assignment in self._supplies.assignments]
+        prepared.notes += [f"--set gives {some(given, 8)}"] if given else []
+        self._problems += secrets.lacking(self._received, audit, prepared.stages, given)
         self._raise_any()
         return prepared
 
@@ -75,15 +78,15 @@ class Preparation:
         try:
             yield
         except (ValueError, OSError) as error:
-            self._problems["; ".join(filter(None, [str(error), remedy]))] = None
+            self._problems.append("; ".join(filter(None, [str(error), remedy])))
 
     def _raise_any(self) -> None:
-        if listed := list(self._problems)[:_LISTED_PROBLEMS]:
-            if more := len(self._problems) - len(listed):
-                listed.append(f"and {count(more, 'more problem')}; --file also takes a folder to look in")
-            raise UserError(
-                "\n  ".join([f"{self._received.folder} cannot be reproduced yet, and nothing ran:", *listed])
-            )
+        problems = list(dict.fromkeys(self._problems))
+        lines = [f"{self._received.folder} cannot be reproduced yet, and nothing ran:", *problems[:_LISTED_PROBLEMS]]
+        if more := len(problems[_LISTED_PROBLEMS:]):
+            lines.append(f"and {count(more, 'more problem')}; --file also takes a folder to look in")
+        if problems:
+            raise UserError("\n  ".join(lines))
 
     def _place(self, files: Mapping[str, UsedFile], offers: Sequence[Path]) -> dict[str, Path]:
         """Returns where those were found that the results do not hold."""
@@ -108,13 +111,12 @@ class Preparation:
     def _load(self, text: bytes, upstreams: Sequence[str]) -> Audit:
         try:
             job, _ = yamlfile.parse(text)
-            stages = job["stages"]
             recorded = job.pop("upstream", None)
-        except (yamlfile.YamlError, TypeError, KeyError):
+        except (yamlfile.YamlError, TypeError, AttributeError):
             raise UserError(f"{self._received.folder / JOB_FILE} is not a job; {_COPY_AGAIN}") from None
         moved = self._workplace.mover(self._addresses())
-        job = writing.with_texts(job, lambda text: text if moved(text) == text else moved(text))
-        assignments = [*self._recorded_settings(stages), *self._withheld_variables(), *self._supplies.assignments]
+        job = writing.with_texts(job, moved)
+        assignments = [*self._recorded_settings(job), *secrets.exported(self._recipe), *self._supplies.assignments]
         path = self._workplace.write(self._recipe.address("as-run.yaml"), yamlfile.dump(job).encode())
         return loader.load(str(path), assignments, recorded and self._upstream(recorded, upstreams))
 
@@ -132,32 +134,28 @@ class Preparation:
             return writing.with_extras(finding.upstream_spec(spec, digests, given), extras)
         return str(self._workplace.root)  # so that the job opens, and what else it lacks is named too
 
-    def _recorded_settings(self, stages: list[Any]) -> Iterator[str]:
+    def _recorded_settings(self, job: dict[str, Any]) -> Iterator[str]:
         """As for --set: each install's lock, and what each stage inherited."""
-        for name in (stage.get("name") for stage in yamlfile.mappings_in(stages).values()):
-            recipe = self._received.of_stage(str(name))
-            if recipe.locks:
-                yield f"{name}.with.lock={json.dumps([str(self._workplace.path(self._lock(n))) for n in recipe.locks])}"
+        for stage in yamlfile.mappings_in(job.get("stages")).values():
+            name = str(stage.get("name"))
+            recipe = self._received.of_stage(name)
+            if locks := [str(self._workplace.path(self._lock(each))) for each in recipe.locks]:
+                yield f"{name}.with.lock={json.dumps(locks)}"
             given = dict(recipe.variables)
-            if recipe.python_path:
-                folders = (self._workplace.path(self._recipe.address(each)) for each in recipe.python_path)
-                given["PYTHONPATH"] = os.pathsep.join(map(str, folders))
+            if recipe.python_path and not any("PYTHONPATH" in (part.get("env") or ()) for part in (job, stage)):
+                folders = [str(self._workplace.path(self._recipe.address(each))) for each in recipe.python_path]
+                given["PYTHONPATH"] = os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")]))
             yield from (f"{name}.env.{variable}={json.dumps(value)}" for variable, value in given.items())
 
     def _lock(self, name: str) -> str:
         return self._recipe.address(f"/.locks/{name}")
-
-    def _withheld_variables(self) -> Iterator[str]:
-        for key in self._recipe.withheld:
-            if (name := _variable_of(key)) in os.environ:
-                yield f"{key}={json.dumps(os.environ[name], ensure_ascii=False)}"
 
     def _prepare_stage(self, stage: str, offers: Sequence[Path], prepared: Prepared) -> None:
         record, recipe = self._received.results.stages[stage], self._received.of_stage(stage)
         if record.stale or (record.started and not record.recipe):
             why = "is stale, so the job that the folder holds is not the one that made it"
             why = why if record.stale else "lacks the list of the files that it used"
-            self._problems[f"the record of {stage} {why}; run it again with --resume, or name others in --only"] = None
+            self._problems.append(f"the record of {stage} {why}; run it again with --resume, or name others in --only")
             return
         needed = {name: used for name, used in recipe.files.items() if not self._received.maker_of(name, stage)}
         found = self._place(needed, offers)
@@ -166,6 +164,7 @@ class Preparation:
             if used.is_doubtful and name not in found:
                 prepared.notes.append(f"{stage} may have read {self._recipe.address(name)}; --file PATH supplies it")
         (step,) = (step for step in prepared.audit.steps if step.name == stage)
+        self._require_what_is_scanned(step)
         with self._noting(_COPY_AGAIN):
             for name, digest in recipe.locks.items():
                 self._workplace.write(self._lock(name), self._received.kept(name, digest))
@@ -174,30 +173,11 @@ class Preparation:
             for name in recipe.folders:
                 self._workplace.make_folder(self._recipe.address(name))
 
-    def _require_secrets(self, prepared: Prepared) -> None:
-        given = [assignment.partition("=")[0] for assignment in self._supplies.assignments]
-        left_out = tuple(f"{step.name}." for step in prepared.audit.steps if step.name not in prepared.stages)
-        for key in self._recipe.withheld:
-            name = _variable_of(key)
-            is_given = name in os.environ or any(f"{key}.".startswith(f"{each}.") for each in given)
-            is_unused = key.startswith(left_out) and key != f"env.{name}"
-            if not (is_given or is_unused or key == "upstream"):
-                ways = f"export {name}, or give it" if name else "give it"
-                self._problems[f"the value of {key} was private, and was not kept; {ways} with --set {key}=VALUE"] = (
-                    None
-                )
-        for step in prepared.audit.steps:
-            inputs = self._received.results.stages[step.name].inputs if step.name in prepared.stages else None
-            if inputs is None:
-                continue
-            # The libraries under a built-in stage look for tokens that they seldom need.
-            read = [name for name, seen in inputs.variables.items() if seen == variables.SET and not step.is_builtin]
-            for name in (*self._recipe.secrets, *read):
-                if name not in {**os.environ, **prepared.audit.job.env, **step.stage.env}:
-                    self._problems[f"the run had the secret {name}; export it, or give --set env.{name}=VALUE"] = None
-
-
-def _variable_of(key: str) -> str:
-    """Empty unless the key is that of a variable under `env`."""
-    before, _, name = key.rpartition(".")
-    return name if before.rpartition(".")[2] == "env" else ""
+    def _require_what_is_scanned(self, step: Step) -> None:
+        """With nothing installed, a scan's subject is one of the machine's own packages."""
+        scanned = step.params["packages"] if step.uses == "scan" and not step.install else []
+        recorded = self._received.of_stage(step.name).packages
+        for name in recorded.keys() & {canonicalize_name(module.partition(".")[0]) for module in scanned} - {"torch"}:
+            if (here := finding.version_of(name)) != recorded[name]:
+                why = f"{step.name} checked {name} {recorded[name]}, and this machine has {here}"
+                self._problems.append(f"{why}; pip install {name}=={recorded[name]}")

@@ -65,7 +65,7 @@ class Workplace:
         def moved(text: str) -> str:
             named = sorted((address for address in known if address in text), key=len, reverse=True)
             if not named:
-                return text
+                return text  # with what it remembers of how it was typed
             pattern = _WHOLE_PATH.format("|".join(map(re.escape, named)))
             return re.sub(pattern, lambda found: str(self.path(found[1])), text)
 

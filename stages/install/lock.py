@@ -90,10 +90,10 @@ def _of_item(name: str, item: dict[str, Any]) -> Pin:
     return for_other_machines(Pin(name, f"{name}=={item['metadata']['version']}", hashes), url)
 
 
-def write(pins: Iterable[Pin], remarks: Sequence[str], folder: Path) -> None:
+def write(pins: Iterable[Pin], upstream: str, folder: Path) -> None:
     """Of two pins of one name, the later counts."""
     by_name = sorted({pin.name: pin for pin in pins}.items())
-    hashed = [*(f"# {remark}" for remark in remarks), *(str(pin) for _, pin in by_name if pin.hashes)]
+    hashed = [f"# The upstream is {upstream}", *(str(pin) for _, pin in by_name if pin.hashes)]
     (folder / HASHED).write_text("\n".join([_HEADERS[HASHED], *hashed, ""]))
     if unhashed := [str(pin) for _, pin in by_name if not pin.hashes]:
         (folder / UNHASHED).write_text("\n".join([_HEADERS[UNHASHED], *unhashed, ""]))
@@ -112,16 +112,23 @@ def read(files: Iterable[str]) -> list[Pin]:
     return pins
 
 
-def verify(given: Iterable[Pin], locked: Iterable[Pin]) -> None:
-    """`given` are of the archives that did not come through pip."""
+def install(
+    environment: Environment,
+    locked: Sequence[Pin],
+    archives: Iterable[Pin],
+    requirements: Iterable[str],
+    options: Sequence[str],
+) -> list[str]:
+    """What is `locked`, and those of the job's `requirements` that are local, but nothing that they ask for.
+
+    The `archives` are installed already, and are only held to their hashes. Returns notes.
+    """
     hashes = {pin.name: pin.hashes for pin in locked}
-    for pin in given:
+    for pin in archives:
         if hashes.get(pin.name) and pin.hashes[0] not in hashes[pin.name]:
             raise Failed(pip_errors.other_file(pin.requirement, pin.hashes[0]))
-
-
-def install(environment: Environment, locked: Sequence[Pin], options: Sequence[str]) -> list[str]:
-    """Exactly these, and nothing that they ask for. What the environment has of its own stays. Returns notes."""
+    if local := list(filter(inputs.is_local, requirements)):
+        environment.add("--no-deps", *local)
     wanted = [pin for pin in locked if pin.name not in {*environment.versions(), *host.shared_names()}]
     options, notes = ["--no-deps", *options], []
     if hashed := [pin for pin in wanted if pin.hashes]:

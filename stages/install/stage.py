@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterable
 from dataclasses import asdict
+from importlib import metadata
 from pathlib import Path
 
 from jobrunner.api import Context, Failed
@@ -97,30 +98,21 @@ def _build(
 
     ctx.progress(doing="installing")
     distribution = environment.install_alone(wheel, wheels)
-    archives = list(map(lock.of_wheel, prebuilt))
-    archive = fetched.wheel or (fetched.source if upstream.kind == "index" else None)
-    if archive:
-        pin = lock.of_archive(distribution.name, distribution.version, archive)
-        archives.append(lock.for_other_machines(pin, archive.name) if upstream.kind == "index" else pin)
-    binary, notes = [] if params.source_builds else ["--only-binary=:all:"], []
+    archives = [*map(lock.of_wheel, prebuilt), *_pin_of_upstream(upstream, fetched, distribution)]
+    options, notes = [] if params.source_builds else ["--only-binary=:all:"], []
     if params.lock:
-        locked = lock.read(params.lock)
-        lock.verify(archives, locked)
-        if named := list(filter(inputs.is_local, requirements)):
-            environment.add("--no-deps", *named)
-        notes = lock.install(environment, locked, binary)
+        notes = lock.install(environment, lock.read(params.lock), archives, requirements, options)
     elif distribution.requires or wheels or requirements:
         with_extras = f"{wheel}[{upstream.extras}]" if upstream.extras else str(wheel)
-        environment.add(*binary, with_extras, *map(str, wheels), *requirements)
+        environment.add(*options, with_extras, *map(str, wheels), *requirements)
     given_to_pip = {os.path.abspath(path) for path in (wheel, *wheels)}
     for report in builder.reports + environment.reports:
         local |= _digests(set(inputs.installed_from(report)) - given_to_pip)
     installed = [f"{distribution.name}[{upstream.extras}]", *environment.versions(), *params.requirements]
     of_host = inputs.host_packages(installed, environment.packages)
     shared = _digests(file for each in of_host for file in inputs.metadata_files(each))
-    built = f"{distribution.name} {distribution.version} was built from the job's upstream, whose digest is {digest}"
     pins = [*lock.of_machine(of_host), *lock.of_reports(environment), *archives]
-    lock.write(pins, [] if archive else [built], environment.folder)
+    lock.write(pins, f"{distribution.name} {distribution.version}, whose source tree is {digest}", environment.folder)
     items = (item for report in environment.reports for item in report["install"])
     requested = set(filter(None, map(inputs.requested_path, items))) - given_to_pip
 
@@ -139,6 +131,15 @@ def _build(
         "notes": notes,
     }
     return environments.Built(facts, local | shared | builder.histories)
+
+
+def _pin_of_upstream(upstream: Upstream, fetched: fetching.Fetched, installed: metadata.Distribution) -> list[lock.Pin]:
+    """None for one that was built from a commit, an address or a folder, which the job itself pins."""
+    archive = fetched.wheel or (fetched.source if upstream.kind == "index" else None)
+    if archive is None:
+        return []
+    pin = lock.of_archive(installed.name, installed.version, archive)
+    return [lock.for_other_machines(pin, archive.name) if upstream.kind == "index" else pin]
 
 
 def _digests(locations: Iterable[str | Path]) -> dict[str, str]:

@@ -209,6 +209,21 @@ def test_a_folder_that_is_damaged_stale_or_older_says_what_it_lacks(ws):
     assert is_refused(ws, "lacks the job as it ran", "jobrunner run audit/job.yaml")
 
 
+def test_a_scanned_package_of_the_machine_must_have_the_recorded_version(ws):
+    assert audit(ws, shell("a", "python -c 'import packaging'")) == 0
+    pins = (ws.folder / "out/stages/a/1/requirements-machine.txt").read_text()
+    assert f"packaging=={metadata.version('packaging')}\n" in pins
+    job = "name: demo\nstages: [{name: a, uses: scan, with: {packages: packaging, run: 'true'}}]\n"
+    ws.write("out/as-run/job.yaml", job)
+
+    def as_an_older_scan(results):
+        results["recipe"]["digest"] = digests.of_bytes(job.encode())
+        results["stages"]["a"]["recipe"]["packages"]["packaging"] = "1.0"
+
+    edit_results(ws, as_an_older_scan)
+    assert is_refused(ws, "pip install packaging==1.0")
+
+
 def test_paths_in_received_results_stay_inside_the_temporary_folder(ws):
     ws.write("audit/helper.py", "VALUE = 1\n")
     ws.write("audit/mine.py", REPORT_VALUE)

@@ -145,7 +145,9 @@ class Recorder:
 
     def _used(self, seen: Observation, read: set[str], declared: set[str], made: set[str]) -> Used:
         watcher = self._scope.watcher
-        seen_by_us = {*self._reported.read, *self._reported.probed, *self._processes.reading}
+        # Python looks at a file of data before native code opens it.
+        looked_at = (path for path in self._reported.probed if not paths.is_handwritten(path))
+        seen_by_us = {*self._reported.read, *looked_at, *self._processes.reading}
         certain = (read & seen_by_us) | seen.spelled.naming(read - seen_by_us) | declared
         certain |= self._through_links(certain)
         # Without events, every file in the folder counts as read.

@@ -49,6 +49,7 @@ class Spelled:
     def naming(self, files: Iterable[str]) -> set[str]:
         """Those that it names, in full or by a pattern such as `*.bin`."""
         patterns = [word for word in self.words if _PATTERN_OF_FILES.fullmatch(word)]
+        patterns += ["[Mm]akefile"] if "make" in self.words else []
         names = {path: os.path.basename(path) for path in files}
         return {
             path

@@ -70,6 +70,9 @@ class Keeper:
             packages=providers.versions(filter(None, map(paths.installed_root, used.read))),
             locks=self._locks(record) if is_install else {},
         )
+        if recipe.packages and not step.install and not is_install:
+            pins = "".join(f"{name}=={version}\n" for name, version in recipe.packages.items())
+            self._write(f"stages/{step.name}/{record.attempt}/requirements-machine.txt", pins.encode())
         return StageRecipe(**self._context.redactor.value(recipe.model_dump()))
 
     def _named_data(self, step: Step, used: Used) -> set[str]:
@@ -85,8 +88,11 @@ class Keeper:
         name = path.relative_to(audit.folder) if path.is_relative_to(audit.folder) else path
         return signatures.absolute(self._scope.job_folder, str(name))
 
+    def _name(self, path: str) -> str:
+        return os.path.relpath(path, self._scope.job_folder) if paths.installed_root(path) else self._scope.name(path)
+
     def _names(self, found: Iterable[str]) -> list[str]:
-        return sorted(self._scope.name(path) for path in found if path.isprintable())
+        return sorted(self._name(path) for path in found if path.isprintable())
 
     def _described(
         self, read: Iterable[str], data: Collection[str] = (), doubtful: Collection[str] = ()
@@ -113,11 +119,11 @@ class Keeper:
                     allowance -= 0 if is_sampled else os.path.getsize(key)
                     found[key] = UsedFile(kind="data", digest=signatures.content_digest(key, sampled=is_sampled))
                 found[key].is_doubtful = is_doubtful
-        return {self._context.redactor.text(self._scope.name(path)): found[path] for path in sorted(found)}
+        return {self._context.redactor.text(self._name(path)): found[path] for path in sorted(found)}
 
     def _copy(self, path: str) -> UsedFile:
         content = Path(path).read_bytes()
-        kept_as = f"{FOLDER}/{kinds.place_of_copy(self._context.redactor.text(self._scope.name(path)))}"
+        kept_as = f"{FOLDER}/{kinds.place_of_copy(self._context.redactor.text(self._name(path)))}"
         self._write(kept_as, content)
         return UsedFile(
             kind="code", digest=digests.of_bytes(content), kept_as=kept_as, is_executable=os.access(path, os.X_OK)
@@ -133,7 +139,7 @@ class Keeper:
     def _python_path(self, own: Collection[str]) -> set[str]:
         """Those of PYTHONPATH, and of editable installs, that lead to the job's modules."""
         entries = {os.path.realpath(entry) for entry in (sys.path if sys.flags.safe_path else sys.path[1:])}
-        modules = [path for path in own if path.endswith(".py")]
+        modules = [path for path in own if path.endswith(".py") and not paths.installed_root(path)]
         return {
             entry
             for entry in entries
@@ -143,7 +149,7 @@ class Keeper:
     def _installed(self, local: dict[str, str]) -> dict[str, UsedFile]:
         """`local` has the digests of archives and of projects' folders, by their paths."""
         return {
-            self._scope.name(path): UsedFile(kind="project" if os.path.isdir(path) else "data", digest=digest)
+            self._name(path): UsedFile(kind="project" if os.path.isdir(path) else "data", digest=digest)
             for path, digest in local.items()
         }
 

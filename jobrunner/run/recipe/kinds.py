@@ -21,8 +21,8 @@ _PYTHON_FOLDERS = tuple(map(os.path.realpath, (sys.prefix, sys.base_prefix)))
 
 def is_the_machines(path: str, own_folders: Iterable[str]) -> bool:
     """Part of the system, of a Python environment, or of what tools keep in hidden folders."""
-    if paths.installed_root(path):
-        return True
+    if root := paths.installed_root(path):
+        return root not in map(paths.installed_root, own_folders)  # a shipped job lies in an installed package
     # The job's own folder may lie anywhere, /usr/src/app included.
     shared = max((os.path.commonpath([path, folder]) for folder in own_folders), key=len)
     system = [folder for folder in _PYTHON_FOLDERS if not paths.is_within(shared, [folder])]
