@@ -172,6 +172,19 @@ class Preparation:
                 raise ValueError(f"{stage} has no lock")
             for name in recipe.folders:
                 self._workplace.make_folder(self._recipe.address(name))
+        for side in ("a", "b") if step.uses == "diff" else ():
+            with self._noting(f"give one like it with --set {stage}.with.{side}.venv=/PATH"):
+                self._link_environment(step.params[side]["venv"], prepared)
+
+    def _link_environment(self, venv: str | None, prepared: Prepared) -> None:
+        """A side of a diff may be the user's own virtual environment."""
+        if venv is None:
+            return
+        address = self._recipe.address(venv)
+        if not os.path.isfile(f"{address}/pyvenv.cfg"):
+            raise ValueError(f"the virtual environment {address} is missing")
+        self._workplace.link(address, Path(address))
+        prepared.notes.append(f"what is installed in {address} is not locked")
 
     def _require_what_is_scanned(self, step: Step) -> None:
         """With nothing installed, a scan's subject is one of the machine's own packages."""

@@ -16,7 +16,7 @@ _WHOLE_PATH = r"(?<![\w.~-])(?<![^/]/)({})(?=/?(?![\w./-])|/[\w./-]*[*?\[])"
 
 
 class Workplace:
-    """An `address` is an old absolute path without `..`. No folder in here is a link, so none leads out."""
+    """An `address` is an old absolute path without `..`. Nothing is written through a link, so none leads out."""
 
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
@@ -40,9 +40,12 @@ class Workplace:
         path.chmod(0o755 if is_executable else 0o644)
         return path
 
+    def link(self, address: str, source: Path) -> None:
+        self._cleared(address).symlink_to(source.resolve())
+
     def bring_file(self, address: str, source: Path) -> None:
         if source.stat().st_size > _LARGEST_COPY:
-            self._cleared(address).symlink_to(source.resolve())
+            self.link(address, source)
         else:
             shutil.copy(source, self._cleared(address))
 
@@ -51,7 +54,7 @@ class Workplace:
         for member in groups.Signer().matches(f"{folder}{pattern.removeprefix(start)}"):
             address = start + member.removeprefix(str(folder))
             if not self.path(address).exists():
-                self._cleared(address).symlink_to(Path(member).resolve())
+                self.link(address, Path(member))
 
     def bring_project(self, address: str, folder: Path) -> None:
         self.make_folder(address)

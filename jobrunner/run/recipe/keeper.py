@@ -28,6 +28,7 @@ class Keeper:
         self._context, self._scope, audit = context, context.scope, context.audit
         working_folders = {path for step in audit.steps for path in step.mentions.working_folders}
         self._own_folders = {self._scope.job_folder, *map(os.path.realpath, working_folders)}
+        self._search_path = set(map(os.path.realpath, sys.path if sys.flags.safe_path else sys.path[1:]))
         self._text, withheld = job_text.of_audit(audit, context.redactor)
         upstreams = {}
         if audit.upstream and local_digest:
@@ -61,13 +62,14 @@ class Keeper:
         files = self._described((own - used.doubtful) | code, data | (own & used.doubtful), used.doubtful)
         self.recipe.files |= {name: files[name] for name in self.recipe.files.keys() & files.keys()}
         made = {path for path in used.made if os.path.exists(path) and not paths.installed_root(path)}
+        roots = set(filter(None, map(paths.installed_root, used.read)))
         recipe = StageRecipe(
             files=files | self._installed(record.info.get("local_requirements", {}) if is_install else {}),
             made=self._names(groups.gather(made, _NAMED_FILES)),
             folders=self._names({os.path.dirname(path) for path in made} - made)[:_NAMED_FILES],
             python_path=self._names(self._python_path(own)),
             variables=variables.harmless_values(record.inputs.variables if record.inputs else {}),
-            packages=providers.versions(filter(None, map(paths.installed_root, used.read))),
+            packages=providers.versions(root for root in roots if os.path.dirname(root) in self._search_path),
             locks=self._locks(record) if is_install else {},
         )
         if recipe.packages and not step.install and not is_install:
@@ -138,11 +140,10 @@ class Keeper:
 
     def _python_path(self, own: Collection[str]) -> set[str]:
         """Those of PYTHONPATH, and of editable installs, that lead to the job's modules."""
-        entries = {os.path.realpath(entry) for entry in (sys.path if sys.flags.safe_path else sys.path[1:])}
         modules = [path for path in own if path.endswith(".py") and not paths.installed_root(path)]
         return {
             entry
-            for entry in entries
+            for entry in self._search_path
             if any(paths.is_within(path, [entry]) and _is_module_of(path, entry) for path in modules)
         }
 
