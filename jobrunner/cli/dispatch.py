@@ -26,6 +26,7 @@ COMMANDS = {
     "reproduce": "run a job again from its results folder, and say if it came out the same",
     "bisect": "find the first bad commit or release",
     "scan": "audit a library from its tests or a command, with no job file",
+    "diff": "run a script in two ways, and name the module where the runs part",
     "submit": "run a job on Hugging Face Jobs, Docker, Slurm or SkyPilot",
     "status": "say where a submitted job stands",
     "logs": "print a submitted job's log",

@@ -6,14 +6,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .loader import Step
+from .spec import WITH_A_COMMAND
 
 _SCRIPT = re.compile(r"""["']([^"'\n]+\.(?:py|sh))["']|([^\s"'=;|&<>()]+\.(?:py|sh))\b""")
 _MODULE = re.compile(r"\s-m\s+([\w.]+)")
 
 
 def of_step(step: Step, folder: Path) -> set[Path]:
-    """`folder` is the job's. A `scan` stage has its command among its parameters."""
-    if step.uses == "scan":
+    """`folder` is the job's."""
+    if step.uses in WITH_A_COMMAND:
         return _scripts_in(step.params.get("run") or "", folder / (step.params.get("directory") or "."))
     return _scripts_in(step.stage.run or "", folder)
 

@@ -15,9 +15,12 @@ BUILTINS = {
     "pytest": "jobrunner.stages.suite",
     "equivalence": "jobrunner.stages.equivalence",
     "scan": "jobrunner.stages.scan",
+    "diff": "jobrunner.stages.diff",
     "memory": "jobrunner.stages.memory",
     "train": "jobrunner.stages.train",
 }
+#: The built-in stages that run a user's command, `run`, in a `directory`.
+WITH_A_COMMAND = ("scan", "diff")
 
 
 def _stage_name(name: str) -> str:

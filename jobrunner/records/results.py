@@ -115,6 +115,8 @@ class Fault(Model):
     regardless: list[str] = omitted([])
     smallest: str = omitted("")
     detail: str = omitted("")
+    #: Further particulars, by heading.
+    evidence: dict[str, str] = omitted({})
     traceback: str = omitted("")
     #: By pattern, a `known` entry or a list of them.
     accept: dict[str, dict[str, Any] | list[dict[str, Any]]] = omitted({})

@@ -96,6 +96,7 @@ def particulars(fault: Fault) -> dict[str, str]:
         "Needs": "; ".join(fault.needs),
         "Regardless of": "; ".join(fault.regardless),
         "Smallest case": fault.smallest,
+        **fault.evidence,
         "Detail": "" if _repeats_the_title(fault) else fault.detail.strip(),
     }
     return {heading: text for heading, text in found.items() if text}

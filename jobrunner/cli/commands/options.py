@@ -14,6 +14,10 @@ def add_job_options(parser: argparse.ArgumentParser, *, job: bool = True) -> Non
     if job:
         parser.add_argument("job", metavar="JOB", help="a YAML file, or the name of a shipped job")
     parser.add_argument("--upstream", metavar="SPEC", help="audit this instead of the job's upstream")
+    add_changes(parser)
+
+
+def add_changes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--set",
         metavar="KEY=VALUE",

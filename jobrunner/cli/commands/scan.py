@@ -1,32 +1,27 @@
 """`jobrunner scan`: write a pinned job that scans a library, and run it."""
 
 import argparse
-import hashlib
 import io
 import os
 import re
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
-from ruamel.yaml import YAML
 
 from ...api import Failed
 from ...base.errors import UserError
-from ...base.redact import Redactor
-from ...records.store import saving, write_atomically
 from ...run.target import folder_name
 from ...sources import index, upstream
 from ...sources.upstream import Upstream
-from . import narrowing, options, run
+from . import narrowing, options
+from .written_job import from_job, requirement_from_job, write_and_run
 
 _USAGE = """%(prog)s NAME[==VERSION] [options]
        %(prog)s --package MODULE [options] -- COMMAND..."""
-_HEADER = "# Written by `jobrunner scan` ({digest}). If you edit it, run it with `jobrunner run`.\n"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -67,17 +62,10 @@ def main(args: argparse.Namespace) -> int:
     pinned = _pinned(name, args.rev) if name else None
     title = _title(pinned, args.package)
     folder = _folder(title, pinned, args)
-    content = _as_file(_job(title, pinned, command, folder, args))
-    if Redactor([os.environ]).text(content) != content:
-        raise UserError(
-            "the command or a URL holds a secret, which would be saved with the results; "
-            "leave it in a variable, as in: -- bash -c 'python train.py --token \"$HF_TOKEN\"'"
-        )
-    args.job, args.upstream = str(folder / "job.yaml"), None
+    job = _job(title, pinned, command, folder, args)
     if len(args.rev) == 1:
         args.rev = []  # the job is pinned to it
-    with _written(folder / "job.yaml", content):
-        return run.main(args)
+    return write_and_run("scan", job, folder, args)
 
 
 def _name_and_command(args: argparse.Namespace) -> tuple[str | None, list[str]]:
@@ -160,21 +148,17 @@ def _folder(title: str, pinned: Upstream | None, args: argparse.Namespace) -> Pa
 def _job(
     title: str, pinned: Upstream | None, command: list[str], folder: Path, args: argparse.Namespace
 ) -> dict[str, Any]:
-    def from_job(path: str) -> str:
-        relative = os.path.relpath(os.path.realpath(os.path.expanduser(path)), os.path.realpath(folder))
-        return relative if relative.startswith(".") else f"./{relative}"
-
     settings: dict[str, Any] = {}
     if args.package:
         settings["packages"] = args.package
     if command:
         settings["run"] = shlex.join(command)
     if command or pinned is None:
-        settings["directory"] = from_job(".")
+        settings["directory"] = from_job(".", folder)
     if args.tests and "://" not in args.tests and not os.path.exists(os.path.expanduser(args.tests)):
         raise UserError(f"--tests: there is no folder or archive at {args.tests}")
     if args.tests:
-        settings["tests"] = args.tests if "://" in args.tests else from_job(args.tests)
+        settings["tests"] = args.tests if "://" in args.tests else from_job(args.tests, folder)
     for key in ("effort", "record_time", "quiet_time", "keep_recorded_values"):
         if value := getattr(args, key):
             settings[key] = value
@@ -183,53 +167,6 @@ def _job(
         return {"name": title, "stages": [scan]}
     install: dict[str, Any] = {"name": "install", "required": True}
     if args.require:
-        requirements = [from_job(need) if need.startswith((".", "/", "~")) else need for need in args.require]
-        install["with"] = {"requirements": requirements}
-    spec = from_job(pinned.location) if pinned.kind == "local" else pinned.spec
+        install["with"] = {"requirements": [requirement_from_job(need, folder) for need in args.require]}
+    spec = from_job(pinned.location, folder) if pinned.kind == "local" else pinned.spec
     return {"name": title, "upstream": spec, "stages": [install, scan]}
-
-
-def _as_file(job: dict[str, Any]) -> str:
-    yaml, body = YAML(), io.StringIO()
-    yaml.width = 1 << 20  # a command stays on one line
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump(job, body)
-    return _with_header(body.getvalue())
-
-
-def _with_header(body: str) -> str:
-    """The digest tells a later scan whether the file may be replaced."""
-    return _HEADER.format(digest=hashlib.sha256(body.encode()).hexdigest()[:8]) + body
-
-
-@contextmanager
-def _written(path: Path, content: str) -> Iterator[None]:
-    """If the run is refused, the folder is left as it was found."""
-    if path.parent.exists() and not path.parent.is_dir():
-        raise UserError(f"{path.parent} is a file; --out takes a folder")
-    new_folders = [folder for folder in path.parents if not folder.exists()]
-    with saving(path):
-        earlier = path.read_text(errors="replace") if path.exists() else None
-        if earlier is not None and earlier != _with_header(earlier.partition("\n")[2]):
-            raise UserError(
-                f"{path} was written or edited by you, and is kept; "
-                f"run it with `jobrunner run {shlex.quote(str(path))}`, or choose another folder with --out"
-            )
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, content.encode())
-    try:
-        yield
-    except UserError as error:
-        if error.exit_code == UserError.exit_code:
-            _restore(path, earlier, new_folders)
-        raise
-
-
-def _restore(path: Path, earlier: str | None, new_folders: list[Path]) -> None:
-    with suppress(OSError):  # the refusal is the thing to report
-        if earlier is not None:
-            write_atomically(path, earlier.encode())
-            return
-        path.unlink()
-        for folder in new_folders:
-            folder.rmdir()

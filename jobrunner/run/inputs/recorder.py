@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ...base.redact import Redactor
 from ...job.loader import Step
+from ...job.spec import WITH_A_COMMAND
 from ...records.inputs import Inputs
 from . import absent, groups, paths, signatures, variables
 from .changes import status_of
@@ -55,7 +56,7 @@ class Recorder:
         """The stage's Python reports to `log`. `rewritten_before` gives `Inputs.rewritten` of its last attempt."""
         self._scope, self._step, self._redactor, self._rewritten_before = scope, step, redactor, rewritten_before
         self._spelled = Spelled(scope.job_folder, environment)
-        command = step.params.get("run") if step.uses == "scan" else step.stage.run
+        command = step.params.get("run") if step.uses in WITH_A_COMMAND else step.stage.run
         for folder in step.mentions.working_folders or [scope.job_folder]:
             self._spelled.add_command(command or "", os.path.realpath(folder))
         texts = [*_texts(step.params), environment.get("PYTHONPATH", ""), *scope.job_env.values()]

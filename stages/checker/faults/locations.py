@@ -30,6 +30,18 @@ def of_code(code: CodeType) -> str:
     return f"{_shown(code.co_filename)}:{code.co_firstlineno}"
 
 
+def calling_frame() -> FrameType | None:
+    """The innermost one that is neither ours nor torch's."""
+    frame: FrameType | None = sys._getframe()
+    while frame and not is_in_a_library(frame):
+        frame = frame.f_back
+    return frame
+
+
+def of_frame(frame: FrameType | None) -> str | None:
+    return frame and f"{_shown(frame.f_code.co_filename)}:{frame.f_lineno}"
+
+
 def of_exception(error: BaseException) -> tuple[str | None, str]:
     """The library's last line before it, and the name of that function."""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):

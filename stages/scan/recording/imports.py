@@ -1,6 +1,5 @@
 """Waiting for a process to import torch and the scanned packages, and patching each as it arrives."""
 
-import json
 import os
 import sys
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ...internals.imports import ImportWatcher, after_import, is_within
+from ...shared import injecting
 from .brake import Brake
 from .gate import Gate
 from .journal import Journal
@@ -17,23 +17,15 @@ from .journal import Journal
 if TYPE_CHECKING:
     from .patches import Patches
 
-_VARIABLE = "JOBRUNNER_RECORDING"
-_HOOK = str(Path(__file__).parent / "hook")
-
 
 def variables(folder: Path, packages: Sequence[str], gate: Path | None = None) -> dict[str, str]:
     """With these, every Python process records into `folder`, and can be stopped through `gate`."""
-    # Behind the runner's hook, which loads this one, and before any sitecustomize of the user's, which this one loads.
-    first, *rest = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    return {
-        _VARIABLE: json.dumps({"folder": str(folder), "packages": list(packages), "gate": gate and str(gate)}),
-        "PYTHONPATH": os.pathsep.join(filter(None, [first, _HOOK, *rest])),
-    }
+    request = {"folder": str(folder), "packages": list(packages), "gate": gate and str(gate)}
+    return injecting.variables(__name__, request)
 
 
-def watch_if_asked() -> None:
-    request = json.loads(os.environ.get(_VARIABLE, "null"))
-    if request and Path(request["folder"]).is_dir():
+def start(request: dict[str, Any]) -> None:
+    if Path(request["folder"]).is_dir():
         journal = Journal(Path(request["folder"]))
         brake = Brake(Gate(Path(request["gate"])), journal) if request["gate"] else None
         watch(journal, request["packages"], brake)
@@ -63,7 +55,7 @@ class _Watcher(ImportWatcher):
     def _note_import(self, spec: ModuleSpec) -> None:
         folders = list(spec.submodule_search_locations or [])
         origin = os.path.abspath(folders[0] if folders else spec.origin or "")
-        path = [os.path.abspath(folder) for folder in sys.path if folder != _HOOK]
+        path = [os.path.abspath(folder) for folder in sys.path if folder != injecting.HOOK]
         self.journal.write("import", name=spec.name, origin=origin, path=path)
 
     def patch_torch(self, _: ModuleType) -> None:

@@ -1,0 +1,119 @@
+"""Telling rounding from change. A difference is held to how far one rounding of its module's inputs moves side a."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
+
+from .observations import Difference, Observation, Place, Report
+
+# A perturbation is over two roundings in size, so this is about the checker's six for a 16-bit kernel.
+_MARGIN = 2.5
+#: A limit that allows a relative error of this size judges nothing, as in the checker.
+GROSS = 0.3
+# Of a row's size: what fp32 leaves in one element of a sum that cancels.
+_LEAST_IN_AN_ELEMENT = 1e-5
+_LOST_IN_ROUNDING = "rounding alone moves it too far"
+_ON_EACH_ELEMENT = ("input", "output", "gradient of input", "gradient of output", "update")
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """`allowed` is the limit for the whole tensor. A failing one is `times` its limit in this `part`."""
+
+    observation: Observation
+    allowed: float
+    part: str = ""
+    times: float = 0.0
+    #: Why it shows nothing, if it does not.
+    blind: str = ""
+
+    @property
+    def place(self) -> Place:
+        return self.observation.place
+
+    @property
+    def size(self) -> float:
+        return self.observation.difference.whole
+
+    @property
+    def is_lost_in_rounding(self) -> bool:
+        return self.blind == _LOST_IN_ROUNDING
+
+    @property
+    def fails(self) -> bool:
+        return bool(self.part) and not self.blind
+
+
+def judge(observation: Observation, noise: Difference) -> Judgement:
+    found, place = observation.difference, observation.place
+    allowed = max(found.floor, _MARGIN * noise.whole)
+    limits = {"whole": (found.whole, allowed), "rows": (found.row, _MARGIN * noise.row)}
+    # A table that is computed from exact numbers has no noise, so each of its elements is held to its own rounding.
+    if observation.key.kind in _ON_EACH_ELEMENT and place.phase != "input":
+        limits["elements"] = (found.element, _MARGIN * noise.element + _LEAST_IN_AN_ELEMENT)
+    if observation.mismatch:
+        limits = {"mismatch": (math.inf, 0), **limits}
+    if found.bias:
+        limits = {"bias": (abs(found.bias), 0), **limits}
+    for part, (size, limit) in limits.items():
+        if size > limit:
+            return Judgement(observation, allowed, part, size / limit if limit else math.inf)
+    is_blind = allowed >= GROSS and found.whole >= GROSS / 2 and observation.key.kind != "update"
+    return Judgement(observation, allowed, blind=_LOST_IN_ROUNDING if is_blind else "")
+
+
+def suspects(report: Report) -> list[Observation]:
+    """Those that differ by more than the rounding of their own elements."""
+    return [each for each in report.observations if judge(each, Difference()).part]
+
+
+def judge_all(followed: Report, perturbed: Report | None) -> list[Judgement]:
+    """In the order of the tape."""
+    noise = _pooled(perturbed.observations if perturbed else ())
+    judgements = []
+    for observation in sorted(followed.observations, key=lambda each: each.order):
+        judgement = judge(observation, Difference())
+        if judgement.part:
+            own_noise = noise.get(_pool(observation), Difference())
+            judgement = judge(observation, own_noise)
+            if why := _why_blind(judgement, own_noise, followed):
+                judgement = Judgement(observation, judgement.allowed, blind=why)
+        judgements.append(judgement)
+    return judgements
+
+
+def _why_blind(judgement: Judgement, noise: Difference, followed: Report) -> str:
+    place, floor = judgement.place, judgement.observation.difference.floor
+    if place.phase in ("input", "weights") and noise.whole > floor:
+        return "it differs between two runs of side a, whatever the seed; make the script repeatable"
+    if not math.isfinite(noise.whole):
+        return "a rounding of its inputs makes it overflow"
+    if not judgement.part or place.phase not in ("forward", "backward"):
+        return ""
+    if place.module in followed.drew_differently:
+        return "the sides draw their random numbers in different ways; switch dropout off"
+    if place.step and any(_is_in(weight, place.module, followed) for weight in followed.unmatched_weights):
+        return "it has weights that could not be handed over, and these have been updated"
+    return ""
+
+
+def _is_in(weight: str, module: str, followed: Report) -> bool:
+    """Whether this is the innermost module around one of b's weights that has a partner."""
+    around = weight.rpartition(".")[0]
+    while around and around not in followed.partners:
+        around = around.rpartition(".")[0]
+    return followed.partners.get(around) == module
+
+
+def _pool(observation: Observation) -> tuple[str, ...]:
+    """The same tensor in every step: one draw of the noise can be lucky, above all for a loss."""
+    key = observation.key
+    return key.kind, key.path, observation.place.phase, observation.source
+
+
+def _pooled(observations: Iterable[Observation]) -> dict[tuple[str, ...], Difference]:
+    pools: dict[tuple[str, ...], Difference] = {}
+    for each in observations:
+        earlier = pools.get(_pool(each), Difference())
+        pools[_pool(each)] = Difference(*map(max, astuple(earlier), astuple(each.difference)))
+    return pools

@@ -1,0 +1,79 @@
+"""Naming the script's modules: the class of the outermost one, and then the path that `named_modules` gives."""
+
+import itertools
+import weakref
+from collections.abc import Iterator
+
+from torch import nn
+from torch.nn.modules.module import register_module_module_registration_hook
+from torch.utils.weak import WeakIdKeyDictionary
+
+from ...internals.compiler import hide_from_dynamo
+from ...internals.training import unwrapped
+from ..tape import SCRIPT, ModuleFacts
+from .store import checksum, is_ordinary
+
+
+class Names:
+    def __init__(self) -> None:
+        self.facts: dict[str, ModuleFacts] = {}
+        self._names, self._parents = WeakIdKeyDictionary(), WeakIdKeyDictionary()
+        self._modules: weakref.WeakValueDictionary[str, nn.Module] = weakref.WeakValueDictionary()
+        hide_from_dynamo(Names._note_parent, with_callees=True)
+        register_module_module_registration_hook(self._note_parent)
+
+    def _note_parent(self, parent: nn.Module, _: str, child: nn.Module | None) -> None:
+        if child is not None and self._parent_of(child) is None:
+            self._parents[child] = weakref.ref(parent)
+
+    def _parent_of(self, module: nn.Module) -> nn.Module | None:
+        return self._parents[module]() if module in self._parents else None
+
+    def root_of(self, module: nn.Module) -> nn.Module:
+        """A script may call only the parts of its model, as it does through `model.forward`."""
+        chain = [module]
+        while (parent := self._parent_of(chain[-1])) is not None and not any(parent is each for each in chain):
+            chain.append(parent)
+        return unwrapped(chain[-1])
+
+    def of(self, module: nn.Module) -> str | None:
+        name: str | None = self._names.get(module)
+        return name
+
+    def meet(self, module: nn.Module, caller: str | None) -> list[ModuleFacts]:
+        """Names it, and all that belongs with it. One that no module holds is named after its `caller`."""
+        met = []
+        for root in (self.root_of(module), module):
+            name = self.of(root) or self._free_name(f"{caller}." if caller else "", type(root).__name__)
+            met += self._name_all(root, name, caller)
+            if self.of(module):
+                break
+        return met
+
+    def _free_name(self, prefix: str, kind: str) -> str:
+        """A module that is made anew for each call keeps its name."""
+        names = (f"{prefix}{kind}{f'#{number}' if number > 1 else ''}" for number in itertools.count(1))
+        return next(name for name in names if name not in self._modules and name != SCRIPT)
+
+    def _name_all(self, module: nn.Module, name: str, parent: str | None) -> list[ModuleFacts]:
+        met = []
+        for each, each_name, its_parent in _tree(module, name, parent, set()):
+            if each not in self._names:
+                self._names[each], self._modules[each_name] = each_name, each
+                own = [weight for weight in each.parameters(recurse=False) if is_ordinary(weight)]
+                shapes = tuple(tuple(weight.shape) for weight in own)
+                facts = ModuleFacts(each_name, type(each).__name__, its_parent, shapes, tuple(map(checksum, own)))
+                met += [] if each_name in self.facts else [facts]
+                self.facts.setdefault(each_name, facts)
+        return met
+
+
+def _tree(
+    module: nn.Module, name: str, parent: str | None, seen: set[int]
+) -> Iterator[tuple[nn.Module, str, str | None]]:
+    module = unwrapped(module)
+    if id(module) not in seen:
+        seen.add(id(module))
+        yield module, name, parent
+        for attribute, child in module.named_children():
+            yield from _tree(child, f"{name}.{attribute}", name, seen)

@@ -1,0 +1,120 @@
+"""A comparison from start to end, and telling the runner what it found."""
+
+import math
+import os
+import shutil
+from pathlib import Path
+
+from jobrunner.api import Context
+from jobrunner.base import text
+from jobrunner.sdk.events import emit
+
+from . import Params, causes, coverage, wording
+from .comparison import Comparison, Findings
+from .limits import Judgement
+from .observations import PHASES
+from .tape import TENSORS_FILE
+
+_PART = "the two runs"
+_NO_MODULE = (
+    "side {} called no torch.nn.Module outside compiled code. "
+    "The command must use Python 3.11 or later, and add to PYTHONPATH instead of replacing it"
+)
+
+
+def diff(params: Params, ctx: Context) -> None:
+    ctx.plan(_PART)
+    # In the scratch folder, not among the results: the tensors are the user's private data.
+    folder = Path(os.environ["JOBRUNNER_SCRATCH"], "recording")
+    folder.mkdir()
+    try:
+        comparison = Comparison(params, folder, ctx)
+        findings = _compare(comparison, ctx)
+        if failure := comparison.failure:
+            ctx.check(f"run/{failure.side}", False, f"the command {failure}", outcome="crashed")
+        if findings:
+            _report_cost(comparison, findings, ctx)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _compare(comparison: Comparison, ctx: Context) -> Findings | None:
+    recorded = comparison.record()
+    findings = comparison.follow(recorded) if recorded and recorded.modules and not comparison.failure else None
+    if findings is None:
+        side = "b" if recorded and recorded.modules else "a"
+        ctx.unjudged(_PART, "a side failed" if comparison.failure else _NO_MODULE.format(side))
+        return None
+    _report_checks(findings, ctx)
+    _report_causes(findings, ctx)  # at once: the stage may not live through another run
+    for part, why in coverage.gaps(findings).items():
+        ctx.unjudged(part, why)
+    for note in coverage.notes(findings):
+        ctx.note(note)
+    ctx.info("unmatched", coverage.unmatched(findings))
+    ctx.info("versions", coverage.versions(findings))
+    if not comparison.failure:
+        comparison.run_freely(findings)
+        _report_causes(findings, ctx)
+        ctx.judged(_PART)
+    for side, report in (("a", findings.recorded), ("b", findings.free)):
+        if report and report.losses:
+            passes = range(len(report.losses))
+            ctx.curve("Loss", side, passes, report.losses, x_label="backward pass", y_label="loss, each side by itself")
+    return findings
+
+
+def _report_checks(findings: Findings, ctx: Context) -> None:
+    """One for each module and phase, in the model's order, on the tensor that came nearest to its limit."""
+
+    def severity(each: Judgement) -> tuple[bool, bool, float]:
+        return each.fails, not each.blind, each.size / (each.allowed or 1)
+
+    worst: dict[str, Judgement] = {}
+    for judgement in findings.judgements:
+        name = wording.check_name(judgement)
+        worst[name] = max(worst.get(name, judgement), judgement, key=severity)
+    position = {name: index for index, name in enumerate(findings.tape.modules)}
+    for name, each in sorted(
+        worst.items(), key=lambda item: (PHASES.index(item[1].place.phase), position.get(item[1].place.module, -1))
+    ):
+        said = [f"{wording.statement(each)} in step {each.place.step}", each.blind or wording.against_its_limit(each)]
+        data = {"error": _rounded(each.size), "allowed": _rounded(each.allowed)}
+        ctx.check(
+            name, not each.fails, "; ".join(filter(None, said)), **data, **({"unjudged": True} if each.blind else {})
+        )
+    modules = {each.place.module for each in worst.values() if each.place.phase == "forward"} & position.keys()
+    summary = (
+        f"{text.count(len(modules), 'module')} compared in {text.count(coverage.steps_of(findings.recorded), 'step')}"
+    )
+    if not any(each.fails or each.blind for each in findings.judgements):
+        summary += (
+            ": they agree within rounding" if any(each.size for each in worst.values()) else ": all are identical"
+        )
+    ctx.info("summary", summary)
+
+
+def _rounded(figure: float) -> float:
+    """An exact one could give away an element of the user's data."""
+    return float(f"{figure:.3g}")
+
+
+def _report_causes(findings: Findings, ctx: Context) -> None:
+    for number, cause in enumerate(causes.find(findings)):
+        emit("fault", **wording.fault(cause, findings, is_first=number == 0))
+        if number == 0:
+            place, size = cause.first.place, _rounded(cause.first.size)
+            first = {"step": place.step, "phase": place.phase, "module": place.module}
+            ctx.info("first", {**first, "difference": size if math.isfinite(size) else None})
+
+
+def _report_cost(comparison: Comparison, findings: Findings, ctx: Context) -> None:
+    tensors = comparison.plan.tape_folder / TENSORS_FILE
+    reports = [each for each in (findings.recorded, findings.followed, findings.perturbed) if each]
+    cost = {
+        "run_seconds": [round(seconds, 1) for seconds in comparison.seconds],
+        "disk_bytes": tensors.stat().st_size if tensors.exists() else 0,
+        "disk_bound_bytes": comparison.plan.disk_bytes,
+        "peak_gpu_bytes": max(report.peak_gpu_bytes for report in reports),
+    }
+    ctx.info("cost", cost)
