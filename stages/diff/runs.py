@@ -74,9 +74,13 @@ class Runner:
             report = report or _report(plan)
         code = process.returncode
         _kill_what_is_left(process)
+        return self.ended(plan, code, began)
+
+    def ended(self, plan: Plan, code: int | None, began: float) -> Run:
+        """`code` is None if the command was stopped."""
         if (plan.folder / REFUSAL_FILE).exists():
             raise Failed((plan.folder / REFUSAL_FILE).read_text())
-        if report := report or _report(plan):
+        if report := _report(plan):
             self._require_its_own_code(report)
         if not code or (report and report.stop):
             return Run(report, "", time.monotonic() - began)

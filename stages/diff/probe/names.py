@@ -10,7 +10,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ...internals.compiler import hide_from_dynamo
 from ...internals.training import unwrapped
-from ..tape import SCRIPT, ModuleFacts
+from ..tape import SCRIPT, ModuleFacts, is_inside
 from .store import checksum, is_ordinary
 
 
@@ -36,16 +36,22 @@ class Names:
             chain.append(parent)
         return unwrapped(chain[-1])
 
-    def of(self, module: nn.Module) -> str | None:
-        name: str | None = self._names.get(module)
-        return name
+    def all_of(self, module: nn.Module) -> list[str]:
+        """A module that several others hold has a name in each."""
+        names: list[str] = self._names.get(module, [])
+        return names
+
+    def of(self, module: nn.Module, caller: str = "") -> str:
+        """Nothing, if it has not been met."""
+        names = self.all_of(module)
+        return next((name for name in names if is_inside(name, caller)), names[0] if names else "")
 
     def meet(self, module: nn.Module, caller: str | None) -> list[ModuleFacts]:
         """Names it, and all that belongs with it. One that no module holds is named after its `caller`."""
         met = []
         for root in (self.root_of(module), module):
             name = self.of(root) or self._free_name(f"{caller}." if caller else "", type(root).__name__)
-            met += self._name_all(root, name, caller)
+            met += self._name_all(root, name, caller, ())
             if self.of(module):
                 break
         return met
@@ -55,25 +61,19 @@ class Names:
         names = (f"{prefix}{kind}{f'#{number}' if number > 1 else ''}" for number in itertools.count(1))
         return next(name for name in names if name not in self._modules and name != SCRIPT)
 
-    def _name_all(self, module: nn.Module, name: str, parent: str | None) -> list[ModuleFacts]:
-        met = []
-        for each, each_name, its_parent in _tree(module, name, parent, set()):
-            if each not in self._names:
-                self._names[each], self._modules[each_name] = each_name, each
-                own = [weight for weight in each.parameters(recurse=False) if is_ordinary(weight)]
-                shapes = tuple(tuple(weight.shape) for weight in own)
-                facts = ModuleFacts(each_name, type(each).__name__, its_parent, shapes, tuple(map(checksum, own)))
-                met += [] if each_name in self.facts else [facts]
-                self.facts.setdefault(each_name, facts)
-        return met
-
-
-def _tree(
-    module: nn.Module, name: str, parent: str | None, seen: set[int]
-) -> Iterator[tuple[nn.Module, str, str | None]]:
-    module = unwrapped(module)
-    if id(module) not in seen:
-        seen.add(id(module))
-        yield module, name, parent
+    def _name_all(
+        self, module: nn.Module, name: str, parent: str | None, around: tuple[int, ...]
+    ) -> Iterator[ModuleFacts]:
+        """`around` has the ids of the modules that hold it, to which it may refer back."""
+        module = unwrapped(module)
+        if id(module) in around:
+            return
+        if name not in self.all_of(module):
+            self._names[module], self._modules[name] = [*self.all_of(module), name], module
+        if name not in self.facts:
+            own = [weight for weight in module.parameters(recurse=False) if is_ordinary(weight)]
+            shapes, checksums = tuple(tuple(weight.shape) for weight in own), tuple(map(checksum, own))
+            self.facts[name] = ModuleFacts(name, type(module).__name__, parent, shapes, checksums)
+            yield self.facts[name]
         for attribute, child in module.named_children():
-            yield from _tree(child, f"{name}.{attribute}", name, seen)
+            yield from self._name_all(child, f"{name}.{attribute}", name, (*around, id(module)))

@@ -68,14 +68,14 @@ class Script:
     def _on_call(self, original: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         module, inside = training.unwrapped(args[0]), self._thread.inside
         is_outermost = not inside and not training.is_in_backward()
-        is_wrapped = bool(inside) and inside[-1] == self._names.of(module)
+        is_wrapped = bool(inside) and inside[-1] in self._names.all_of(module)
         if self._thread.is_unwatched or is_wrapped or (is_outermost and not self._is_ours(args[0])):
             return original(*args, **kwargs)
         try:
             if not self._names.of(module):
                 self._side.meet(self._names.meet(module, inside[-1] if inside else None))
             if training.is_compiled_module(args[0]):
-                self._report.compiled.add(str(self._names.of(module)))
+                self._report.compiled.update(self._names.all_of(module))
             call = partial(self._call, original, module, list(args), kwargs)
             return self._outermost_call(call, module, args, kwargs) if is_outermost else call()[0]
         except DiskFull:
@@ -83,7 +83,8 @@ class Script:
 
     def _call(self, original: Callable[..., Any], module: nn.Module, args: list[Any], kwargs: Any) -> tuple[Any, int]:
         """Its result, and the number of the call on the tape that it stands for, or -1."""
-        name, inputs = str(self._names.of(module)), nesting.inputs(module, tuple(args[1:]), kwargs)
+        name = self._names.of(module, *self._thread.inside[-1:])
+        inputs = nesting.inputs(module, tuple(args[1:]), kwargs)
         active = None if self._thread.is_unwatched else self._calls.begin(name, module, inputs, self._trains)
         self._thread.inside.append(name)
         try:
@@ -102,7 +103,7 @@ class Script:
         weights = list(module.parameters())
         tensors = [*weights, *nesting.inputs(module, args[1:], kwargs).values()]
         trains = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
-        verdict = self._pace.admit(str(self._names.of(module)), trains=trains, has_weights=bool(weights))
+        verdict = self._pace.admit(self._names.of(module), trains=trains, has_weights=bool(weights))
         if verdict == "stop":
             self._stop("steps")
         if verdict == "leave out":

@@ -57,7 +57,7 @@ class Weights:
         self._pieces: dict[str, list[Piece]] = {}
         #: What each piece was last given, and its checksum then.
         self._last: dict[tuple[str, str], tuple[Stored | None, float, int]] = {}
-        self._synchronised: set[tuple[str | None, tuple[int, int]]] = set()
+        self._synchronised: set[tuple[str, tuple[int, int]]] = set()
         self.updates: Counter[str] = Counter()
 
     def _held_by(self, module: nn.Module) -> Iterator[tuple[str, Tensor]]:
@@ -66,7 +66,7 @@ class Weights:
             for attribute, tensor in own if (owner := self._names.of(part)) else ():
                 name = self._name_of.setdefault(tensor, f"{owner}.{attribute}")
                 if name != f"{owner}.{attribute}":
-                    self._sharers.setdefault(name, set()).add(str(owner))
+                    self._sharers.setdefault(name, set()).add(owner)
                 elif is_ordinary(tensor):
                     yield name, tensor
                 elif not nn.parameter.is_lazy(tensor):
@@ -174,11 +174,14 @@ class Weights:
                 self._last[name, piece.name] = stored, unit, checksum(own)
 
     def load_into(self, twin: nn.Module, module: nn.Module) -> None:
-        """Gives a copy of the module the parameters that a had at this point."""
-        for copied, weight in zip(twin.parameters(), module.parameters(), strict=True):
-            for piece in self._pieces[self._name_of[weight]]:
+        """Gives a copy of the module the weights that b was handed at this point, which nothing has perturbed."""
+        copies, originals = ([*each.parameters(), *each.buffers()] for each in (twin, module))
+        for copied, weight in zip(copies, originals, strict=True):
+            for piece in self._pieces.get(self._name_of.get(weight), ()):
                 stored = self._side.tape.values[Key("weight", piece.name, when=self._calls.epoch)]
-                copied.data[piece.ours] = self._side.store.read(stored, copied.device)[piece.theirs]
+                value = self._side.store.read(stored, copied.device)[piece.theirs]
+                if isinstance(weight, nn.Parameter) or not _is_rounded(copied[piece.ours], stored, value):
+                    copied.data[piece.ours] = value
 
     def after_backward(self) -> None:
         side, epoch = self._side, self._calls.epoch

@@ -1,0 +1,1 @@
+"""Scripts for `jobrunner diff` to compare."""
