@@ -19,7 +19,7 @@ from ...records.metrics import Chart
 _MARKED_POINTS = 20
 _MOST_MARKS = 40
 _MOST_ROWS = 5
-_FEW_DECADES = 30  # a log axis that spans less has too few powers of ten to read values by
+_FEW_DECADES = 100  # a log axis that spans less has too few powers of ten to read values by
 _ROW = 0.045  # of the axes' height
 _STYLE = {
     "svg.fonttype": "none",
