@@ -1,10 +1,10 @@
 """From the tensors that differ to their causes: one for a change in all like modules, with all that follows from it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .comparison import Findings
 from .limits import Judgement
+from .observations import PHASES
 from .tape import SCRIPT, is_inside
 
 
@@ -31,7 +31,7 @@ def find(findings: Findings) -> list[Cause]:
     causes: dict[str, Cause] = {}
     # What can explain another difference is looked at before it, in whichever step it first shows.
     for judgement in sorted(failing, key=_precedence):
-        if explanation := next(_explanations(judgement, causes, findings), None):
+        if explanation := next((each for each in causes.values() if _follows_from(judgement, each, findings)), None):
             explanation.consequences.append(judgement)
         else:
             key = _key(judgement, findings)
@@ -41,11 +41,9 @@ def find(findings: Findings) -> list[Cause]:
     return sorted(causes.values(), key=lambda cause: cause.first.observation.order)
 
 
-def _precedence(judgement: Judgement) -> int:
-    if judgement.place.phase != "backward":
-        return 0 if judgement.place.phase != "update" else 5
-    is_of_a_weight = judgement.observation.key.kind == "projection"
-    return (1 if judgement.observation.is_absent else 3) + is_of_a_weight
+def _precedence(judgement: Judgement) -> tuple[int, bool, bool]:
+    phase = PHASES.index(judgement.place.phase)
+    return phase, not judgement.observation.is_absent, judgement.is_of_a_weights_gradient
 
 
 def _key(judgement: Judgement, findings: Findings) -> str:
@@ -57,23 +55,24 @@ def _key(judgement: Judgement, findings: Findings) -> str:
     return f"{place.phase}:{kind_of(place.module, findings)}"
 
 
-def _explanations(judgement: Judgement, causes: dict[str, Cause], findings: Findings) -> Iterator[Cause]:
-    place, observation = judgement.place, judgement.observation
-    for cause in causes.values():
-        first = cause.first
-        if place.phase == "backward" and first.place.phase in ("forward", "backward"):
-            if cause.key == _key(judgement, findings) and not first.observation.is_absent:
-                continue
-            modules = {each.place.module for each in cause.own}
-            is_alike = cause.key == f"forward:{kind_of(place.module, findings)}"
-            # A gradient that is cut off is missing in all that came before, and lacking in the modules around the cut.
-            is_cut = first.observation.is_absent and observation.is_absent and first.place.module != place.module
-            is_around = first.observation.is_absent and any(is_inside(module, place.module) for module in modules)
-            if is_alike or is_cut or is_around or modules & set(place.sharers) - {SCRIPT}:
-                yield cause
-        # Gradients are handed over only at the optimizer's step, so what the script does with them inherits.
-        elif place.phase == "update" and place.module == SCRIPT:
-            if any(each.observation.key.kind == "projection" for each in (*cause.own, *cause.consequences)):
-                yield cause
-        if first.place.phase == "input" and first.observation.mismatch and place.phase != "weights":
-            yield cause  # nothing could be handed over
+def _follows_from(judgement: Judgement, cause: Cause, findings: Findings) -> bool:
+    place, first = judgement.place, cause.first
+    if first.place.phase == "input" and first.observation.mismatch:
+        return place.phase != "weights"  # nothing could be handed over
+    if place.phase == "backward":
+        return first.place.phase in ("forward", "backward") and _gradient_follows(judgement, cause, findings)
+    if place.phase != "update":
+        return False
+    gradients = [each.observation for each in (*cause.own, *cause.consequences) if each.is_of_a_weights_gradient]
+    if place.module == SCRIPT:  # these are handed over only at the optimizer's step, so clipping spreads a difference
+        return bool(gradients)
+    return any(each.is_absent and each.source == judgement.observation.source for each in gradients)
+
+
+def _gradient_follows(judgement: Judgement, cause: Cause, findings: Findings) -> bool:
+    place, modules = judgement.place, {each.place.module for each in cause.own}
+    if cause.first.observation.is_absent:
+        # A gradient that is cut off is missing in all that came before it, and too small in the modules around the cut.
+        return judgement.observation.is_absent or any(is_inside(module, place.module) for module in modules)
+    is_alike = cause.key == f"forward:{kind_of(place.module, findings)}"
+    return is_alike or bool(modules & set(place.sharers) - {SCRIPT})

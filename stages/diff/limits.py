@@ -36,6 +36,10 @@ class Judgement:
         return self.observation.difference.whole
 
     @property
+    def is_of_a_weights_gradient(self) -> bool:
+        return self.observation.key.kind == "projection"
+
+    @property
     def is_lost_in_rounding(self) -> bool:
         return self.blind == _LOST_IN_ROUNDING
 

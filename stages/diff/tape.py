@@ -38,13 +38,13 @@ class Stored:
 
 @dataclass(frozen=True)
 class ModuleFacts:
-    """`shapes` and `checksums` are of the module's own parameters, when it was first seen."""
+    """`shapes` are of its own parameters. `checksum` is of its parts' too, as they were first seen, if there are any."""
 
     name: str
     kind: str
     parent: str | None
     shapes: tuple[tuple[int, ...], ...] = ()
-    checksums: tuple[int, ...] = ()
+    checksum: int | None = None
 
 
 @dataclass

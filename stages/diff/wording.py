@@ -18,7 +18,7 @@ _PHASES = {
     "weights": "the initial weights of {}",
     "forward": "the forward pass of {}",
     "backward": "the backward pass of {}",
-    "update": "the optimizer's step for {}",
+    "update": "the optimizer's step",
 }
 # In float64 the sides compute the same thing if this little of their difference is left.
 _LEFT_IN_FLOAT64 = 0.05

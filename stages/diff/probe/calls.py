@@ -176,14 +176,14 @@ class Calls:
     def _place(self, active: Active, direction: Direction, path: str, tensor: Tensor) -> Place:
         if direction == "output":
             return self._own_place(active, "its output" if path == "output" else f"its `{path}`", path)
-        place = self._callers_place(active, "the `{path}` that it passes to {name}", path)
+        place = self._callers_place(active, "the `{path}` given to {name}", path)
         return place if active.caller or tensor.grad_fn else replace(place, phase="input", unit=0)
 
     def _place_of_gradient(self, active: Active, direction: Direction, path: str) -> Place:
         if direction == "input":
             place = self._own_place(active, f"the gradient of its `{path}`", path)
         else:
-            place = self._callers_place(active, "the gradient that it passes back to {name}", path)
+            place = self._callers_place(active, "the gradient passed back to {name}", path)
         return replace(place, phase="backward")
 
     def _own_place(self, active: Active, what: str, path: str) -> Place:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from types import EllipsisType
 from typing import NamedTuple
 
@@ -24,39 +25,49 @@ def _groups(ours: Iterable[str], theirs: Iterable[str], trait: Trait) -> Iterato
     return iter(groups.values())
 
 
-def _pair(ours: Iterable[str], theirs: Iterable[str], traits: Sequence[Trait], partners: dict[str, str]) -> None:
-    """By each trait in turn, among those left. Where as many on both sides share one, they are paired in order."""
-    for trait in traits:
-        taken = set(partners.values())
-        left = [name for name in ours if name not in partners], [name for name in theirs if name not in taken]
-        for our_names, their_names in _groups(*left, trait):
-            if len(our_names) == len(their_names):
-                partners.update(zip(our_names, their_names, strict=True))
+def _pair(ours: Iterable[str], theirs: Iterable[str], trait: Trait, partners: dict[str, str]) -> bool:
+    """Where as many of those left on both sides share a trait, they are paired in order. Returns whether any were."""
+    taken = set(partners.values())
+    left = [name for name in ours if name not in partners], [name for name in theirs if name not in taken]
+    for our_names, their_names in _groups(*left, trait):
+        if len(our_names) == len(their_names):
+            partners.update(zip(our_names, their_names, strict=True))
+    return len(partners) > len(taken)
+
+
+# What partners must share, from the surest sign to the weakest. A layer that is put into a Sequential renumbers all those
+# behind it, so a number counts for less than weights and order do.
+_SIGNS = (
+    ("parent", "attribute", "kind", "shapes"),
+    ("parent", "kind", "checksum"),
+    ("parent", "kind", "shapes"),
+    ("parent", "attribute", "shapes"),
+    ("parent", "number", "kind"),
+    ("kind", "checksum"),
+    ("parent", "attribute"),
+    ("parent", "number", "shapes"),
+    ("parent", "shapes"),
+    ("name",),
+    ("kind", "shapes"),
+)
 
 
 def pair_modules(ours: Sequence[ModuleFacts], theirs: Mapping[str, ModuleFacts], partners: dict[str, str]) -> None:
-    """Adds to `partners`. Equal weights say most: a layer that is put into a Sequential renames all those behind it."""
+    """Adds to `partners`, from the outside in. After each new pair the surest signs are tried again."""
     by_name = {facts.name: facts for facts in ours}
 
-    def trait(*fields: str) -> Trait:
-        def value(name: str, is_ours: bool) -> Hashable | None:
-            facts = by_name[name] if is_ours else theirs[name]
-            parent = partners.get(facts.parent, "") if is_ours and facts.parent else facts.parent
-            # A model's class may have been renamed too.
-            values = {**vars(facts), "parent": parent, "path": name.partition(".")[2]}
-            if "checksums" in fields and not facts.checksums:
-                return None
-            return tuple(values[field] for field in fields)
+    def trait(fields: Sequence[str], name: str, is_ours: bool) -> Hashable | None:
+        facts, last = by_name[name] if is_ours else theirs[name], name.rpartition(".")[2]
+        known = {
+            **vars(facts),
+            "parent": (partners.get(facts.parent) if is_ours else facts.parent) if facts.parent else "",
+            "number" if last.isdigit() else "attribute": last,
+        }
+        values = tuple(known.get(field) for field in fields)
+        return None if None in values else values
 
-        return value
-
-    by_weights = [trait("name", "shapes", "checksums"), trait("shapes", "checksums")]
-    by_place = [trait("name", "kind", "shapes"), trait("path", "kind", "shapes"), trait("name", "shapes")]
-    _pair(by_name, theirs, [*by_weights, *by_place, trait("path", "shapes"), trait("name")], partners)
-    # Renamed modules, from the outside in.
-    for _ in range(max((name.count(".") for name in by_name), default=0) + 1):
-        _pair(by_name, theirs, [trait("parent", "kind", "shapes"), trait("parent", "shapes")], partners)
-    _pair(by_name, theirs, [trait("kind", "shapes")], partners)
+    while any(_pair(by_name, theirs, partial(trait, fields), partners) for fields in _SIGNS):
+        pass
 
 
 def pair_tensors(ours: Mapping[str, Tensor], theirs: Mapping[str, Stored]) -> dict[str, str]:
@@ -79,7 +90,8 @@ def pair_tensors(ours: Mapping[str, Tensor], theirs: Mapping[str, Stored]) -> di
         lambda *which: form(*which) if is_first(*which) else None,
         if_renamed,
     ]
-    _pair(ours, theirs, traits, partners)
+    for trait in traits:
+        _pair(ours, theirs, trait, partners)
     return partners
 
 

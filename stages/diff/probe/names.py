@@ -2,7 +2,6 @@
 
 import itertools
 import weakref
-from collections.abc import Iterator
 
 from torch import nn
 from torch.nn.modules.module import register_module_module_registration_hook
@@ -48,32 +47,31 @@ class Names:
 
     def meet(self, module: nn.Module, caller: str | None) -> list[ModuleFacts]:
         """Names it, and all that belongs with it. One that no module holds is named after its `caller`."""
-        met = []
+        known = len(self.facts)
         for root in (self.root_of(module), module):
             name = self.of(root) or self._free_name(f"{caller}." if caller else "", type(root).__name__)
-            met += self._name_all(root, name, caller, ())
+            self.facts.update((facts.name, facts) for facts in self._name_all(root, name, caller, ()))
             if self.of(module):
                 break
-        return met
+        return list(self.facts.values())[known:]
 
     def _free_name(self, prefix: str, kind: str) -> str:
         """A module that is made anew for each call keeps its name."""
         names = (f"{prefix}{kind}{f'#{number}' if number > 1 else ''}" for number in itertools.count(1))
         return next(name for name in names if name not in self._modules and name != SCRIPT)
 
-    def _name_all(
-        self, module: nn.Module, name: str, parent: str | None, around: tuple[int, ...]
-    ) -> Iterator[ModuleFacts]:
-        """`around` has the ids of the modules that hold it, to which it may refer back."""
-        module = unwrapped(module)
+    def _name_all(self, module: nn.Module, name: str, parent: str | None, around: tuple[int, ...]) -> list[ModuleFacts]:
+        """Of the module and its parts, in order. `around` has the ids of those that hold it, as it may refer back."""
+        module, parts = unwrapped(module), []
         if id(module) in around:
-            return
+            return []
         if name not in self.all_of(module):
             self._names[module], self._modules[name] = [*self.all_of(module), name], module
-        if name not in self.facts:
-            own = [weight for weight in module.parameters(recurse=False) if is_ordinary(weight)]
-            shapes, checksums = tuple(tuple(weight.shape) for weight in own), tuple(map(checksum, own))
-            self.facts[name] = ModuleFacts(name, type(module).__name__, parent, shapes, checksums)
-            yield self.facts[name]
         for attribute, child in module.named_children():
-            yield from self._name_all(child, f"{name}.{attribute}", name, (*around, id(module)))
+            parts += self._name_all(child, f"{name}.{attribute}", name, (*around, id(module)))
+        if name in self.facts:
+            return [self.facts[name], *parts]
+        own = [weight for weight in module.parameters(recurse=False) if is_ordinary(weight)]
+        sums = [*map(checksum, own), *(part.checksum for part in parts if part.parent == name and part.checksum)]
+        shapes = tuple(tuple(weight.shape) for weight in own)
+        return [ModuleFacts(name, type(module).__name__, parent, shapes, sum(sums) if sums else None), *parts]

@@ -211,7 +211,7 @@ class Weights:
         for name, weight, _ in self._stepped_by(optimizer):
             when = (self.updates[name], 0, 0)
             self._synchronise({name: weight}, when, is_perturbed=False)
-            place = self._place(name, "backward", "the gradient of `{}` that it leaves for the optimizer", in_full=True)
+            place = self._place(name, "backward", "the gradient of `{}` given to the optimizer", in_full=True)
             place = replace(
                 place, phase="update", module=SCRIPT, location=locations.of_frame(locations.calling_frame())
             )
@@ -228,7 +228,7 @@ class Weights:
             before, after = (self.updates[name], 0, 0), (self.updates[name], 0, 1)
             self.updates[name] += 1
             options = {option: _numbers(group.get(option)) for option in optimizer.defaults}
-            place = replace(self._place(name, "update", "the update of `{}`"), location=location)
+            place = replace(self._place(name, "update", "the update of `{}`", in_full=True), location=location)
             for piece in self._pieces.get(name, ()):
                 key = Key("update", piece.name, when=before)
                 if not isinstance(side, Follower):
