@@ -43,7 +43,7 @@ def find(findings: Findings) -> list[Cause]:
 
 def _precedence(judgement: Judgement) -> tuple[int, bool, bool]:
     phase = PHASES.index(judgement.place.phase)
-    return phase, not judgement.observation.is_absent, judgement.is_of_a_weights_gradient
+    return phase, not judgement.observation.is_absent, judgement.observation.key.kind in ("projection", "weight")
 
 
 def _key(judgement: Judgement, findings: Findings) -> str:
@@ -57,12 +57,15 @@ def _key(judgement: Judgement, findings: Findings) -> str:
 
 def _follows_from(judgement: Judgement, cause: Cause, findings: Findings) -> bool:
     place, first = judgement.place, cause.first
-    if first.place.phase == "input" and first.observation.mismatch:
-        return place.phase != "weights"  # nothing could be handed over
+    if first.place.phase == "input" and place.phase not in ("input", "weights"):
+        # The script's own code may use its inputs too, as labels. Those of another shape could not be handed over.
+        return bool(first.observation.mismatch) or (place.module == SCRIPT and place.phase != "update")
     if place.phase == "backward":
         return first.place.phase in ("forward", "backward") and _gradient_follows(judgement, cause, findings)
     if place.phase != "update":
         return False
+    if place.module == SCRIPT and cause.key == "update" and judgement.observation.key.kind == "weight":
+        return True  # one that only a's optimizer moves
     gradients = [each.observation for each in (*cause.own, *cause.consequences) if each.is_of_a_weights_gradient]
     if place.module == SCRIPT:  # these are handed over only at the optimizer's step, so clipping spreads a difference
         return bool(gradients)

@@ -3,6 +3,7 @@
 import pickle
 import shutil
 import time
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -85,6 +86,7 @@ class Comparison:
                 handed=frozenset(each.key for each in followed.observations),
                 measured=frozenset(each.key for each in suspects),
                 units=_units(suspects, followed, tape),
+                gradient_units={each.key.owner: each.place.unit for each in suspects if each.key.kind == "update"},
                 targets=tuple(_in_side_a(target, tape) for target in _targets(suspects, tape)),
             )
             if not findings.perturbed:
@@ -147,14 +149,17 @@ def _in_side_a(target: Target, tape: Tape) -> Target:
 
 
 def _perhaps_rearranged(findings: Findings) -> frozenset[str]:
-    """Modules that give a child something quite different. The work may only have moved, as a scale or a residual can."""
-    gross = [each for each in findings.judgements if each.fails and each.size >= GROSS]
-    modules = {each.place.module for each in gross if each.observation.key.kind == "input"}
-    for each in gross:  # or a child has left some of its work to them
-        parent = findings.tape.calls[each.place.call].parent if each.place.call is not None else None
-        if each.observation.key.kind == "output" and any(other.place.call == parent for other in gross):
-            modules |= set() if parent is None else {findings.tape.calls[parent].module}
-    return frozenset(modules - {SCRIPT})
+    """Modules in which work may only have moved, as a scale or a residual can.
+
+    They give a child something quite different, or two quite different values in them may undo each other.
+    """
+    calls, gross = findings.tape.calls, Counter[int | None]()
+    for each in findings.judgements:
+        key = each.observation.key
+        if each.fails and each.size >= GROSS and key.kind in ("input", "output"):
+            gross[calls[int(key.owner)].parent] += 2 if key.kind == "input" else 1
+            gross[int(key.owner)] += key.kind == "output"
+    return frozenset(calls[number].module for number, weight in gross.items() if number is not None and weight > 1)
 
 
 def _adopt_what_agrees(findings: Findings, again: Findings | None, whole: frozenset[str]) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from jobrunner.base import text
 
 from .comparison import Findings
+from .limits import is_by_chance
 from .observations import Report
 from .tape import is_inside
 from .wording import check_name, patterns
@@ -18,7 +19,9 @@ def gaps(findings: Findings) -> dict[str, str]:
     found = recorded.gaps | followed.gaps
     if not any(each.place.phase == "forward" for each in findings.judgements):
         found["the forward pass"] = "no output of a module could be matched"
-    lost = [call.module for call in tape.calls if call.parent is None and call.number not in followed.followed]
+    # A wrapper that only one side has is covered by the calls inside it and by the loss behind it.
+    covered = followed.followed | {tape.calls[each].outermost for each in followed.followed if tape.calls[each].trains}
+    lost = [call.module for call in tape.calls if call.parent is None and call.number not in covered]
     for side, report, modules in (("a", recorded, lost), ("b", followed, followed.unmatched_outermost)):
         for module in modules:
             if any(facts.shapes for name, facts in report.modules.items() if is_inside(name, module)):
@@ -75,6 +78,8 @@ def notes(findings: Findings) -> list[str]:
         if listed := [name for name in modules if not any(is_inside(name, module) for module in patterns(opaque))]:
             names = text.some(listed, _MOST_NAMED)
             said.append(f"side {side} has calls of {names} that match none; the modules around them were compared")
+    if any(is_by_chance(each, followed) for each in followed.observations):
+        said.append("the script sets no seed, and b drew other weights or inputs; only their spread was compared")
     if recorded.passes_left_out:
         said.append(f"{recorded.passes_left_out:,} later passes without gradients were not compared")
     return said

@@ -1,10 +1,11 @@
 """Telling rounding from change. A difference is held to how far one rounding of its module's inputs moves side a."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass
 
 from .observations import Difference, Observation, Place, Report
+from .tape import SCRIPT
 
 # A perturbation is over two roundings in size, so this is about the checker's six for a 16-bit kernel.
 _MARGIN = 2.5
@@ -48,10 +49,12 @@ class Judgement:
         return bool(self.part) and not self.blind
 
 
-def judge(observation: Observation, noise: Difference) -> Judgement:
+def judge(observation: Observation, noise: Difference, inherited: float = 0) -> Judgement:
     found, place = observation.difference, observation.place
-    allowed = max(found.floor, _MARGIN * noise.whole)
-    limits = {"whole": (found.whole, allowed), "rows": (found.row, _MARGIN * noise.row)}
+    allowed = max(found.floor, _MARGIN * noise.whole) + _MARGIN * inherited
+    limits = {"whole": (found.whole, allowed)}
+    if not inherited:
+        limits["rows"] = (found.row, _MARGIN * noise.row)
     # A table that is computed from exact numbers has no noise, so each of its elements is held to its own rounding.
     if observation.key.kind in _ON_EACH_ELEMENT and place.phase != "input":
         limits["elements"] = (found.element, _MARGIN * noise.element + _LEAST_IN_AN_ELEMENT)
@@ -62,25 +65,42 @@ def judge(observation: Observation, noise: Difference) -> Judgement:
     for part, (size, limit) in limits.items():
         if size > limit:
             return Judgement(observation, allowed, part, size / limit if limit else math.inf)
-    is_blind = allowed >= GROSS and found.whole >= GROSS / 2 and observation.key.kind != "update"
+    is_blind = allowed >= GROSS and found.whole >= GROSS / 2 and place.phase != "update"
     return Judgement(observation, allowed, blind=_LOST_IN_ROUNDING if is_blind else "")
+
+
+def _with_inherited(report: Report) -> Iterator[tuple[Observation, float]]:
+    """In the order of the tape. A gradient that reaches the optimizer has the difference that it had after its pass."""
+    after_backward: dict[str, float] = {}
+    for each in sorted(report.observations, key=lambda each: each.order):
+        if each.key.kind == "projection":
+            after_backward[each.source] = each.difference.whole
+        yield each, after_backward.get(each.source, 0) if each.key.kind == "gradient" else 0
 
 
 def suspects(report: Report) -> list[Observation]:
     """Those that differ by more than the rounding of their own elements."""
-    return [each for each in report.observations if judge(each, Difference()).part]
+    failing = [each for each, inherited in _with_inherited(report) if judge(each, Difference(), inherited).part]
+    return [each for each in failing if not is_by_chance(each, report)]
+
+
+def is_by_chance(observation: Observation, followed: Report) -> bool:
+    """Any two runs of a script that sets no seed draw other weights. Ours do so only if the sides draw differently."""
+    return observation.difference.is_another_draw and SCRIPT in followed.drew_differently and not followed.seeds_itself
 
 
 def judge_all(followed: Report, perturbed: Report | None) -> list[Judgement]:
     """In the order of the tape."""
     noise = _pooled(perturbed.observations if perturbed else ())
     judgements = []
-    for observation in sorted(followed.observations, key=lambda each: each.order):
-        judgement = judge(observation, Difference())
-        if judgement.part:
+    for observation, inherited in _with_inherited(followed):
+        judgement = judge(observation, Difference(), inherited)
+        if is_by_chance(observation, followed):
+            judgement = Judgement(observation, math.inf)
+        elif judgement.part:
             own_noise = noise.get(_pool(observation), Difference())
-            judgement = judge(observation, own_noise)
-            if why := _why_blind(judgement, own_noise, followed):
+            judgement = judge(observation, own_noise, inherited)
+            if why := _why_blind(judgement, own_noise, followed) or _why_inherited(judgement, judgements):
                 judgement = Judgement(observation, judgement.allowed, blind=why)
         judgements.append(judgement)
     return judgements
@@ -94,11 +114,19 @@ def _why_blind(judgement: Judgement, noise: Difference, followed: Report) -> str
         return "a rounding of its inputs makes it overflow"
     if not judgement.part or place.phase not in ("forward", "backward"):
         return ""
-    if place.module in followed.drew_differently:
+    if place.module in followed.drew_differently - {SCRIPT}:
         return "the sides draw their random numbers in different ways; switch dropout off"
     if place.step and any(_is_in(weight, place.module, followed) for weight in followed.unmatched_weights):
         return "it has weights that could not be handed over, and these have been updated"
     return ""
+
+
+def _why_inherited(judgement: Judgement, earlier: list[Judgement]) -> str:
+    """The script's own code gets its labels from where the inputs come, and those are not handed over."""
+    if not judgement.part or judgement.place.module != SCRIPT or judgement.place.phase not in ("forward", "backward"):
+        return ""
+    inputs = [each for each in earlier if each.place.phase == "input" and (each.blind or math.isinf(each.allowed))]
+    return "the sides draw other data; make the script repeatable" if inputs else ""
 
 
 def _is_in(weight: str, module: str, followed: Report) -> bool:

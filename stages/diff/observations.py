@@ -16,7 +16,7 @@ PHASES: tuple[Phase, ...] = ("input", "weights", "forward", "backward", "update"
 class Difference:
     """Between two tensors. All are relative: `whole` to the norm, and the next two to the size of a row.
 
-    `floor` is what the roundings of the result alone allow for the whole. `row` and `element` are the most by which one
+    `is_another_draw` says that they are unrelated, yet have one mean and spread. `floor` is what the roundings of the result alone allow for the whole. `row` and `element` are the most by which one
     exceeds its own floor. `bias` is by how much an update is larger or smaller, if chance cannot explain that.
     """
 
@@ -25,6 +25,7 @@ class Difference:
     row: float = 0.0
     element: float = 0.0
     bias: float = 0.0
+    is_another_draw: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,7 @@ class Report:
     moments: list[Moment] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
     has_optimizer: bool = False
+    seeds_itself: bool = False
     passes_left_out: int = 0
     #: Its own modules, by its own names, and the name in a of those that have one.
     modules: dict[str, ModuleFacts] = field(default_factory=dict)
@@ -114,6 +116,7 @@ class Report:
     #: The numbers of a's calls that it followed, and how many calls of each of its own modules it could not.
     followed: set[int] = field(default_factory=set)
     unmatched_calls: Counter[str] = field(default_factory=Counter)
+    #: Those among them that neither a module around them nor a loss answers for.
     unmatched_outermost: set[str] = field(default_factory=set)
     #: Its parameters that have no partner, and those of a that have one.
     unmatched_weights: list[str] = field(default_factory=list)

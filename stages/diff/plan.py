@@ -8,6 +8,8 @@ from .tape import Key, Moment
 
 #: Side a is recorded; b is handed a's values; a is handed them with a rounding's worth of noise; b runs by itself.
 Role = Literal["record", "follow", "perturb", "free"]
+#: For a script that sets none.
+SEED = 0
 PLAN_FILE, REPORT_FILE, REFUSAL_FILE, CLAIM_FILE = "plan.pickle", "report.pickle", "refusal.txt", "claimed"
 
 
@@ -42,4 +44,6 @@ class Plan:
     handed: frozenset[Key] = frozenset()
     measured: frozenset[Key] = frozenset()
     units: dict[int | str | None, float] = field(default_factory=dict)
+    #: The same for the gradient that the optimizer is given, of each weight whose update is measured.
+    gradient_units: dict[int | str, float] = field(default_factory=dict)
     targets: tuple[Target, ...] = ()

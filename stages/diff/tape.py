@@ -22,7 +22,10 @@ class Key(NamedTuple):
 
 
 class Moment(NamedTuple):
-    """The end of an outermost call, a backward pass or an update. `number` counts those of its kind in the step."""
+    """The end of an outermost call, a backward pass or an update.
+
+    `number` is the call's, the pass's in its step, or how many updates of single weights there have been.
+    """
 
     kind: Literal["call", "backward", "update"]
     step: int

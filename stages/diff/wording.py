@@ -48,6 +48,8 @@ def statement(judgement: Judgement) -> str:
         return f"{what} is {text.share(abs(growth))} smaller in {'a' if growth > 0 else 'b'}"
     if math.isinf(judgement.size):
         return f"{what} is not finite on one side only"
+    if observation.difference.is_another_draw:
+        return f"{what} is another random draw, with the same mean and spread"
     if not judgement.size:
         return f"{what} is identical"
     if not observation.difference.floor:
@@ -60,7 +62,7 @@ def against_its_limit(judgement: Judgement) -> str:
     if judgement.part in ("rows", "elements"):
         times = f"{judgement.times:.3g} times" if math.isfinite(judgement.times) else "beyond"
         return f"its worst {judgement.part.removesuffix('s')} is off by {times} what rounding explains"
-    is_measured = judgement.part in ("", "whole") and judgement.allowed and 0 < judgement.size < math.inf
+    is_measured = judgement.part in ("", "whole") and 0 < judgement.allowed < math.inf and 0 < judgement.size < math.inf
     return f"rounding explains up to {text.share(judgement.allowed)}" if is_measured else ""
 
 

@@ -38,7 +38,12 @@ def divert_outside_compiled_code(function: Any, run: Run) -> None:
 
 def watch_module_calls(run: Run) -> None:
     """A global forward hook would be compiled into the graphs, and misses `Module.compile`."""
-    divert_outside_compiled_code(nn.Module._wrapped_call_impl, run)
+
+    def unless_a_graph(original: Any, args: Any, kwargs: Any) -> Any:
+        is_a_graph = "compile_subgraph_reason" in vars(args[0])  # Dynamo switches itself off while one of its own runs
+        return original(*args, **kwargs) if is_a_graph else run(original, args, kwargs)
+
+    divert_outside_compiled_code(nn.Module._wrapped_call_impl, unless_a_graph)
 
 
 def watch_optimizer_steps(before: Callable[..., Any], after: Callable[..., Any]) -> None:

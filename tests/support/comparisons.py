@@ -1,64 +1,63 @@
-"""The diff stage on a Python function, with each run in a fork that has torch already."""
+"""The diff stage on a script, with each run in a fork of a process that has imported torch already."""
 
 import json
+import multiprocessing
 import os
 import pickle
+import runpy
 import signal
-import sys
+import textwrap
 import time
-import traceback
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
-import torch
-
 from jobrunner.api import Context
-from jobrunner.stages.diff import Params, Side, runs, stage
+from jobrunner.stages.diff import Params, runs, stage
 from jobrunner.stages.diff.plan import PLAN_FILE
-from jobrunner.stages.diff.probe import script, start
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["torch", "torch._dynamo", "jobrunner.stages.diff.probe.script"])
 
 
-def _in_a_fork(function):
-    def run(runner, plan):
-        plan.folder.mkdir()
-        (plan.folder / PLAN_FILE).write_bytes(pickle.dumps(plan))
-        if not (pid := os.fork()):
-            _be_the_script(function, runner.name, plan)
-        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        return runner.ended(plan, 0 if code == -signal.SIGKILL else code, time.monotonic())
+def _be_the_script(file, side, plan_file, variables):
+    import torch
 
-    return run
+    from jobrunner.stages.diff.probe import script, start
 
-
-def _be_the_script(function, side, plan):
-    code, at_exit = 0, []
+    os.environ.update(variables)
+    os.chdir(file.parent)
+    torch.set_num_threads(1)
+    at_exit = []
+    script._wait_to_be_killed = lambda: os.kill(os.getpid(), signal.SIGKILL)
+    script.atexit = SimpleNamespace(register=at_exit.append)
+    start.start(plan_file)
     try:
-        torch.set_num_threads(1)
-        script._wait_to_be_killed = lambda: os.kill(os.getpid(), signal.SIGKILL)
-        script.atexit = SimpleNamespace(register=at_exit.append)
-        start.start(str(plan.folder / PLAN_FILE))
-        function(side)
-    except BaseException:
-        traceback.print_exc()
-        code = 1
+        runpy.run_path(str(file), {"B": side == "b"}, "__main__")
     finally:
-        try:
-            at_exit.pop()()
-            sys.stderr.flush()
-        finally:
-            os._exit(code)
+        at_exit.pop()()
 
 
-def compared(function, folder, **params):
-    """`function` is given "a" or "b". Returns what the stage reported."""
+def compared(folder, *parts, **params):
+    """The script is made of the parts, and `B` is true in it on side b. Returns what the stage reported."""
+    file = Path(folder, "train.py")
+    file.write_text("\n".join(map(textwrap.dedent, parts)))
     scratch = Path(folder, f"scratch-{len(os.listdir(folder))}")
     scratch.mkdir()
     events = scratch / "events.jsonl"
     variables = {"JOBRUNNER_OUT": scratch, "JOBRUNNER_SCRATCH": scratch, "JOBRUNNER_EVENTS": events}
     variables = {name: str(value) for name, value in variables.items()} | {"JOBRUNNER_INSTALLS": "{}"}
-    with mock.patch.dict(os.environ, variables), mock.patch.object(runs.Runner, "run", _in_a_fork(function)):
-        stage.diff(Params("unused", a=Side(), b=Side(), **params), Context())
+
+    def run(runner, plan):
+        plan.folder.mkdir()
+        (plan.folder / PLAN_FILE).write_bytes(pickle.dumps(plan))
+        process = FORKS.Process(target=_be_the_script, args=(file, runner.name, plan.folder / PLAN_FILE, variables))
+        process.start()
+        process.join()
+        return runner.ended(plan, None if process.exitcode == -signal.SIGKILL else process.exitcode, time.monotonic())
+
+    with mock.patch.dict(os.environ, variables), mock.patch.object(runs.Runner, "run", run):
+        stage.diff(Params("unused", **params), Context())
     reported = [json.loads(line) for line in events.read_text().splitlines()]
 
     def of(kind, key):

@@ -67,7 +67,7 @@ class Active:
 
 class Calls:
     def __init__(self, side: Side) -> None:
-        self._side, self._randomness = side, Randomness(side)
+        self._side, self.randomness = side, Randomness(side)
         self._active: dict[int, Active] = {}
         self._stack: list[Active] = []
         #: The step, and the backward passes that have ended in it.
@@ -88,7 +88,7 @@ class Calls:
         call = self._side.begin_call(name, inputs, self.epoch[0], caller and caller.call, trains)
         if call is None:
             self._side.report.unmatched_calls[name] += 1
-            self._side.report.unmatched_outermost |= set() if caller else {name}
+            self._side.report.unmatched_outermost |= set() if caller or trains else {name}
             return None
         called_at, definition = locations.of_frame(locations.calling_frame()), locations.of_callable(module)
         if not definition or definition.startswith("torch/"):
@@ -134,7 +134,8 @@ class Calls:
         """The tensors to go on with, by the ids of those that they replace."""
         side, call, is_repeat = self._side, active.call, training.is_in_backward()
         maker = active.caller if direction == "input" else active
-        self._randomness.exchange(Key(direction, call.number), maker.call.module if maker and not is_repeat else SCRIPT)
+        owner = maker.call.module if maker else SCRIPT
+        self.randomness.exchange(Key(direction, call.number), None if is_repeat else owner)
         dtypes = [*(each.dtype for each in tensors.values()), *map(dtype_of, call.tensors[direction].values())]
         self._note_unit(active, difference.unit_of(*dtypes))
         paths = side.pair(call, direction, tensors)

@@ -10,6 +10,7 @@ from torch import Tensor
 from ...checker.numerics.limits import rows
 from ...checker.numerics.rounding import between_releases, jittered, roundoff, smallest
 from ..observations import Difference
+from .store import are_identical
 
 _ELEMENTS_AT_ONCE = 1 << 22
 # One row's roundings do not average out as those of a whole tensor do.
@@ -39,10 +40,6 @@ def perturbed(tensor: Tensor, amount: float, seed: int) -> Tensor:
     return moved.where(values.abs() < torch.finfo(tensor.dtype).max / 2, values).to(tensor.dtype)
 
 
-def are_identical(found: Tensor, expected: Tensor) -> bool:
-    return found.dtype == expected.dtype and found.element_size() > 1 and torch.equal(found, expected)
-
-
 def between(found: Tensor, expected: Tensor, unit: float, *, has_floor: bool = True) -> Difference:
     """`unit` is the coarsest rounding on the way to them. Integers differ by the share that is not equal."""
     if not is_inexact(found.dtype):
@@ -57,6 +54,17 @@ def between(found: Tensor, expected: Tensor, unit: float, *, has_floor: bool = T
             return Difference(math.inf, share)
         sums.add(ours, theirs, theirs.abs().mul_(share).add_(least))
     return sums.difference()
+
+
+def is_another_draw(found: Tensor, expected: Tensor) -> bool:
+    """Whether they could be independent samples of one distribution."""
+    if not found.is_floating_point() or found.numel() < 2:
+        return False
+    ours, theirs = (each.flatten()[:_ELEMENTS_AT_ONCE].double() for each in (found, expected))
+    chance, spread = _STANDARD_ERRORS / math.sqrt(len(ours)), float(theirs.std())
+    is_unrelated = abs(float(torch.corrcoef(torch.stack([ours, theirs]))[0, 1])) < min(chance, 0.99)
+    has_its_mean = abs(float(ours.mean() - theirs.mean())) < math.sqrt(2) * chance * spread
+    return is_unrelated and has_its_mean and abs(math.log(float(ours.std()) / spread)) < chance
 
 
 def of_update(found: Tensor, expected: Tensor, before: Tensor, *, has_floor: bool = True) -> Difference:

@@ -6,7 +6,6 @@ import pickle
 import sys
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -21,7 +20,7 @@ from ...internals.diverting import divert
 from ..observations import Place, Report
 from ..plan import CLAIM_FILE, REFUSAL_FILE, REPORT_FILE, Plan
 from ..tape import SCRIPT, Key, Moment
-from . import inspection, nesting, saves
+from . import inspection, nesting, randomness, saves
 from .calls import Calls
 from .names import Names
 from .pace import Pace
@@ -47,9 +46,9 @@ class Script:
         self._thread, self._in_a_model = _Thread(), threading.Lock()
         self._process: int | None = None
         self._trains = False
-        self._moments: Counter[tuple[str, int]] = Counter()
 
     def watch(self) -> None:
+        randomness.seed(self._report)
         training.watch_module_calls(self._on_call)
         training.divert_outside_compiled_code(torch.autograd.backward, self._on_backward)
         training.watch_optimizer_steps(self._before_step, self._after_step)
@@ -113,7 +112,8 @@ class Script:
         if not self._in_a_model.acquire(blocking=False):
             self._refuse("the script runs models in several threads at once")
         try:
-            self._begin_step()
+            if self._calls.epoch[0] != self._pace.step:
+                self._calls.epoch = (self._pace.step, 0)
             self._trains = trains
             with torch.no_grad():
                 self._weights.before_call(self._names.root_of(module))
@@ -125,10 +125,6 @@ class Script:
             return result
         finally:
             self._in_a_model.release()
-
-    def _begin_step(self) -> None:
-        if self._calls.epoch[0] != self._pace.step:
-            self._calls.epoch = (self._pace.step, 0)
 
     def _is_ours(self, module: nn.Module | None = None) -> bool:
         """Whether this is the one process that is compared. Others may load and transform data."""
@@ -168,7 +164,7 @@ class Script:
             self._stop("disk")
         self._calls.end_backward()
         self._pace.note_training()
-        self._reach_next("backward")
+        self._reach(Moment("backward", *self._calls.epoch))
         return result
 
     def _exchange_loss(self, loss: Any) -> None:
@@ -179,6 +175,9 @@ class Script:
             self._side.exchange(Key("loss", SCRIPT, when=self._calls.epoch), loss.detach().reshape(()), place)
 
     def _on_optimizer(self, original: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if not (self._pace.has_optimizer or self._report.seeds_itself):
+            # So that the data does not depend on what building the model has drawn.
+            self._calls.randomness.exchange(Key("optimizer", SCRIPT), SCRIPT)
         self._pace.has_optimizer = self._report.has_optimizer = True
         return original(*args, **kwargs)
 
@@ -193,7 +192,8 @@ class Script:
             self._update(self._weights.before_update, optimizer)
             return loss
 
-        self._begin_step()
+        if self._weights.updates_of(optimizer) >= self._plan.steps:
+            self._stop("steps")
         if len(args) > 1 and callable(args[1]):
             return (args[0], partial(then_exchange, args[1]), *args[2:]), kwargs
         if callable(kwargs.get("closure")):
@@ -207,7 +207,7 @@ class Script:
         self._update(self._weights.after_update, optimizer)
         if type(optimizer).__name__ not in self._report.optimizers:
             self._report.optimizers.append(type(optimizer).__name__)
-        self._reach_next("update")
+        self._reach(Moment("update", self._calls.epoch[0], self._weights.moved))
         self._pace.updates = max(self._weights.updates.values(), default=0)
         self._pace.note_training()
 
@@ -217,11 +217,6 @@ class Script:
                 exchange(optimizer)
         except DiskFull:
             self._stop("disk")
-
-    def _reach_next(self, kind: Any) -> None:
-        step = self._calls.epoch[0]
-        self._moments[kind, step] += 1
-        self._reach(Moment(kind, step, self._moments[kind, step] - 1))
 
     def _reach(self, moment: Moment) -> None:
         self._report.moments.append(moment)
@@ -253,6 +248,8 @@ class Script:
                 report.packages[name] = (file, str(vars(module).get("__version__", "")))
         if isinstance(self._side, Recorder):
             self._side.save()
+        elif isinstance(self._side, Follower):
+            self._weights.note_missing_updates(self._side)
         self._publish(REPORT_FILE, pickle.dumps(report))
 
     def _publish(self, name: str, content: bytes) -> None:

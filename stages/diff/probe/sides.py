@@ -5,6 +5,7 @@ import pickle
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from types import EllipsisType
 from typing import Any
@@ -17,7 +18,7 @@ from ..observations import Difference, Observation, Place, Report
 from ..plan import Plan
 from ..tape import INDEX_FILE, TENSORS_FILE, Call, Direction, Key, ModuleFacts, Stored, Tape
 from . import difference, matching
-from .store import Store, dtype_of
+from .store import Store, are_identical, dtype_of
 
 # Inputs that are this near are the same tensor, whatever rounding or small change lies between them.
 _NEAR = 0.1
@@ -148,9 +149,14 @@ class Follower(Side):
             if value.shape != own.shape:
                 return tensor
             if place and self.measures(key):
-                self.observe(key, place, difference.between(own, value, place.unit, has_floor=not is_perturbing))
+                found = difference.between(own, value, place.unit, has_floor=not is_perturbing)
+                if place.phase in ("input", "weights") and found.whole > found.floor:
+                    found = replace(found, is_another_draw=difference.is_another_draw(own, value))
+                self.observe(key, place, found)
+                if not (found.whole or unit):
+                    return tensor
             value = self._perturbed(key, value, unit, 1 / 4 if key.kind == "weight" else 1 / 2).to(own.dtype)
-        if value is own or difference.are_identical(value, own):
+        if value is own or are_identical(value, own):
             return tensor
         return torch.empty_like(own).copy_(value)
 

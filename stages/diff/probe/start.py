@@ -4,31 +4,26 @@ import pickle
 import random
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from ...internals.imports import after_import
-
-_SEED = 0
+from ..plan import SEED
 
 
 def start(plan_file: str) -> None:
     if not Path(plan_file).exists():  # a process that has outlived its run
         return
-    random.seed(_SEED)
+    random.seed(SEED)
     after_import("numpy.random", _seed_numpy)
 
-    def watch(torch: Any) -> None:
-        from ...internals.diverting import divert
+    def watch(_: ModuleType) -> None:
         from .script import Script
 
-        torch.manual_seed(_SEED)
-        divert(torch.seed, lambda *_: torch.manual_seed(_SEED).initial_seed())
         Script(pickle.loads(Path(plan_file).read_bytes())).watch()
 
     after_import("torch", watch)
 
 
 def _seed_numpy(numpy_random: ModuleType) -> None:
-    numpy_random.seed(_SEED)
+    numpy_random.seed(SEED)
     # A generator that is given no seed asks this for one.
-    numpy_random.bit_generator.randbits = random.Random(_SEED).getrandbits
+    numpy_random.bit_generator.randbits = random.Random(SEED).getrandbits

@@ -1,6 +1,9 @@
 """The file of recorded tensors."""
 
 import ctypes
+import math
+import mmap
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +13,8 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ...internals.training import version_of
 from ..tape import Stored
+
+_ALIGNMENT, _STAGED_BYTES = 64, 32 << 20
 
 
 class DiskFull(Exception):
@@ -26,9 +31,14 @@ def is_ordinary(value: Any) -> bool:
 
 def checksum(tensor: Tensor) -> int:
     """Of its bits. A change through `.data`, or by a kernel, leaves a tensor's version as it was."""
-    raw = _dense(tensor).reshape(-1).view(torch.uint8)
-    is_aligned = raw.numel() % 8 == 0 and raw.storage_offset() % 8 == 0
-    return int((raw.view(torch.int64) if is_aligned and raw.numel() else raw).sum())
+    return int(_words(_bytes(tensor)).sum())
+
+
+def are_identical(one: Tensor, other: Tensor) -> bool:
+    if (one.dtype, one.shape) != (other.dtype, other.shape):
+        return False
+    words = [_words(_bytes(each)) for each in (one, other)]
+    return torch.equal(*words) if words[0].dtype == words[1].dtype else torch.equal(_bytes(one), _bytes(other))
 
 
 def dtype_of(stored: Stored) -> torch.dtype:
@@ -36,9 +46,15 @@ def dtype_of(stored: Stored) -> torch.dtype:
     return dtype
 
 
-def _dense(tensor: Tensor) -> Tensor:
+def _bytes(tensor: Tensor) -> Tensor:
     dense = tensor.detach().resolve_conj().resolve_neg().contiguous()
-    return dense.as_strided((dense.numel(),), (1,)).view(dense.shape)  # a size of 1 may have had any stride
+    return dense.as_strided((dense.numel(),), (1,)).view(torch.uint8)  # a size of 1 may have had any stride
+
+
+def _words(raw: Tensor) -> Tensor:
+    """Eight bytes at a time are several times as fast."""
+    is_aligned = len(raw) and len(raw) % 8 == 0 and raw.storage_offset() % 8 == 0
+    return raw.view(torch.int64) if is_aligned else raw
 
 
 def memory_of(dense: Tensor) -> Any:
@@ -65,18 +81,28 @@ class Store:
             self._written[alias] = (version_of(alias), *state), stored
 
     def _append(self, tensor: Tensor) -> Stored:
-        if self._size + tensor.numel() * tensor.element_size() > self._most_bytes:
+        raw = _bytes(tensor)
+        if self._size + len(raw) + _ALIGNMENT > self._most_bytes:
             raise DiskFull
-        dense = _dense(tensor).cpu()
-        stored = Stored(self._size, str(dense.dtype).removeprefix("torch."), tuple(dense.shape))
+        stored = Stored(self._size, str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape))
         with self._path.open("ab") as file:
-            self._size += file.write(memory_of(dense))
+            for part in raw.split(_STAGED_BYTES):
+                self._size += file.write(memory_of(part if part.is_cpu else self._staging[: len(part)].copy_(part)))
+            self._size += file.write(bytes(-self._size % _ALIGNMENT))
         return stored
 
-    def read(self, stored: Stored, device: torch.device) -> Tensor:
-        tensor = torch.empty(stored.shape, dtype=dtype_of(stored), device="cpu")
+    @cached_property
+    def _staging(self) -> Tensor:
+        with torch.inference_mode(False):
+            return torch.empty(_STAGED_BYTES, dtype=torch.uint8, device="cpu", pin_memory=torch.cuda.is_initialized())
+
+    def read(self, stored: Stored, device: torch.device | str) -> Tensor:
+        """On a CPU it is the file's own pages, until it is changed."""
+        dtype, count = dtype_of(stored), math.prod(stored.shape)
+        if not count:
+            return torch.empty(stored.shape, dtype=dtype, device=device)
+        skipped = stored.offset % mmap.ALLOCATIONGRANULARITY
         with self._path.open("rb") as file:
-            file.seek(stored.offset)
-            if file.readinto(memory_of(tensor)) != tensor.nbytes:
-                raise OSError("the recording was cut short")
-        return tensor.to(device)
+            length, offset = skipped + count * dtype.itemsize, stored.offset - skipped
+            pages = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_COPY, offset=offset)
+        return torch.frombuffer(pages, dtype=dtype, count=count, offset=skipped).view(stored.shape).to(device)

@@ -58,7 +58,10 @@ class Weights:
         #: What each piece was last given, and its checksum then.
         self._last: dict[tuple[str, str], tuple[Stored | None, float, int]] = {}
         self._synchronised: set[tuple[str, tuple[int, int]]] = set()
+        self._measured_at_updates = {key.owner for key in side.plan.measured if key.kind in ("gradient", "update")}
         self.updates: Counter[str] = Counter()
+        #: All the updates of weights that had a gradient, however many optimizers made them.
+        self.moved = 0
 
     def _held_by(self, module: nn.Module) -> Iterator[tuple[str, Tensor]]:
         for part in module.modules():
@@ -206,9 +209,23 @@ class Weights:
                     self._name_of[weight] = f"{SCRIPT}.tensor {free + 1}"
                 yield self._name_of[weight], weight, group
 
+    def note_missing_updates(self, side: Follower) -> None:
+        """When the run has ended. Side a updated these weights, and no optimizer here did."""
+        for name, pieces in self._pieces.items() if self.moved else ():
+            for piece in [] if self.updates[name] else pieces:
+                if Key("gradient", piece.name, when=(0, 0, 0)) in side.tape.values:
+                    key, place = Key("update", piece.name, when=(0, 0, 0)), self._place(name, "update", "")
+                    side.observe_mismatch(key, replace(place, step=0), f"only a updates `{piece.name}`")
+
+    def updates_of(self, optimizer: Any) -> int:
+        weights = (weight for group in optimizer.param_groups for weight in group["params"])
+        return max((self.updates[self._name_of.get(weight)] for weight in weights), default=0)
+
     def before_update(self, optimizer: Any) -> None:
         """Whatever differs in the gradients now, and did not after the backward pass, the script has done."""
         for name, weight, _ in self._stepped_by(optimizer):
+            if self._side.plan.role in ("perturb", "free") and name not in self._measured_at_updates:
+                continue
             when = (self.updates[name], 0, 0)
             self._synchronise({name: weight}, when, is_perturbed=False)
             place = self._place(name, "backward", "the gradient of `{}` given to the optimizer", in_full=True)
@@ -217,7 +234,7 @@ class Weights:
             )
             for piece in self._pieces[name] if weight.is_leaf and is_ordinary(weight.grad) else ():
                 key, own = Key("gradient", piece.name, when=when), _part(weight.grad, piece)
-                unit = _coarsest(0, weight) if Key("update", piece.name, when=when) in self._side.plan.measured else 0
+                unit = self._side.plan.gradient_units.get(piece.name, 0)
                 if (value := self._exchange(key, piece, own, place, unit)) is not own:
                     own.data.copy_(value)
 
@@ -227,6 +244,7 @@ class Weights:
         for name, weight, group in self._stepped_by(optimizer):
             before, after = (self.updates[name], 0, 0), (self.updates[name], 0, 1)
             self.updates[name] += 1
+            self.moved += weight.grad is not None
             options = {option: _numbers(group.get(option)) for option in optimizer.defaults}
             place = replace(self._place(name, "update", "the update of `{}`", in_full=True), location=location)
             for piece in self._pieces.get(name, ()):
@@ -239,7 +257,10 @@ class Weights:
                     start = side.read(Key("weight", piece.name, when=before), piece.theirs, own.device)
                     theirs = side.read(key, piece.theirs, own.device)
                     found = difference.of_update(own, theirs, start, has_floor=side.plan.role == "follow")
+                    place = replace(place, unit=difference.unit_of(own.dtype, theirs.dtype))
                     side.observe(key, place, found, mismatch=_other_options(side.tape.options[key], kind, options))
+                elif key not in side.tape.values and weight.grad is not None:
+                    side.observe_mismatch(key, place, f"only b updates `{piece.name}`")
             self._hand_over(name, weight, after, None, is_perturbed=False)
 
 
