@@ -64,7 +64,9 @@ _LLAMA = {
     "wider init": Change(each("model.layers.2.mlp.up_proj", lambda m: m.weight.mul_(1.05)), "weights", "2.mlp.up_proj"),
     "activation 3% larger": Change(output("model.layers.2.mlp.act_fn", lambda y: y * 1.03), "forward", "2.mlp.act_fn"),
     "GELU for SiLU": Change(attribute("model.layers.*.mlp", act_fn=nn.GELU()), "forward", "0.mlp.act_fn"),
-    "larger epsilon": Change(attribute("model.layers.0.input_layernorm", variance_epsilon=1e-3), "forward", "0.input_*"),
+    "larger epsilon": Change(
+        attribute("model.layers.0.input_layernorm", variance_epsilon=1e-3), "forward", "0.input_*"
+    ),
     "attention scale": Change(attribute("model.layers.1.self_attn", scaling=0.275), "forward", "1.self_attn"),
     "not causal": Change(attribute("model.layers.3.self_attn", is_causal=False), "forward", "3.self_attn"),
     "rope in bf16": Change(each("model.rotary_emb", lambda m: m.bfloat16()), "forward", "rotary_emb"),
@@ -72,7 +74,9 @@ _LLAMA = {
         method("model.layers.1.mlp", forward=lambda mlp, x: _llama_mlp(mlp, x, 1.05)), "forward", "1.mlp"
     ),
     "norm without its slope": Change(method("model.norm", forward=_rms_norm_without_its_slope), "backward", "l.norm"),
-    "gradient 5% larger": Change(output("model.layers.1.mlp.act_fn", with_gradient_times(1.05)), "backward", "1.*act_fn"),
+    "gradient 5% larger": Change(
+        output("model.layers.1.mlp.act_fn", with_gradient_times(1.05)), "backward", "1.*act_fn"
+    ),
     "other betas": Change(option(betas=(0.9, 0.95)), "update"),
     "steps 10% larger": Change(setting(optimizer=edits.LargerSteps), "update"),
     "eager attention": Change(lambda training: training.model.set_attn_implementation("eager")),

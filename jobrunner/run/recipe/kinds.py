@@ -4,9 +4,11 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal
 
+from ...base import machine
 from ...base.redact import Redactor, assigns_a_secret
 from ..inputs import paths
 
@@ -16,23 +18,35 @@ _LARGEST_SETTINGS = 128 << 10
 _NAME_OF_SECRETS = re.compile(
     r"\.env(rc|\..*)?|.*\.(env|pem|key)|\.(netrc|pgpass|pypirc)|id_[a-z]+\d*|(.*[._-])?(secrets?|credentials?)(\..*)?"
 )
-_PYTHON_FOLDERS = tuple(map(os.path.realpath, (sys.prefix, sys.base_prefix)))
+_CACHE_VARIABLES = ("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "TORCH_HOME", "TORCH_EXTENSIONS_DIR")
+_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
+
+
+@cache
+def _folders_of_the_machine() -> list[str]:
+    caches = [machine.cache_folder(), *filter(None, map(os.environ.get, _CACHE_VARIABLES))]
+    return [os.path.realpath(folder) for folder in (sys.prefix, sys.base_prefix, *caches)]
+
+
+@lru_cache(maxsize=10_000)
+def _is_marked(folder: Path) -> bool:
+    return any(os.path.exists(folder / marker) for marker in _MARKERS)
 
 
 def is_the_machines(path: str, own_folders: Iterable[str]) -> bool:
-    """Part of the system, of a Python environment, or of what tools keep in hidden folders."""
+    """Part of the system, of a Python environment, of a cache, or of what tools keep in hidden folders."""
     if root := paths.installed_root(path):
         return root not in map(paths.installed_root, own_folders)  # a shipped job lies in an installed package
     # The job's own folder may lie anywhere, /usr/src/app included.
     shared = max((os.path.commonpath([path, folder]) for folder in own_folders), key=len)
-    system = [folder for folder in _PYTHON_FOLDERS if not paths.is_within(shared, [folder])]
+    system = [folder for folder in _folders_of_the_machine() if not paths.is_within(shared, [folder])]
     if paths.is_within(path, system) or (paths.is_system(path) and not paths.is_within(path, own_folders)):
         return True
     if Path(path).parent == Path.home() and Path(path).name.startswith(".") and not _is_named_secret(path):
         return True
     beyond = [folder for folder in Path(path).parents if len(str(folder)) > len(shared)]
     is_outside = shared == str(Path.home()) or not paths.is_within(path, own_folders)
-    return any((is_outside and folder.name.startswith(".")) or (folder / "pyvenv.cfg").exists() for folder in beyond)
+    return any((is_outside and folder.name.startswith(".")) or _is_marked(folder) for folder in beyond)
 
 
 def kind_of(path: str, redactor: Redactor) -> Literal["code", "data", "secret"]:
