@@ -174,7 +174,7 @@ def test_many_files_of_data_are_named_by_their_folder(ws):
     for index in range(120):
         ws.write(f"audit/images/patient{index}.bin", "x")
     ws.write("cache/downloaded.txt", "the machine's, and so not named")
-    ws.job(shell("a", "cat cache/downloaded.txt; " + reports("bytes", "$(cat audit/images/*.bin | wc -c)")))
+    ws.job(shell("a", "cat $JOBRUNNER_CACHE/downloaded.txt; " + reports("bytes", "$(cat audit/images/*.bin | wc -c)")))
     assert ws.run() == 0
     assert list(ws.record("a")["recipe"]["files"]) == ["audit/images/*.bin"]
     (ws.folder / "audit/images").rename(ws.folder / "pictures")

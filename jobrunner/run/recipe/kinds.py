@@ -24,7 +24,7 @@ _MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 @cache
 def _folders_of_the_machine() -> list[str]:
-    caches = [machine.cache_folder(), *filter(None, map(os.environ.get, _CACHE_VARIABLES))]
+    caches = [str(machine.cache_folder()), *filter(None, map(os.environ.get, _CACHE_VARIABLES))]
     return [os.path.realpath(folder) for folder in (sys.prefix, sys.base_prefix, *caches)]
 
 
