@@ -28,7 +28,11 @@ def each(pattern: str, change: Callable[[Any], Any]) -> Edit:
 
 
 def attribute(pattern: str, **values: Any) -> Edit:
-    return each(pattern, lambda module: [setattr(module, name, value) for name, value in values.items()])
+    def assign(module: nn.Module) -> None:
+        for name, value in values.items():
+            setattr(module, name, value)
+
+    return each(pattern, assign)
 
 
 def method(pattern: str, **functions: Callable[..., Any]) -> Edit:

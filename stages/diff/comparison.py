@@ -16,7 +16,7 @@ from .limits import GROSS, Judgement
 from .observations import Observation, Report
 from .plan import Plan, Role, Target
 from .runs import Runner
-from .tape import INDEX_FILE, SCRIPT, Moment, Tape, is_inside
+from .tape import INDEX_FILE, SCRIPT, Moment, Tape, is_inside, modules_around
 
 _SHARE_OF_FREE_DISK = 0.8
 _MOST_TARGETS = 8
@@ -122,10 +122,7 @@ def _units(suspects: Iterable[Observation], followed: Report, tape: Tape) -> dic
         units[call.number] = by_module.get(call.module, 0) if call.number in followed.followed else units[call.parent]
     called = {tape.calls[number].module for number in followed.followed}
     for weight in tape.weights:
-        module = weight.rpartition(".")[0]
-        while module and module not in called:
-            module = module.rpartition(".")[0]
-        units[weight] = by_module.get(module or SCRIPT, 0)
+        units[weight] = by_module.get(next(filter(called.__contains__, modules_around(weight)), SCRIPT), 0)
     return units
 
 

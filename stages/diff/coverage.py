@@ -74,8 +74,8 @@ def notes(findings: Findings) -> list[str]:
         rearranged = text.some(patterns(sorted(findings.rearranged)))
         said.append(f"{rearranged} divides its work in another way. {_as_a_whole(findings.rearranged, findings)}")
     opaque = [*compiled["a"], *compiled["b"]]
-    for side, modules in unmatched(findings).items():
-        if listed := [name for name in modules if not any(is_inside(name, module) for module in patterns(opaque))]:
+    for side, lost in unmatched(findings).items():
+        if listed := [name for name in lost if not any(is_inside(name, module) for module in patterns(opaque))]:
             names = text.some(listed, _MOST_NAMED)
             said.append(f"side {side} has calls of {names} that match none; the modules around them were compared")
     if any(is_by_chance(each, followed) for each in followed.observations):

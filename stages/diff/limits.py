@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass
 
 from .observations import Difference, Observation, Place, Report
-from .tape import SCRIPT
+from .tape import SCRIPT, modules_around
 
 # A perturbation is over two roundings in size, so this is about the checker's six for a 16-bit kernel.
 _MARGIN = 2.5
@@ -92,7 +92,7 @@ def is_by_chance(observation: Observation, followed: Report) -> bool:
 def judge_all(followed: Report, perturbed: Report | None) -> list[Judgement]:
     """In the order of the tape."""
     noise = _pooled(perturbed.observations if perturbed else ())
-    judgements = []
+    judgements: list[Judgement] = []
     for observation, inherited in _with_inherited(followed):
         judgement = judge(observation, Difference(), inherited)
         if is_by_chance(observation, followed):
@@ -131,10 +131,7 @@ def _why_inherited(judgement: Judgement, earlier: list[Judgement]) -> str:
 
 def _is_in(weight: str, module: str, followed: Report) -> bool:
     """Whether this is the innermost module around one of b's weights that has a partner."""
-    around = weight.rpartition(".")[0]
-    while around and around not in followed.partners:
-        around = around.rpartition(".")[0]
-    return followed.partners.get(around) == module
+    return next(filter(None, map(followed.partners.get, modules_around(weight))), None) == module
 
 
 def _pool(observation: Observation) -> tuple[str, ...]:

@@ -9,6 +9,8 @@ from jobrunner.base.sketches import Sketch
 from .tape import Key, ModuleFacts, Moment
 
 Phase = Literal["input", "weights", "forward", "backward", "update"]
+#: It has made its steps, has reached the last moment that a did, was about to save, or has filled its disk.
+Stop = Literal["steps", "last", "save", "disk"]
 PHASES: tuple[Phase, ...] = ("input", "weights", "forward", "backward", "update")
 
 
@@ -16,8 +18,9 @@ PHASES: tuple[Phase, ...] = ("input", "weights", "forward", "backward", "update"
 class Difference:
     """Between two tensors. All are relative: `whole` to the norm, and the next two to the size of a row.
 
-    `is_another_draw` says that they are unrelated, yet have one mean and spread. `floor` is what the roundings of the result alone allow for the whole. `row` and `element` are the most by which one
+    `floor` is what the roundings of the result alone allow for the whole. `row` and `element` are the most by which one
     exceeds its own floor. `bias` is by how much an update is larger or smaller, if chance cannot explain that.
+    `is_another_draw` says that they are unrelated, yet have one mean and spread.
     """
 
     whole: float = 0.0
@@ -32,8 +35,8 @@ class Difference:
 class Place:
     """Where a tensor was seen. `module`, in a's names, is the one whose own code made it; `call` is that call's number.
 
-    `what` completes a sentence about the module. `sharers` use the same weight. `child` and `path` are as for a `Target`,
-    in this run's names.
+    `what` completes a sentence about the module. `sharers` use the same weight. `child` and `path` are as for a
+    `Target`, in this run's names.
     """
 
     step: int
@@ -95,7 +98,7 @@ class Inspection:
 @dataclass
 class Report:
     #: Why the run was stopped, or nothing if it ran to its end.
-    stop: Literal["", "steps", "last", "save", "disk"] = ""
+    stop: Stop | None = None
     stop_detail: str = ""
     #: Its Python's environment, and the file and version of each top-level package that it imported.
     prefix: str = ""

@@ -76,7 +76,7 @@ def _report_checks(findings: Findings, ctx: Context) -> None:
         worst[name] = max(worst.get(name, judgement), judgement, key=severity)
     position = {name: index for index, name in enumerate(findings.tape.modules)}
     for name, each in sorted(
-        worst.items(), key=lambda item: (PHASES.index(item[1].place.phase), position.get(item[1].place.module, -1))
+        worst.items(), key=lambda item: (position.get(item[1].place.module, -1), PHASES.index(item[1].place.phase))
     ):
         said = [f"{wording.statement(each)} in step {each.place.step}", each.blind or wording.against_its_limit(each)]
         data = {"error": _rounded(each.size), "allowed": _rounded(each.allowed)}

@@ -41,7 +41,7 @@ class Stored:
 
 @dataclass(frozen=True)
 class ModuleFacts:
-    """`shapes` are of its own parameters. `checksum` is of its parts' too, as they were first seen, if there are any."""
+    """`shapes` are of its own parameters. `checksum` is of its parts' too, as they were first seen, if any."""
 
     name: str
     kind: str
@@ -81,3 +81,9 @@ class Tape:
 def is_inside(name: str, module: str) -> bool:
     """Whether this is that module, or one of its parts."""
     return f"{name}.".startswith(f"{module}.")
+
+
+def modules_around(name: str) -> list[str]:
+    """Of a weight or a module, from the inside."""
+    parts = name.split(".")
+    return [".".join(parts[:length]) for length in range(len(parts) - 1, 0, -1)]

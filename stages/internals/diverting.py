@@ -17,7 +17,7 @@ Run = Callable[[FunctionType, tuple[Any, ...], dict[str, Any]], Any]
 _KEYWORD = "jobrunner_forwards_to"
 
 
-def copy_of(function: FunctionType) -> FunctionType:
+def copy_of(function: Any) -> FunctionType:
     copy = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
     copy.__kwdefaults__ = function.__kwdefaults__
     for name in functools.WRAPPER_ASSIGNMENTS:
@@ -26,7 +26,7 @@ def copy_of(function: FunctionType) -> FunctionType:
     return copy
 
 
-def divert(function: FunctionType, run: Run) -> None:
+def divert(function: Any, run: Run) -> None:
     """Its code moves to a copy, which `inspect` and `torch.jit.script` find as `__wrapped__`."""
     code, original = function.__code__, copy_of(function)
 

@@ -9,7 +9,7 @@ from torch._C._dynamo import eval_frame
 from torch.compiler import is_compiling
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
-from .compiler import hide_from_dynamo
+from .compiler import hide_from_dynamo, is_compiled
 from .dispatch import is_under_transform_or_tracer
 from .diverting import Run, divert
 
@@ -38,12 +38,7 @@ def divert_outside_compiled_code(function: Any, run: Run) -> None:
 
 def watch_module_calls(run: Run) -> None:
     """A global forward hook would be compiled into the graphs, and misses `Module.compile`."""
-
-    def unless_a_graph(original: Any, args: Any, kwargs: Any) -> Any:
-        is_a_graph = "compile_subgraph_reason" in vars(args[0])  # Dynamo switches itself off while one of its own runs
-        return original(*args, **kwargs) if is_a_graph else run(original, args, kwargs)
-
-    divert_outside_compiled_code(nn.Module._wrapped_call_impl, unless_a_graph)
+    divert_outside_compiled_code(nn.Module._wrapped_call_impl, run)
 
 
 def watch_optimizer_steps(before: Callable[..., Any], after: Callable[..., Any]) -> None:
@@ -78,8 +73,7 @@ def unwrapped(module: nn.Module) -> nn.Module:
 
 
 def is_compiled_module(module: nn.Module) -> bool:
-    compiled_forward = hasattr(module.forward, "_torchdynamo_orig_callable")
-    return "_orig_mod" in module._modules or module._compiled_call_impl is not None or compiled_forward
+    return "_orig_mod" in module._modules or module._compiled_call_impl is not None or is_compiled(module.forward)
 
 
 def allows_tf32(module: nn.Module) -> bool:

@@ -23,13 +23,13 @@ FORKS.set_forkserver_preload(["torch", "torch._dynamo", "jobrunner.stages.diff.p
 def _be_the_script(file, side, plan_file, variables):
     import torch
 
-    from jobrunner.stages.diff.probe import script, start
+    from jobrunner.stages.diff.probe import process, script, start
 
     os.environ.update(variables)
     os.chdir(file.parent)
     torch.set_num_threads(1)
     at_exit = []
-    script._wait_to_be_killed = lambda: os.kill(os.getpid(), signal.SIGKILL)
+    process._wait_to_be_killed = lambda: os.kill(os.getpid(), signal.SIGKILL)
     script.atexit = SimpleNamespace(register=at_exit.append)
     start.start(plan_file)
     try:

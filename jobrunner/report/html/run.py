@@ -11,7 +11,7 @@ from ...base.text import one_line
 from ...records.results import Results
 from .. import facts
 from ..faults import Ranked, how_to_accept, ranked, split
-from . import arms, evidence, faults, figures, memory
+from . import arms, differences, evidence, faults, figures, memory
 from .parts import badge, banner, link, page, pairs, section, table, tone
 
 _MOST_FIGURES = 24
@@ -47,6 +47,7 @@ def render(results: Results, folder: Path | None = None) -> str:
         ),
         section("Stages that went wrong", troubles),
         section("Known faults", [faults.folded(each, folder) for each in known], "known"),
+        section("Each module's own difference", [differences.of_stage(record) for _, record in stages]),
         section("Claims against measurements", [_claims(results)], "claims"),
         section("Stages", [_timeline(results), tag("ul.notes", notes) if notes else None], "stages"),
         section("Coverage", [evidence.covered(name, record) for name, record in stages]),

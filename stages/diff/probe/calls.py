@@ -85,7 +85,7 @@ class Calls:
         caller = self._stack[-1] if self._stack else None
         if training.is_in_backward():
             return None
-        call = self._side.begin_call(name, inputs, self.epoch[0], caller and caller.call, trains)
+        call = self._side.begin_call(name, inputs, self.epoch[0], caller.call if caller else None, trains)
         if call is None:
             self._side.report.unmatched_calls[name] += 1
             self._side.report.unmatched_outermost |= set() if caller or trains else {name}

@@ -1,7 +1,7 @@
 """How far one tensor is from another, beside what the rounding of its elements allows."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import torch
@@ -67,8 +67,10 @@ def is_another_draw(found: Tensor, expected: Tensor) -> bool:
     return is_unrelated and has_its_mean and abs(math.log(float(ours.std()) / spread)) < chance
 
 
-def of_update(found: Tensor, expected: Tensor, before: Tensor, *, has_floor: bool = True) -> Difference:
-    """Between the two steps from the weight `before`, each as the narrower dtype could hold it.
+def of_update(
+    found: Tensor, expected: Tensor, read_before: Callable[[], Tensor], *, has_floor: bool = True
+) -> Difference:
+    """Between the two steps from the weight as it was before, each as the narrower dtype could hold it.
 
     In 16 bits most of a step is lost in rounding the weight. A step that is larger throughout still shows, as `bias`.
     """
@@ -76,7 +78,7 @@ def of_update(found: Tensor, expected: Tensor, before: Tensor, *, has_floor: boo
     share = between_releases(unit_of(narrow))
     if are_identical(found, expected) or not found.numel():
         return Difference(floor=share)
-    sums, growth, size = _Sums(), 0.0, 0.0
+    before, sums, growth, size = read_before(), _Sums(), 0.0, 0.0
     for ours, theirs, our_start, their_start, start in _in_parts(
         found, expected, before.to(found.dtype), before, before.to(narrow)
     ):

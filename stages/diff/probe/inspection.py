@@ -77,7 +77,7 @@ def _moments(tensor: Tensor) -> tuple[float, ...]:
 
 
 def inspect(side: Side, weights: Weights, call: Call, module: nn.Module, arguments: Any) -> None:
-    """Before the call itself, which may change its arguments. Many kernels have no float64, and then nothing is learnt."""
+    """Before the call itself, which may change its arguments. Of a kernel without float64, nothing is learnt."""
     for target in side.plan.targets:
         if target.call != call.number or sum(each.numel() for each in module.parameters()) > _MOST_WEIGHTS:
             continue

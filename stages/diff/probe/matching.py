@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from ..tape import ModuleFacts, Stored
+from ..tape import ModuleFacts, Stored, modules_around
 from .difference import is_inexact
 from .store import dtype_of
 
+Rows = slice | EllipsisType
 #: What two things must share to be partners. It is given a name, and whether that is one of ours. None matches nothing.
 Trait = Callable[[str, bool], Hashable | None]
 
@@ -35,8 +36,8 @@ def _pair(ours: Iterable[str], theirs: Iterable[str], trait: Trait, partners: di
     return len(partners) > len(taken)
 
 
-# What partners must share, from the surest sign to the weakest. A layer that is put into a Sequential renumbers all those
-# behind it, so a number counts for less than weights and order do.
+# What partners must share, from the surest sign to the weakest. A layer that is put into a Sequential renumbers all
+# those behind it, so a number counts for less than weights and order do.
 _SIGNS = (
     ("parent", "attribute", "kind", "shapes"),
     ("parent", "kind", "checksum"),
@@ -99,26 +100,59 @@ class Piece(NamedTuple):
     """Some rows of one of our weights are some rows of a's weight of this `name`. `...` is all of it."""
 
     name: str
-    theirs: slice | EllipsisType = ...
-    ours: slice | EllipsisType = ...
+    theirs: Rows = ...
+    ours: Rows = ...
+
+    def of(self, tensor: Tensor) -> Tensor:
+        """The tensor itself where it can be, which the store knows again."""
+        return tensor if self.ours is ... else tensor.detach()[self.ours]
 
 
-def regrouped(
-    ours: Mapping[str, Tensor], theirs: Mapping[str, Stored], trait: Trait
-) -> Iterator[dict[str, list[Piece]]]:
-    """Groups of weights that could be the same rows, cut at other places, as when projections are fused or split."""
-    for our_names, their_names in _groups(ours, theirs, trait):
-        our_spans = _spans({name: len(ours[name]) for name in our_names})
-        their_spans = _spans({name: theirs[name].shape[0] for name in their_names})
-        if our_spans and their_spans and our_spans[-1][2] == their_spans[-1][2]:
-            yield {
-                name: [
-                    Piece(other, slice(low - begin, high - begin), slice(low - start, high - start))
-                    for other, begin, end in their_spans
-                    if (low := max(start, begin)) < (high := min(stop, end))
-                ]
-                for name, start, stop in our_spans
-            }
+def pair_weights(
+    ours: Mapping[str, Tensor],
+    theirs: Mapping[str, Stored],
+    partners: Mapping[str, str],
+    are_equal: Callable[[Tensor, Piece], bool],
+) -> dict[str, list[Piece]]:
+    """By their modules' `partners`. The rest may be the same rows cut at other places, as when projections are fused.
+
+    That is a guess, which their values must bear out.
+    """
+    pieces: dict[str, list[Piece]] = {name: [] for name in ours}
+    for name, tensor in ours.items():
+        module, _, attribute = name.rpartition(".")
+        partner = f"{partners.get(module, module)}.{attribute}"
+        if partner in theirs and theirs[partner].shape == tuple(tensor.shape):
+            pieces[name] = [Piece(partner)]
+    paired = set(partners.values())
+
+    def family(is_by_attribute: bool, name: str, is_ours: bool) -> Hashable | None:
+        shape, modules = tuple((ours if is_ours else theirs)[name].shape), modules_around(name)
+        around = filter(None, map(partners.get, modules)) if is_ours else filter(paired.__contains__, modules)
+        return (next(around, None), shape[1:], is_by_attribute and name.rpartition(".")[2]) if shape else None
+
+    for is_by_attribute in (True, False):
+        taken = {piece.name for found in pieces.values() for piece in found}
+        left = [name for name in ours if not pieces[name]], [name for name in theirs if name not in taken]
+        for our_names, their_names in _groups(*left, partial(family, is_by_attribute)):
+            group = recut({name: len(ours[name]) for name in our_names}, {n: theirs[n].shape[0] for n in their_names})
+            if all(are_equal(ours[name], piece) for name, found in group.items() for piece in found):
+                pieces |= group
+    return pieces
+
+
+def recut(ours: Mapping[str, int], theirs: Mapping[str, int]) -> dict[str, list[Piece]]:
+    """Each is given by its number of rows. Nothing, unless there are as many in all."""
+    if sum(ours.values()) != sum(theirs.values()):
+        return {}
+    return {
+        name: [
+            Piece(other, slice(low - begin, high - begin), slice(low - start, high - start))
+            for other, begin, end in _spans(theirs)
+            if (low := max(start, begin)) < (high := min(stop, end))
+        ]
+        for name, start, stop in _spans(ours)
+    }
 
 
 def _spans(lengths: Mapping[str, int]) -> list[tuple[str, int, int]]:

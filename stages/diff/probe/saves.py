@@ -36,7 +36,11 @@ def watch(began: float, on_save: Callable[[str], None]) -> None:
         for path in arguments[: _CHANGES[event]]:
             if isinstance(path, int):  # a descriptor, which was opened earlier
                 continue
-            real = os.path.realpath(os.fsdecode(path))
+            is_beside_a_descriptor = event == "os.remove" and arguments[1] not in (None, -1)
+            real = os.path.join(f"/proc/self/fd/{arguments[1]}" if is_beside_a_descriptor else "", os.fsdecode(path))
+            real = os.path.realpath(real)
+            if event == "open" and os.path.isdir(real):  # a temporary file in it
+                continue
             is_harmless = real.startswith((*caches, "/dev/", "/proc/")) or real.endswith((".pyc", ".lock"))
             if not is_harmless and (_is_older(real, began) or (real.endswith(_CHECKPOINTS) and event != "os.remove")):
                 on_save(f"it {'removes' if event in ('os.remove', 'shutil.rmtree') else 'writes'} {os.fsdecode(path)}")

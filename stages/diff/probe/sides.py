@@ -4,20 +4,20 @@ import math
 import pickle
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
-from types import EllipsisType
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...checker.numerics.rounding import between_releases
 from ..observations import Difference, Observation, Place, Report
 from ..plan import Plan
 from ..tape import INDEX_FILE, TENSORS_FILE, Call, Direction, Key, ModuleFacts, Stored, Tape
 from . import difference, matching
+from .matching import Piece, Rows
 from .store import Store, are_identical, dtype_of
 
 # Inputs that are this near are the same tensor, whatever rounding or small change lies between them.
@@ -28,13 +28,17 @@ _MOST_CANDIDATES = 16
 class Side:
     """`tape` is being written in side a's first run, and is read in all others."""
 
-    def __init__(self, plan: Plan, report: Report, tape: Tape) -> None:
+    def __init__(self, plan: Plan, report: Report, tape: Tape, on_full_disk: Callable[[], NoReturn]) -> None:
         self.plan, self.report, self.tape = plan, report, tape
-        self.store = Store(plan.tape_folder / TENSORS_FILE, plan.disk_bytes)
+        self.store = Store(plan.tape_folder / TENSORS_FILE, plan.disk_bytes, on_full_disk)
         self._made: dict[str, list[Call]] = defaultdict(list)
 
     def meet(self, modules: Sequence[ModuleFacts]) -> None:
         """Finds their partners."""
+        raise NotImplementedError
+
+    def meet_weights(self, tensors: Mapping[str, Tensor]) -> dict[str, list[Piece]]:
+        """What each is on the tape."""
         raise NotImplementedError
 
     def begin_call(
@@ -47,9 +51,15 @@ class Side:
         """Their paths on the tape."""
         return matching.pair_tensors(tensors, call.tensors[direction])
 
-    def exchange(self, key: Key, tensor: Tensor, place: Place | None, unit: float = 0) -> Tensor:
-        """The tensor to go on with. Without a `place` it is not compared. `unit` is the rounding to perturb it by."""
+    def exchange(self, key: Key, tensor: Tensor, place: Place | None, unit: float = 0, rows: Rows = ...) -> Tensor:
+        """The tensor to go on with. Without a `place` it is not compared.
+
+        `unit` is the rounding to perturb it by, and `rows` are those of the recorded tensor that it stands for.
+        """
         raise NotImplementedError
+
+    def finish(self) -> None:
+        """When the run ends."""
 
     def repeated_call(self, name: str, inputs: Mapping[str, Tensor]) -> Call | None:
         """The earlier call that a backward pass is recomputing."""
@@ -75,18 +85,24 @@ class Side:
 
 
 class Recorder(Side):
-    def __init__(self, plan: Plan, report: Report) -> None:
-        super().__init__(plan, report, Tape())
+    def __init__(self, plan: Plan, report: Report, on_full_disk: Callable[[], NoReturn]) -> None:
+        super().__init__(plan, report, Tape(), on_full_disk)
 
     def meet(self, modules: Sequence[ModuleFacts]) -> None:
         for facts in modules:
             self.tape.modules[facts.name], self.report.partners[facts.name] = facts, facts.name
 
+    def meet_weights(self, tensors: Mapping[str, Tensor]) -> dict[str, list[Piece]]:
+        self.tape.weights |= {name: self.store.write(tensor) for name, tensor in tensors.items()}
+        self.report.matched_weights |= {name for name, tensor in tensors.items() if isinstance(tensor, nn.Parameter)}
+        return {name: [Piece(name)] for name in tensors}
+
     def begin_call(
         self, name: str, inputs: Mapping[str, Tensor], step: int, around: Call | None, trains: bool
     ) -> Call | None:
         number = len(self.tape.calls)
-        call = Call(number, step, name, around and around.number, around.outermost if around else number, trains)
+        parent, outermost = (around.number, around.outermost) if around else (None, number)
+        call = Call(number, step, name, parent, outermost, trains)
         self.tape.calls.append(call)
         self._made[name].append(call)
         return call
@@ -94,20 +110,20 @@ class Recorder(Side):
     def pair(self, call: Call, direction: Direction, tensors: Mapping[str, Tensor]) -> dict[str, str]:
         return {path: path for path in tensors}
 
-    def exchange(self, key: Key, tensor: Tensor, place: Place | None, unit: float = 0) -> Tensor:
+    def exchange(self, key: Key, tensor: Tensor, place: Place | None, unit: float = 0, rows: Rows = ...) -> Tensor:
         if key not in self.tape.values:
             stored = self.tape.values[key] = self.store.write(tensor)
             if key.kind in ("input", "output"):
                 self.tape.calls[int(key.owner)].tensors[key.kind][key.path] = stored  # type: ignore[index]
         return tensor
 
-    def save(self) -> None:
+    def finish(self) -> None:
         (self.plan.tape_folder / INDEX_FILE).write_bytes(pickle.dumps(self.tape))
 
 
 class Follower(Side):
-    def __init__(self, plan: Plan, report: Report) -> None:
-        super().__init__(plan, report, pickle.loads((plan.tape_folder / INDEX_FILE).read_bytes()))
+    def __init__(self, plan: Plan, report: Report, on_full_disk: Callable[[], NoReturn]) -> None:
+        super().__init__(plan, report, pickle.loads((plan.tape_folder / INDEX_FILE).read_bytes()), on_full_disk)
         self._order = {key: position for position, key in enumerate(self.tape.values)}
         self._latest = 0
         self._waiting: dict[tuple[int, str], list[Call]] = defaultdict(list)
@@ -116,6 +132,20 @@ class Follower(Side):
 
     def meet(self, modules: Sequence[ModuleFacts]) -> None:
         matching.pair_modules(modules, self.tape.modules, self.report.partners)
+
+    def meet_weights(self, tensors: Mapping[str, Tensor]) -> dict[str, list[Piece]]:
+        def are_equal(tensor: Tensor, piece: Piece) -> bool:
+            theirs = self.store.read(self.tape.weights[piece.name], tensor.device)[piece.theirs]
+            found = difference.between(piece.of(tensor), theirs, 0)
+            return found.whole <= found.floor
+
+        left = {name: each for name, each in self.tape.weights.items() if name not in self.report.matched_weights}
+        pieces = matching.pair_weights(tensors, left, self.report.partners, are_equal)
+        for name, tensor in tensors.items():
+            self.report.matched_weights.update(piece.name for piece in pieces[name])
+            if isinstance(tensor, nn.Parameter) and not pieces[name]:
+                self.report.unmatched_weights.append(name)
+        return pieces
 
     def begin_call(
         self, name: str, inputs: Mapping[str, Tensor], step: int, around: Call | None, trains: bool
@@ -133,12 +163,7 @@ class Follower(Side):
             self.report.followed.add(call.number)
         return call
 
-    def exchange(self, key: Key, tensor: Tensor, place: Place | None, unit: float = 0) -> Tensor:
-        return self.exchange_rows(key, ..., tensor, place, unit)
-
-    def exchange_rows(
-        self, key: Key, rows: slice | EllipsisType, tensor: Tensor, place: Place | None, unit: float = 0
-    ) -> Tensor:
+    def exchange(self, key: Key, tensor: Tensor, place: Place | None, unit: float = 0, rows: Rows = ...) -> Tensor:
         own, is_perturbing = tensor.detach(), self.plan.role == "perturb"
         if key not in self.tape.values or self.plan.role == "free":
             return tensor
@@ -165,7 +190,7 @@ class Follower(Side):
         amount = share * between_releases(unit) if unit else 0
         return difference.perturbed(tensor, amount, zlib.crc32(repr(key).encode()))
 
-    def read(self, key: Key, rows: slice | EllipsisType, device: Any) -> Tensor:
+    def read(self, key: Key, rows: Rows, device: Any) -> Tensor:
         return self.store.read(self.tape.values[key], device)[rows]
 
     def measures(self, key: Key) -> bool:

@@ -3,9 +3,10 @@
 import ctypes
 import math
 import mmap
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -15,10 +16,8 @@ from ...internals.training import version_of
 from ..tape import Stored
 
 _ALIGNMENT, _STAGED_BYTES = 64, 32 << 20
-
-
-class DiskFull(Exception):
-    """The recording has reached its bound."""
+# A checksum weighs so many columns differently. It is a prime, so that it notices rows that change places.
+_COLUMNS = 1021
 
 
 def is_ordinary(value: Any) -> bool:
@@ -31,7 +30,10 @@ def is_ordinary(value: Any) -> bool:
 
 def checksum(tensor: Tensor) -> int:
     """Of its bits. A change through `.data`, or by a kernel, leaves a tensor's version as it was."""
-    return int(_words(_bytes(tensor)).sum())
+    words = _words(_bytes(tensor))
+    whole = len(words) - len(words) % _COLUMNS
+    sums = torch.cat([words[:whole].view(-1, _COLUMNS).sum(0), words[whole:]])
+    return int((sums * torch.arange(1, 2 * len(sums), 2, device=sums.device)).sum())
 
 
 def are_identical(one: Tensor, other: Tensor) -> bool:
@@ -62,8 +64,8 @@ def memory_of(dense: Tensor) -> Any:
 
 
 class Store:
-    def __init__(self, path: Path, most_bytes: int) -> None:
-        self._path, self._most_bytes, self._size = path, most_bytes, 0
+    def __init__(self, path: Path, most_bytes: int, on_full: Callable[[], NoReturn]) -> None:
+        self._path, self._most_bytes, self._on_full, self._size = path, most_bytes, on_full, 0
         self._written = WeakIdKeyDictionary()
 
     def write(self, tensor: Tensor) -> Stored:
@@ -83,7 +85,7 @@ class Store:
     def _append(self, tensor: Tensor) -> Stored:
         raw = _bytes(tensor)
         if self._size + len(raw) + _ALIGNMENT > self._most_bytes:
-            raise DiskFull
+            self._on_full()
         stored = Stored(self._size, str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape))
         with self._path.open("ab") as file:
             for part in raw.split(_STAGED_BYTES):

@@ -89,7 +89,12 @@ def diff(folder, change, both="", side="B", steps=2):
         ("net.head.bias.register_hook(lambda gradient: 1.001 * gradient)", "", "backward", "Net.head"),
         ("net.embed.requires_grad_(False)", BF16, "backward", "Net.embed"),
         ("clip = 0.1001", "", "update", "script"),
-        ("optimizers = lambda: [torch.optim.AdamW(net.parameters(), 1e-2, weight_decay=0)]", BF16, "update", "Net.embed"),
+        (
+            "optimizers = lambda: [torch.optim.AdamW(net.parameters(), 1e-2, weight_decay=0)]",
+            BF16,
+            "update",
+            "Net.embed",
+        ),
         ("optimizers = lambda: [torch.optim.Adam(net.parameters(), 1.05e-2)]", BF16, "update", "Net.blocks.0.norm"),
         ("optimizers = lambda: [torch.optim.AdamW([*net.parameters()][:-1], 1e-2)]", BF16, "update", "Net.head"),
     ],
@@ -115,9 +120,17 @@ def test_a_slight_change_is_the_one_fault_and_is_named(tmp_path, change, both, p
         (CHECKPOINTED.format(True), "", "not B"),
         (COMPILED, "", "not B"),
         ("net.blocks.insert(1, nn.Identity()); net = nn.Sequential(net)", "", "B"),
-        ("net.head.forward = lambda x: torch.cat([F.linear(y, net.head.weight, net.head.bias) for y in x.chunk(2)])", "", "B"),
+        (
+            "net.head.forward = lambda x: torch.cat([F.linear(y, net.head.weight, net.head.bias) for y in x.chunk(2)])",
+            "",
+            "B",
+        ),
         ("optimizers = lambda: [torch.optim.AdamW([each], 1e-2, fused=True) for each in net.parameters()]", BF16, "B"),
-        ("for block in net.blocks: scaled(block.act, 2); block.out.register_forward_pre_hook(lambda _, x: x[0] / 2)", "", "B"),
+        (
+            "for block in net.blocks: scaled(block.act, 2); block.out.register_forward_pre_hook(lambda _, x: x[0] / 2)",
+            "",
+            "B",
+        ),
     ],
 )
 def test_a_sound_rewrite_is_no_fault(tmp_path, change, both, side):
@@ -127,7 +140,9 @@ def test_a_sound_rewrite_is_no_fault(tmp_path, change, both, side):
 
 
 def test_one_change_in_like_layers_is_one_fault_and_two_changes_are_two(tmp_path):
-    found = diff(tmp_path, "net.head.bias.register_hook(lambda g: 2 * g)\nfor block in net.blocks: block.norm.eps = 1e-3")
+    found = diff(
+        tmp_path, "net.head.bias.register_hook(lambda g: 2 * g)\nfor block in net.blocks: block.norm.eps = 1e-3"
+    )
     norms, head = found.faults
     assert norms["evidence"]["Modules"] == "Net.blocks.*.norm (3)"
     assert "nothing differs before it" in norms["evidence"]["When"] and head["checks"][0] == "backward/Net.head"
@@ -153,7 +168,11 @@ def test_another_formula_is_told_from_another_precision_and_its_line_is_the_loca
 def test_each_curve_is_the_loss_that_its_side_has_by_itself(tmp_path):
     watched = diff(tmp_path, "scaled(net.blocks[0].act, 1.5)", "torch.manual_seed(7); net = Net()", steps=3).curves
     for side, factor in (("a", 1), ("b", 1.5)):
-        source = (tmp_path / "train.py").read_text().replace("loss_of(net(tokens), tokens)", "note(loss_of(net(tokens), tokens))")
+        source = (
+            (tmp_path / "train.py")
+            .read_text()
+            .replace("loss_of(net(tokens), tokens)", "note(loss_of(net(tokens), tokens))")
+        )
         losses = []
         exec(source, {"B": factor > 1, "note": lambda loss: losses.append(loss.item()) or loss})  # noqa: B023
         assert watched[side] == pytest.approx(losses[:3], rel=1e-6)

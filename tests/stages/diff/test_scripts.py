@@ -52,6 +52,9 @@ def test_logs_and_data_that_is_prepared_first_do_not_stop_it(tmp_path):
     (tmp_path / "old.log").write_text("")
     os.utime(tmp_path / "old.log", (0, 0))
     logs = "open('old.log', 'a').write('x'), open('loss.json', 'w').write('1'), pickle.dumps(torch.ones(1))"
+    logs += ", __import__('tempfile').TemporaryFile(dir='old')"
+    (tmp_path / "old").mkdir()
+    os.utime(tmp_path / "old", (0, 0))
     found = compared(tmp_path, MODEL, f"torch.save([1], 'data.pt'); train(9, lambda: ({logs}))")
     assert found.is_ok and found.notes == ["both sides were stopped inside a call after 3 steps, and saved nothing"]
 
@@ -85,7 +88,9 @@ def test_generation_is_compared_and_stopped(tmp_path, script, step):
 
 
 def test_a_long_evaluation_does_not_use_up_the_steps(tmp_path):
-    evaluate = "optimizer = torch.optim.SGD(net.parameters())\nwith torch.no_grad(): [net(torch.ones(8)) for _ in range(9)]"
+    evaluate = (
+        "optimizer = torch.optim.SGD(net.parameters())\nwith torch.no_grad(): [net(torch.ones(8)) for _ in range(9)]"
+    )
     found = compared(tmp_path, MODEL, evaluate, "train(9)")
     assert found.is_ok and len(found.curves["b"]) == 3 and "6 later passes without" in found.notes[-1]
 
@@ -94,16 +99,16 @@ def test_a_long_evaluation_does_not_use_up_the_steps(tmp_path):
     "loop",
     [
         # A closure, as Lightning gives one.
-        "optimizer = torch.optim.SGD(net.parameters(), 0.1)\nfor _ in range(9): optimizer.step(lambda: loss().backward())",
+        "sgd = torch.optim.SGD(net.parameters(), 0.1)\nfor _ in range(9): sgd.step(lambda: loss().backward())",
         # No optimizer, and accumulated gradients.
-        "for _ in range(9):\n    loss().backward()\n    for weight in net.parameters(): weight.data -= 0.1 * weight.grad",
+        "for _ in range(9):\n    loss().backward()\n    for each in net.parameters(): each.data -= 0.1 * each.grad",
         # The model itself is never called.
         "net.forward(data()).sum().backward()",
     ],
 )
 @pytest.mark.parametrize("factor", [1, 1.001])
 def test_other_loops_need_no_seed_and_show_one_cause(tmp_path, loop, factor):
-    data = "data = lambda: torch.tensor(numpy.random.default_rng().random(8) + numpy.random.rand() + random.random()).float()"
+    data = "data = lambda: torch.Tensor(numpy.random.default_rng().random(8) + numpy.random.rand() + random.random())"
     change = f"if B: net[0].weight.register_hook(lambda gradient: gradient * {factor})"
     found = compared(tmp_path, MODEL, data, "loss = lambda: net(data()).square().sum()", change, loop)
     assert [fault["checks"][0] for fault in found.faults] == ([] if factor == 1 else ["backward/Sequential.0"])
