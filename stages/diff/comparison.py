@@ -96,7 +96,8 @@ class Comparison:
 
     def run_freely(self, findings: Findings) -> None:
         """For b's own losses, and its half of each inspection. If every bit agreed, the losses are known."""
-        if any(each.size for each in findings.judgements) or findings.followed.unmatched_weights:
+        is_unmatched = findings.followed.unmatched_weights or findings.followed.unmatched_calls
+        if is_unmatched or any(each.size or each.fails for each in findings.judgements):
             failing = {each.observation.key for each in findings.judgements if each.fails}
             targets = _targets(limits.suspects(findings.followed), findings.tape)
             targets = [target for target in targets if target.key in failing]

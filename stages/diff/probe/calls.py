@@ -18,8 +18,9 @@ from ...internals import training
 from ..observations import Place
 from ..tape import SCRIPT, Call, Direction, Key
 from . import difference, nesting
+from .follower import Follower, form_of
 from .randomness import Randomness
-from .sides import Follower, Recorder, Side, form_of
+from .sides import Recorder, Side
 from .store import dtype_of, is_ordinary
 
 

@@ -4,7 +4,7 @@ import atexit
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -18,12 +18,13 @@ from ..plan import Plan
 from ..tape import SCRIPT, Key, Moment
 from . import inspection, nesting, randomness, saves
 from .calls import Calls
+from .follower import Follower
 from .names import Names
 from .pace import Pace
 from .process import Process
-from .sides import Follower, Recorder, Side
+from .sides import Recorder, Side
 from .store import is_ordinary
-from .updates import Updates
+from .updates import Updates, is_skipped
 from .weights import Weights
 
 
@@ -156,12 +157,13 @@ class Script:
     def _before_step(self, optimizer: Any, args: Any, kwargs: Any) -> Any:
         """A step that is given a closure has its gradients only once it has called that."""
         self._thread.optimizers += 1
-        if self._thread.optimizers > 1 or not self._is_at_the_top():
+        if self._thread.optimizers > 1 or not self._is_at_the_top() or is_skipped(optimizer):
             return None
+        exchange_once = cache(partial(self._updates.before, optimizer))
 
         def then_exchange(closure: Callable[[], Any]) -> Any:
             loss = closure()
-            self._updates.before(optimizer)
+            exchange_once()
             return loss
 
         if self._updates.count(optimizer) >= self._plan.steps:
@@ -170,12 +172,11 @@ class Script:
             return (args[0], partial(then_exchange, args[1]), *args[2:]), kwargs
         if callable(kwargs.get("closure")):
             return args, {**kwargs, "closure": partial(then_exchange, kwargs["closure"])}
-        self._updates.before(optimizer)
-        return None
+        return exchange_once()
 
     def _after_step(self, optimizer: Any, *_: Any) -> None:
         self._thread.optimizers -= 1
-        if self._thread.optimizers or not self._is_at_the_top():
+        if self._thread.optimizers or not self._is_at_the_top() or is_skipped(optimizer):
             return
         self._updates.after(optimizer)
         self._reach(Moment("update", self._calls.epoch[0], self._updates.moved))

@@ -12,8 +12,9 @@ from ...checker.faults import locations
 from ..observations import Place
 from ..tape import SCRIPT, Key
 from . import difference
+from .follower import Follower
 from .matching import Piece
-from .sides import Follower, Side
+from .sides import Side
 from .store import is_ordinary
 from .weights import Weights
 
@@ -27,6 +28,11 @@ def _when(update: int, *, is_after: bool = False) -> tuple[int, ...]:
 
 def _weights_of(optimizer: Any) -> Iterator[tuple[Tensor, dict[str, Any]]]:
     return ((weight, group) for group in optimizer.param_groups for weight in group["params"] if is_ordinary(weight))
+
+
+def is_skipped(optimizer: Any) -> bool:
+    """GradScaler leaves it to a fused optimizer to skip a step that has overflowed."""
+    return bool(getattr(optimizer, "found_inf", False))
 
 
 class Updates:
@@ -46,6 +52,7 @@ class Updates:
     def before(self, optimizer: Any) -> None:
         """Whatever differs in the gradients now, and did not after the backward pass, the script has done."""
         side, location = self._side, locations.of_frame(locations.calling_frame())
+        scale = getattr(optimizer, "grad_scale", None)  # GradScaler's, which a fused optimizer removes itself
         for weight, _ in _weights_of(optimizer):
             name = self._weights.named(weight)
             if side.plan.role in ("perturb", "free") and name not in self._measured:
@@ -56,9 +63,10 @@ class Updates:
             place = replace(place, phase="update", module=SCRIPT, location=location)
             for piece in self._weights.pieces[name] if weight.grad is not None and is_ordinary(weight.grad) else ():
                 own, unit = piece.of(weight.grad), side.plan.gradient_units.get(piece.name, 0)
-                value = side.exchange(Key("gradient", piece.name, when=when), own, place, unit, piece.theirs)
-                if value is not own:
-                    own.data.copy_(value)
+                unscaled = own if scale is None else own / scale
+                value = side.exchange(Key("gradient", piece.name, when=when), unscaled, place, unit, piece.theirs)
+                if value is not unscaled:
+                    own.data.copy_(value if scale is None else value * scale)
 
     @torch.no_grad()
     def after(self, optimizer: Any) -> None:

@@ -12,9 +12,10 @@ from ..observations import Phase, Place
 from ..tape import SCRIPT, Key, Stored, modules_around
 from . import difference
 from .calls import Calls
+from .follower import Follower
 from .matching import Piece
 from .names import Names
-from .sides import Follower, Side
+from .sides import Side
 from .store import checksum, dtype_of, is_ordinary
 
 # After a backward pass only this many random projections of each row of a gradient are kept: there may be many passes

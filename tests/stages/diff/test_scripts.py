@@ -115,6 +115,53 @@ def test_other_loops_need_no_seed_and_show_one_cause(tmp_path, loop, factor):
     assert not found.gaps
 
 
+PADDED = """
+    class Attention(nn.Module):
+        def forward(self, x, attention_mask):
+            allowed = attention_mask.bool()[:, None] & torch.ones(6, 6).tril().bool()
+            if not B: return nn.functional.scaled_dot_product_attention(x, x, x, allowed)
+            return (x @ x.mT / 8**0.5).masked_fill(~allowed, -1e30).softmax(-1) @ x * FACTOR
+    x, mask = torch.randn(2, 6, 8, requires_grad=True), (torch.arange(6) >= torch.tensor([[0], [2]])).long()
+"""
+
+
+@pytest.mark.parametrize(
+    ("use", "factor", "said"),
+    [
+        ("Attention()(x.detach(), mask)", 1, None),
+        ("Attention()(x, mask)[:, 2:].sum().backward()", 1, None),
+        ("Attention()(x.detach(), mask)", 1.001, "its output differs by 0.1%"),
+        ("Attention()(x, mask)[:, 1:].sum().backward()", 1, "at padded positions that the loss uses"),
+    ],
+)
+def test_padded_positions_count_only_if_the_loss_uses_them(tmp_path, use, factor, said):
+    found = compared(tmp_path, MODEL, f"FACTOR = {factor}", PADDED, use)
+    assert found.is_ok if said is None else said in found.faults[0]["title"]
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        """
+        optimizer, scaler = torch.optim.AdamW(net.parameters(), fused=B), torch.amp.GradScaler("cpu", 2.0**19)
+        for _ in range(20):
+            with torch.autocast("cpu", torch.float16): loss = net(torch.randn(4, 8)).float().square().sum()
+            scaler.scale(loss).backward(), scaler.step(optimizer), scaler.update(), optimizer.zero_grad()
+        """,
+        """
+        optimizer, x = torch.optim.LBFGS(net.parameters(), max_iter=2), torch.randn(4, 8)
+        def closure():
+            optimizer.zero_grad(); loss = net(x).square().sum(); loss.backward(); return loss
+        for _ in range(9): optimizer.step(closure)
+        """,
+    ],
+    ids=["skipped steps", "several passes in a step"],
+)
+def test_steps_of_other_kinds_are_followed(tmp_path, loop):
+    found = compared(tmp_path, MODEL, loop)
+    assert found.is_ok and "update/Sequential.0" in found.checks
+
+
 def test_a_change_in_place_still_reaches_the_caller_and_its_dict_is_left_as_it_was(tmp_path):
     script = """
         class Doubles(nn.Module):
