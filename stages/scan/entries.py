@@ -54,6 +54,8 @@ def _is_describable(call: Call, outline: Outline) -> bool:
         has_range = isinstance(described, dict) and "range" in described
         if described is None or leaf.role == "kept" or (leaf.role == "data" and not (leaf.free or has_range)):
             return False
+        if leaf.role != "data" and (leaf.dtype is None or "float" in leaf.dtype):  # indices that are kept as floats
+            return False
     passed = [*call.names, *call.keywords]
     if call.autocast or call.has_module:
         return False

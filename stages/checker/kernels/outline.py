@@ -27,6 +27,8 @@ class Leaf:
     dtype: str | None = None
     free: bool = False
     open: bool = False
+    #: Its given values fill the range from 0 to 1.
+    is_share: bool = False
     scale: float = 1
     grad: bool = False
     optional: bool = False

@@ -38,6 +38,20 @@ def integers(shape: list[int], seed: int, low: int, below: int) -> Tensor:
     return drawn
 
 
+def table(
+    shape: list[int], seed: int, low: float, high: float, ordered: list[tuple[int, int]], whole: dict[int, list[int]]
+) -> Tensor:
+    """`whole` has the range of each column of integers. Of an `ordered` pair of columns, the first is the lower."""
+    generator = torch.Generator().manual_seed(seed)
+    drawn = torch.empty(shape).uniform_(low, high, generator=generator)
+    for place, (least, below) in whole.items():
+        drawn[..., place] = torch.randint(least, below, shape[:-1], generator=generator)
+    for lower, upper in [pair for pair in ordered if max(pair) < shape[-1]] * len(ordered):
+        pair = drawn[..., [lower, upper]].aminmax(dim=-1)
+        drawn[..., lower], drawn[..., upper] = pair.min, pair.max + (pair.min == pair.max) * (upper in whole)
+    return drawn
+
+
 def mask(shape: list[int], seed: int) -> Tensor:
     """Each row starts true and ends false, so that it hides neither all nor nothing, whichever of the two hides."""
     drawn = torch.rand(shape or [1], generator=torch.Generator().manual_seed(seed)) < 0.7

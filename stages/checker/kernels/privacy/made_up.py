@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..arguments import draws
 from ..arguments.recipes import Recipe, Stored
-from ..sources import domains
+from ..sources import domains, tables
 
 _MARKERS = (0, 1, -1, -100)
 _LEAST_TELLING_BOUND = 100
@@ -41,7 +41,7 @@ def _bound(extreme: int, sizes: Collection[int]) -> int:
 
 
 def coarse_args(draw: Callable[..., Tensor], args: Sequence[Any], sizes: Collection[int]) -> tuple[Any, ...]:
-    """What follows a draw's shape and seed. Only two kinds of draw take exact values from the call."""
+    """What follows a draw's shape and seed. Only three kinds of draw take exact values from the call."""
 
     def coarse(extreme: int) -> int:
         is_plain = abs(extreme) < _LEAST_TELLING_BOUND or (extreme + 1).bit_count() == 1
@@ -50,6 +50,9 @@ def coarse_args(draw: Callable[..., Tensor], args: Sequence[Any], sizes: Collect
     if draw is draws.integers:
         high = coarse(args[1] - 1)
         return min(coarse(args[0]), high), high + 1
+    if draw is draws.table:  # in a table of few rows, the ends of a column are its values
+        whole = {place: [min(least, 1), _bound(below - 1, sizes) + 1] for place, (least, below) in args[-1].items()}
+        return *args[:-1], whole
     if draw is draws.choice:
         return ([value if isinstance(value, bool) else rounded(value) for value in args[0]],)
     return tuple(args)
@@ -102,13 +105,14 @@ def _like(tensor: Tensor, sizes: Collection[int], seed: int) -> Recipe | Tensor:
     if tensor.dtype == torch.bool:
         return Recipe(draws.mask, list(tensor.shape), seed)
     if tensor.is_complex():
-        return torch.complex(*(_made(_floats(part.double(), seed + 1)).double() for part in (tensor.real, tensor.imag)))
+        parts = (_floats(part.double(), sizes, seed + 1) for part in (tensor.real, tensor.imag))
+        return torch.complex(*(_made(part).double() for part in parts))
     values = tensor.double() if tensor.is_floating_point() else tensor.long()
     padding = _padding(values)
     markers = values[padding]
     if padding.any():
         values = values.masked_fill(padding, 0 if padding.all() else values[~padding].min())
-    made = _floats(values, seed) if tensor.is_floating_point() else _integers(values, sizes, seed)
+    made = _floats(values, sizes, seed) if tensor.is_floating_point() else _integers(values, sizes, seed)
     if not padding.any():
         return made
     if not _is_at_one_end(padding):
@@ -136,9 +140,14 @@ def _in_the_same_order(drawn: Tensor, values: Tensor) -> Tensor:
     return drawn.sort(descending=bool((values.diff() < 0).any())).values
 
 
-def _floats(values: Tensor, seed: int) -> Recipe | Tensor:
+def _floats(values: Tensor, sizes: Collection[int], seed: int) -> Recipe | Tensor:
     shape, low, high = list(values.shape), float(values.min()), float(values.max())
-    if low < high and (domain := domains.of_floats(values)):
+    domain = domains.of_floats(values) if low < high else None
+    if domain and (table := tables.of_columns(values, domain)):
+        return Recipe(table[0], shape, seed, *coarse_args(*table, sizes))
+    if tables.holds_indices(values):
+        return _integers(values.long(), sizes, seed)
+    if domain:
         return Recipe(domain[0], shape, seed, *coarse_args(*domain, sizes=()))
     recipe = Recipe(draws.uniform, shape, seed, rounded(low), rounded(high))
     if low == high:

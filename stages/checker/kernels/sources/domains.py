@@ -16,6 +16,7 @@ _MOST_CHOICES = 3
 _TELLING = 8
 _MOST_ELEMENTS_READ = 1 << 22
 _FIRST_LOOK = 256
+_WIDEST_MARGIN, _GAPS_IN_A_MARGIN = 0.15, 5
 #: An additive mask is at least this far below 0, and dwarfs the values beside it.
 MASK_VALUE, _MASK_RATIO = 1e4, 100
 
@@ -24,7 +25,7 @@ def is_ordinary_float(tensor: Tensor) -> bool:
     return tensor.is_floating_point() and tensor.element_size() > 1
 
 
-def _rounded(value: Tensor) -> float:
+def rounded(value: Tensor) -> float:
     """Two digits say enough, give nothing private away, and mostly stay the same from one recording to the next."""
     return float(f"{float(value):.2g}")
 
@@ -81,7 +82,7 @@ def of_floats(tensor: Tensor) -> Domain | None:
     if low <= -MASK_VALUE and -low > _MASK_RATIO * high.abs():
         return None
     if low == high:  # weights of one would hide that they are ignored
-        return draws.uniform, tuple(sorted((_rounded(low / 2), _rounded(low * 3 / 2))))
+        return draws.uniform, tuple(sorted((rounded(low / 2), rounded(low * 3 / 2))))
     if normalised := _of_normalised_rows(values):
         return normalised
     if _has_structure(values):
@@ -91,8 +92,8 @@ def of_floats(tensor: Tensor) -> Domain | None:
     mean, spread = values.mean(), values.std()
     is_bounded = values.numel() >= 4 * _TELLING and float(values.abs().max()) <= min(1, 1.9 * float(spread))
     if low >= 0 or high <= 0 or is_bounded:
-        return draws.uniform, (_rounded(low), _rounded(high))
-    centre = _rounded(mean) if abs(mean) > spread / 2 else 0
+        return draws.uniform, (rounded(low), rounded(high))
+    centre = rounded(mean) if abs(mean) > spread / 2 else 0
     return draws.normal, (centre, 1 if 0.5 < spread < 2 else float(f"{float(spread):.1g}"))
 
 
@@ -103,6 +104,14 @@ def freedom_of(domain: Domain | None) -> dict[str, Any]:
     is_normal = domain[0] is draws.normal
     size = domain[1][1] if is_normal else max(map(abs, domain[1]))
     return {"free": is_normal, "open": not is_normal, "scale": 2 ** round(math.log2(size or 1))}
+
+
+def fills_zero_to_one(tensor: Tensor) -> bool:
+    """As probabilities do. They come about as near to both ends as to each other, so one may as well be 0."""
+    if not is_ordinary_float(tensor) or tensor.numel() < _TELLING:
+        return False
+    margin = min(_WIDEST_MARGIN, _GAPS_IN_A_MARGIN / tensor.numel())
+    return 0 <= float(tensor.min()) <= margin and 1 - margin <= float(tensor.max()) <= 1
 
 
 def of_mask(tensor: Tensor) -> Domain | None:

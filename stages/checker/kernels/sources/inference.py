@@ -16,15 +16,16 @@ from ..arguments.recipes import DTYPES, Stored
 from ..outline import Leaf, Role, Size
 from ..privacy import made_up
 from ..subject import Call
-from . import domains
+from . import domains, tables
 from .described import Blueprint, Described, Draft, Sized, positional_names, with_slots
+from .expressions import names as names_in
 
 #: One axis of a tensor, by name and position; or an integer argument, by name and None.
 Dimension = tuple[str, int | None]
 #: How many elements the reference returns for these arguments, or None if it rejects them.
 Vetting = Callable[[Described, dict[str, int]], int | None]
-# A smaller integer is more likely an axis or a count that equals a size by chance.
-_LEAST_TIED_INTEGER = 4
+# A smaller integer is more likely an axis or a count that equals a size by chance, unless its name tells.
+_LEAST_TIED_INTEGER, _EXTENTS = 4, ("height", "width", "depth")
 _MOST_SPLIT_MEMBERS = 8
 MOST_RATIO = 8
 _PLAIN_ELEMENTS, _PLAIN_OUTPUT_ELEMENTS = 1 << 16, 1 << 18
@@ -75,7 +76,8 @@ class Inference:
         return args, {name: trees.map_named(function, name, arg) for name, arg in self.kwargs.items()}
 
     def _note_integer(self, name: str, value: Any) -> None:
-        if type(value) is int and value >= _LEAST_TIED_INTEGER and value in self.values.values():
+        least = 2 if name.endswith(_EXTENTS) else _LEAST_TIED_INTEGER
+        if type(value) is int and value >= least and value in self.values.values():
             self.values[name, None] = value
         elif type(value) is int and value > 1:
             self.integers[name] = value
@@ -86,14 +88,17 @@ class Inference:
         """Without its shape, and with integers' limits still as given."""
         dtype = None if tensor.dtype == self.main_dtype else str(tensor.dtype).removeprefix("torch.")
         wants_grad = domains.is_ordinary_float(tensor) and (tensor.requires_grad or not self.is_marked)
-        role, domain = self._domain(tensor.detach().cpu())
+        role, domain = self._domain(tensor)
+        wants_grad &= role == "data"
         may_be_a_mask = (tensor.ndim > 1 and not tensor.requires_grad) or "mask" in name.lower()
         if may_be_a_mask and domain and domain[0] is draws.uniform and bool((tensor == 1).all()):
             domain = draws.choice, ([0.0, 1.0, 1.0, 1.0],)  # unlike a weight, a mask of ones allows no fractions
         if domain is None or self.keeps_given:
             return Blueprint(Leaf(name, "kept", tensor.ndim, dtype, grad=wants_grad), (), kept=tensor.detach().cpu())
         freedom = domains.freedom_of(domain) if tensor.element_size() > 1 else {}
-        sentinels = tuple(tensor[tensor < 0].unique().tolist()) if role == "index" else ()
+        if freedom.get("open") and not self.vetting:
+            freedom["is_share"] = domains.fills_zero_to_one(tensor.detach())
+        sentinels = tuple(tensor[tensor < 0].long().unique().tolist()) if role == "index" else ()
         if self.is_private:  # any other is data that happens to be the only negative value
             sentinels = tuple(filter(made_up.is_round, sentinels))
         leaf = Leaf(name, role, tensor.ndim, dtype, grad=wants_grad, sentinels=sentinels, **freedom)
@@ -101,7 +106,8 @@ class Inference:
 
     def _domain(self, tensor: Tensor) -> tuple[Role, domains.Domain | None]:
         if tensor.is_floating_point():
-            return "data", domains.of_floats(tensor)
+            return self._domain_of_floats(tensor)
+        tensor = tensor.cpu()
         if tensor.dtype == torch.bool:
             domain = domains.of_mask(tensor)
             return ("mask" if domain and domain[0] is draws.mask else "codes"), domain
@@ -117,6 +123,14 @@ class Inference:
         if len(tensor[tensor < 0].unique()) > 1:
             return "codes", (draws.integers, (low, high + 1))
         return "index", (draws.integers, (0 if self.vetting else min(1, max(0, low)), high + 1))
+
+    def _domain_of_floats(self, tensor: Tensor) -> tuple[Role, domains.Domain | None]:
+        domain = domains.of_floats(tensor)
+        if self.vetting or not domain:
+            return "data", domain
+        if table := tables.of_columns(tensor, domain):
+            return "data", table
+        return self._domain(tensor.long()) if tables.holds_indices(tensor) else ("data", domain)
 
     def _bounds(self, name: str, high: int) -> list[Dimension]:
         """Any of these may be what the tensor's integers index."""
@@ -170,13 +184,16 @@ class Inference:
         return groups
 
     def _pinned(self) -> set[int]:
-        """The values that a kept tensor has as a size, or may index."""
+        """The values that a kept tensor has as a size, or may index, and the width of a table."""
         pinned: set[int] = set()
         for name, draft in self.drafts.items():
+            if tables.has_a_fixed_width(self.tensors[name], (draft.draw, draft.args)):
+                pinned.add(self.tensors[name].shape[-1])
             if draft.kept is None:
                 continue
             pinned.update(draft.kept.shape)
-            if draft.kept.numel() and draft.kept.dtype in (torch.int16, torch.int32, torch.int64):
+            is_integer = draft.kept.numel() and draft.kept.dtype in (torch.int16, torch.int32, torch.int64)
+            if is_integer or (not self.vetting and tables.holds_indices(self.tensors[name])):
                 high = int(draft.kept.max())
                 pinned.update([high, min((self.values[each] for each in self._bounds(name, high)), default=0)])
                 pinned.add(int(draft.kept.sum()))
@@ -235,7 +252,18 @@ class Inference:
             guess.expressions |= dict.fromkeys(groups[value], expression)
             if roots == {value}:
                 guess.sizes[expression] = self._cautious_size(value, groups[value])
+        self._keep_room_for_tables(guess)
         return guess
+
+    def _keep_room_for_tables(self, guess: _Guess) -> None:
+        """No size that a column may index becomes too small for it."""
+        for table, draft in self.drafts.items():
+            for high in tables.highest_indices((draft.draw, draft.args)):
+                for expression in filter(None, map(guess.expressions.get, self._bounds(table, high))):
+                    for name in names_in(expression):
+                        size = guess.sizes[name]
+                        least = high + 1 if name == expression else size.default
+                        guess.sizes[name] = replace(size, least=max(size.least, least), is_bound=True)
 
     def _relation(
         self, value: int, groups: dict[int, list[Dimension]], related: dict[int, tuple[str, set[int]]]
