@@ -10,7 +10,7 @@ from typing import Any
 
 from jobrunner.base import patterns
 
-from .recording.journal import COMPILED, TOO_LARGE, Call, NotFinite, Seen, Target
+from .recording.journal import COMPILED, NO_TENSOR, TOO_LARGE, Call, NotFinite, Seen, Target
 
 LEFT_OUT = "left out by `only` or `skip`"
 NOT_REPLAYED = "only functions and a module's `forward` that take and return tensors are replayed"
@@ -112,6 +112,11 @@ def choose(
         if target in left_out:
             chosen.append(Chosen(name, target, count, why_not=LEFT_OUT))
             continue
+        if target.kind == "operator" and NO_TENSOR in unsaved:  # such as one that tells a version
+            unsaved = [why for why in unsaved if why != NO_TENSOR]
+            if not (unsaved or seen[target].calls):
+                chosen.append(Chosen(name, target, count, why_not=NOT_REPLAYED))
+                continue
         if not target.is_kernel:
             inside = [other for other in seen if other.name in seen[target].parts and other != target]
             if inside and not calls[target] and left_out.issuperset(inside) and not seen[target].not_finite:

@@ -17,7 +17,7 @@ from ...internals.dispatch import is_fake
 from ...internals.functions import forward_takes_ctx
 from ...internals.imports import is_within
 from ...internals.operators import declared_arguments
-from .journal import Kind
+from .journal import NO_TENSOR, Kind
 
 _PLAIN = (type(None), bool, int, float, complex, str, slice, torch.dtype, torch.device, torch.memory_format)
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -25,7 +25,6 @@ _LONGEST_SEQUENCE = 256
 _FEWEST_USEFUL_ELEMENTS = 256
 #: Added to the cost of a call for each thing that makes it a poor example.
 PENALTY = 1 << 18
-NO_TENSOR = "it takes no tensor"
 
 
 class Unrecordable(Exception):

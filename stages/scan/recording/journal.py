@@ -15,6 +15,7 @@ Kind = Literal["autograd", "operator", "function", "plain", "optimizer"]
 #: An option with more values than this is a counter or a seed, and further values of it are nothing new.
 MOST_VALUES = 8
 COMPILED = "it was called under torch.compile; set TORCHDYNAMO_DISABLE=1"
+NO_TENSOR = "it takes no tensor"
 TOO_LARGE = "its weights or other objects are too large to replay"
 #: The trait of a module's call that gives its weights gradients.
 TRAINS = ":trains"

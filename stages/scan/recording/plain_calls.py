@@ -18,8 +18,8 @@ from ...internals.functions import is_in_backward
 from ...internals.imports import is_within
 from ..language_models import is_language_model
 from . import modules, nan_watch, objects, offers, snapshots
-from .arguments import NO_TENSOR, Unrecordable
-from .journal import COMPILED, TOO_LARGE, Call, Obstacle, Target
+from .arguments import Unrecordable
+from .journal import COMPILED, NO_TENSOR, TOO_LARGE, Call, Obstacle, Target
 from .keeper import LARGEST_CALL_BYTES, Entered, Keeper, why_not_eager
 from .nan_watch import Watch
 from .offers import Offer

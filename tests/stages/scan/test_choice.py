@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobrunner.stages.scan import choice
-from jobrunner.stages.scan.recording.journal import Call, Seen, Target
+from jobrunner.stages.scan.recording.journal import NO_TENSOR, Call, Obstacle, Seen, Target
 
 INNER = Target("autograd", "kit.ops", "Norm")
 WRAPPER = Target("function", "kit.api", "norm")
@@ -118,3 +118,11 @@ def test_bf16_is_not_given_to_tritons_interpreter():
 )
 def test_integers_that_may_have_to_agree_are_told_from_labels(names, are_related):
     assert choice.has_related_integers(call(**{f"{name}:dtype": "int64" for name in names})) == are_related
+
+
+def test_an_operator_that_takes_no_tensor_is_left_out():
+    version, optional = Target("operator", "kit", "kit.version"), Target("operator", "kit", "kit.fill")
+    obstacles = [Obstacle(NO_TENSOR)]
+    rows = chosen({version: Seen(obstacles=obstacles), optional: Seen([call(optional)], obstacles=obstacles)})
+    assert rows["kit.version"].is_left_out
+    assert rows["kit.fill"].calls and not rows["kit.fill"].unsaved

@@ -1,5 +1,6 @@
 """Every output and gradient is as close to the truth as rounding allows."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -120,7 +121,8 @@ def judge(examination: "Examination", found: Values, verdicts: Verdicts) -> None
     wrong = [name for name in names if verdicts[name].outcome == "wrong" and name in found]
     if wrong and rule.unit < TF32_ROUNDOFF and rule.tolerance is None and _uses_tf32(examination, wrong[0], found):
         verdicts |= {name: _verdict(examination, name, found, replace(rule, unit=TF32_ROUNDOFF)) for name in wrong}
-        examination.facts.notes.append("it multiplies fp32 in TF32, and is held to that precision where it does")
+        if any(verdicts[name].outcome != "wrong" for name in wrong):  # or else TF32 explains nothing
+            examination.facts.notes.append("it multiplies fp32 in TF32, and is held to that precision where it does")
     if examination.examiner.takes_sketches:
         _sketch(examination, found, verdicts)
 
@@ -142,10 +144,11 @@ def is_error_of_tf32(truth: Tensor, found: Tensor, again: Tensor, strict: Tensor
     """`again` is from the same call once more, and `strict` from one with TF32 switched off."""
 
     def distance(one: Tensor) -> float:
-        return float((one.double() - truth).nan_to_num(0.0).norm())
+        """A NaN of its own is no agreement."""
+        return float((one.double() - truth).where(truth.isfinite(), 0).norm())
 
     recurs = distance(again) >= distance(found) / 2  # or it went away by itself, and not because of the switch
-    return recurs and distance(strict) < distance(found) / 4
+    return recurs and distance(strict) < distance(found) / 4 < math.inf
 
 
 def _sketch(examination: "Examination", found: Values, verdicts: Verdicts) -> None:

@@ -59,8 +59,8 @@ def test_a_limit_that_allows_a_gross_error_passes_only_what_is_measured_to_be_ne
 
 @pytest.mark.parametrize(
     ("again", "strict", "is_tf32"),
-    [(1.001, 1.0, True), (1.001, 1.001, False), (1.0, 1.0, False)],
-    ids=["the switch removes it", "it stays", "it does not recur"],
+    [(1.001, 1.0, True), (1.001, 1.001, False), (1.0, 1.0, False), (1.001, torch.nan, False)],
+    ids=["the switch removes it", "it stays", "it does not recur", "it turns into NaN"],
 )
 def test_only_an_error_that_the_switch_removes_is_put_down_to_tf32(again, strict, is_tf32):
     truth = torch.ones(8, dtype=torch.float64)
