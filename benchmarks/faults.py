@@ -54,7 +54,7 @@ def confirm(pair: Pair, site: Path) -> str:
     """A row with the error on the broken release, and on the fixed one."""
     cells = []
     for audit in pair.audits:
-        environment = releases.environment(audit.library, audit.release, site)
+        environment = releases.environment(audit.library, audit.release, audit.device, site)
         done = subprocess.run([*runs.by_hand(audit), pair.name], env=environment, capture_output=True, text=True)
         lines = (done.stderr if done.returncode else done.stdout).splitlines() or [f"exit {done.returncode}"]
         cells.append(f"could not run: {lines[-1]}" if done.returncode else lines[-1])
@@ -94,7 +94,7 @@ def main() -> None:
     if args.action in STAGES:
         pairs = [pair for pair in pairs if args.action in pair.methods]
     audits = {audit for pair in pairs for audit in pair.audits}
-    needed = {requirement for audit in audits for requirement in releases.requirements(audit.library, audit.release)}
+    needed = {each for audit in audits for each in releases.requirements(audit.library, audit.release, audit.device)}
     with ThreadPoolExecutor(args.parallel) as pool:
         if args.action == "wheels":
             list(pool.map(lambda requirement: releases.save_wheel(requirement, args.wheels), needed))

@@ -58,10 +58,10 @@ class Bench:
 
     def fla_kernel(self, row: str) -> Measured:
         site = self.scratch / "site"
-        for requirement in releases.requirements("fla-core", "0.6.0"):
+        for requirement in releases.requirements("fla-core", "0.6.0", "cuda"):
             releases.install(requirement, site, None)
         return self.jobrunner(
-            row, row, ["run", str(JOBS / f"{row}.yaml")], releases.environment("fla-core", "0.6.0", site)
+            row, row, ["run", str(JOBS / f"{row}.yaml")], releases.environment("fla-core", "0.6.0", "cuda", site)
         )
 
     def scan(self, row: str) -> Measured:

@@ -5,7 +5,8 @@
 #                  only if it matches, and the expression is written only after reading that fault
 #   scan_shows_as  the same, for the faults of `scan`
 
-layer_norm_padding: {first_try: unfinished, shows_as: 'output is .* off when width is no power of two'}
+layer_norm_padding:
+  {first_try: unfinished, shows_as: 'output is .* off when width is no power of two', scan_shows_as: 'slope.*X_dim1'}
 cross_entropy_row_weights:
   {first_try: caught, shows_as: "gradient.*reduction is 'none'", scan_shows_as: "gradient.*reduction is 'none'"}
 rms_norm_overflow: {first_try: unfinished, shows_as: 'illegal memory access'}
@@ -17,7 +18,7 @@ jsd_beta: {first_try: caught, shows_as: 'off when beta'}
 jsd_underflow: {first_try: caught, shows_as: 'NaN', scan_shows_as: 'NaN'}
 jsd_ignore_index: {first_try: caught, shows_as: 'ignore_index|ignored'}
 conv_short_sequence: {first_try: unfinished, shows_as: 'output_final_state is True and seq is'}
-l2_warp_upstream: {first_try: caught, shows_as: 'gradient of logits'}
+l2_warp_upstream: {first_try: caught, shows_as: 'gradient of logits', scan_shows_as: 'logits is not 0 for an upstream'}
 split_overflow: {first_try: caught, shows_as: 'illegal memory access'}
 psnr_bytes: {first_try: caught, shows_as: 'output is .* off'}
 ergas_ratio: {first_try: caught, shows_as: 'output is .* off'}
@@ -27,7 +28,7 @@ ndcg_ties: {first_try: caught, shows_as: 'ties|-inf'}
 exact_match_ignored: {first_try: missed, shows_as: 'ignore_index|ignored'}
 accuracy_one_sample: {first_try: missed, shows_as: 'IndexError.*samples is 1'}
 average_precision_no_positive: {first_try: missed, shows_as: 'NaN.*0 throughout'}
-calibration_zero: {first_try: missed, shows_as: 'index -1'}
+calibration_zero: {first_try: missed, shows_as: 'index -1', scan_shows_as: 'index -1'}
 rotation_at_zero: {first_try: caught, shows_as: 'gradient.*NaN', scan_shows_as: 'gradient.*NaN'}
 rgba_alpha: {first_try: caught, shows_as: 'output is .* off'}
 dice_weights: {first_try: caught, shows_as: 'must match the size'}

@@ -16,10 +16,13 @@ IMPORTS = {
     "timm": ["torchvision==0.15.2", "safetensors", "pyyaml"],
     "torchmetrics": ["lightning-utilities", "setuptools==80.9.0"],  # 0.11.4 imports pkg_resources
 }
+# Before 0.6.0 it does not import under Triton 3.9. On a GPU, Triton must be the one that came with torch.
+IMPORTS_ON_A_CPU = {"fla-core": ["triton==3.6.0"]}
 
 
-def requirements(library: str, release: str) -> list[str]:
-    return [f"{library}=={release}", *IMPORTS.get(library, [])]
+def requirements(library: str, release: str, device: str) -> list[str]:
+    for_the_device = IMPORTS_ON_A_CPU.get(library, []) if device == "cpu" else []
+    return [f"{library}=={release}", *IMPORTS.get(library, []), *for_the_device]
 
 
 def _pip(*arguments: str) -> None:
@@ -44,7 +47,7 @@ def install(requirement: str, site: Path, wheels: Path | None) -> None:
     unfinished.rename(folder)
 
 
-def environment(library: str, release: str, site: Path) -> dict[str, str]:
+def environment(library: str, release: str, device: str, site: Path) -> dict[str, str]:
     """The variables under which Python imports that release."""
-    folders = [str(site.absolute() / requirement) for requirement in requirements(library, release)]
+    folders = [str(site.absolute() / requirement) for requirement in requirements(library, release, device)]
     return {"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(folders)}

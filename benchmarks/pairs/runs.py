@@ -87,7 +87,7 @@ def execute(run: Run, out: Path, site: Path, workers: int | None, settings: list
     shutil.rmtree(run.folder(out), ignore_errors=True)
     done = subprocess.run(
         [sys.executable, "-P", "-m", "jobrunner", *arguments(run, out, workers, settings)],
-        env=releases.environment(audit.library, audit.release, site),
+        env=releases.environment(audit.library, audit.release, audit.device, site),
         capture_output=True,
         text=True,
     )

@@ -1,9 +1,6 @@
 """Plain references for flash-linear-attention's modules."""
 
-import functools
-import runpy
-from importlib import metadata
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -41,15 +38,10 @@ def causal_conv1d(
     return y, torch.cat([history[..., -taps, None].detach(), history[..., 1 - taps :]], dim=-1)
 
 
-@functools.cache
-def _l2_warp_module() -> dict[str, Any]:
-    """Run as a lone file, which needs only torch: before 0.6.0 its package does not import under Triton 3.9."""
-    path = metadata.distribution("fla-core").locate_file("fla/modules/l2warp.py")
-    return runpy.run_path(str(path), run_name="fla.modules.l2warp")
-
-
 def fused_l2_warp(loss: Tensor, logits: Tensor, l2_penalty_factor: float = 1e-4) -> Tensor:
-    return _l2_warp_module()["l2_warp"](loss, logits, l2_penalty_factor)
+    from fla.modules.l2warp import L2Wrap
+
+    return L2Wrap.apply(loss, logits, l2_penalty_factor)
 
 
 def l2_warp(loss: Tensor, logits: Tensor, l2_penalty_factor: float = 1e-4) -> Tensor:

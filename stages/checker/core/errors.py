@@ -17,6 +17,7 @@ _MESSAGE_CHARS = 300
 _TRACEBACK_CHARS = 4000
 _OF_BAD_INPUT = (NotImplementedError, ValueError, AssertionError, TypeError)
 _DEVICE_FAULT = re.compile(r"CUDA error|\[CUDA\]|illegal|misaligned|device-side assert")
+_BAD_INDEX = re.compile(r"index (-?\d+ is )?out of (bounds|range)")
 # What an author writes to rule an input out, as opposed to what torch says when the author forgot a case.
 _STATES_A_LIMIT = re.compile(r"must be|(not|only|un) ?support|not implemented|exceeds? the", re.IGNORECASE)
 _NAMES_A_DTYPE = re.compile(r"type|float|half|[bf][fp]\d", re.IGNORECASE)
@@ -102,6 +103,11 @@ def is_refusal(error: BaseException, *, of_a_dtype: bool = False) -> bool:
     if isinstance(error, _OF_BAD_INPUT):
         return True
     return isinstance(error, RuntimeError) and bool(_HINTS_AT_A_LIMIT.search(message))
+
+
+def is_bad_index(error: BaseException) -> bool:
+    """Whether the candidate has computed an index that lies outside its tensor, which is no way to refuse an input."""
+    return bool(_BAD_INDEX.search(str(error))) and not _is_from_a_raise_statement(error)
 
 
 def _module_of(frames: TracebackType) -> str:

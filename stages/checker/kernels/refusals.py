@@ -27,6 +27,8 @@ def trust_in(case: Case, outline: Outline) -> Trust:
 def is_refused(error: Exception, case: Case, outline: Outline, *, is_backward: bool) -> bool:
     if outline.is_unvetted and case.variations and not is_backward and _DIFFERENTIATES_INSIDE in str(error):
         return True  # such as a gradient penalty, which cannot run without the gradients that we switched off
+    if any(variation.is_blamed_for(error) for variation in variations_of(case)):
+        return False
     # A second pass may fail as loudly as it likes. The fault is to give other gradients in silence.
     may_lack_the_pass = case.each(Twice) or (isinstance(error, NotImplementedError) and outline.is_inferred)
     trust = "guessed" if is_backward and may_lack_the_pass else trust_in(case, outline)

@@ -100,6 +100,12 @@ def direction(x):
     length = x.square().sum(-1, keepdim=True).sqrt()
     return length, 100 + (x / length).mean()
 
+def bin_of(p):
+    return torch.zeros(10).scatter_add(0, (p * 10).ceil().long() - 1, p.float())
+
+def safe_bin_of(p):
+    return bin_of(p.clamp_min(1e-9)), (p * p.log()).sum(), torch.distributions.Normal(0, p).entropy()
+
 def traced(x):
     return x + 2
 
@@ -211,6 +217,7 @@ kit.fill_(loaded, settings)
 kit.scores(x, settings)
 for function in (kit.sinc, kit.safe_sinc, kit.direction):
     function(x.clone().requires_grad_())
+kit.bin_of(shares := torch.linspace(0.02, 0.98, 15)[torch.arange(15) * 4 % 15]), kit.safe_bin_of(shares)
 kit.Thin()(x), kit.Thick()(x), kit.Tower()(x)
 block = Own(4, inplace=True)
 optimizer = kit.Descent(block.parameters(), 0.012345678, beta=0.99999)
@@ -304,6 +311,14 @@ def test_a_nan_at_zero_is_a_fault_only_where_there_is_a_limit(plans):
     assert titles(plans["sinc"]) == ["sinc: the gradient of x is NaN when x has rows of zeros"]
     assert plans["sinc"].by_call[0][0].findings.faults[0].reproducer
     assert not titles(plans["safe_sinc"]) + titles(plans["direction"])
+
+
+def test_a_probability_of_zero_may_give_anything_but_an_index_out_of_bounds(plans):
+    for name in ("bin_of", "safe_bin_of"):
+        plans[name].by_call[0][0].findings.selection = Selection(("*/zeros/*",))
+    (title,) = titles(plans["bin_of"])
+    assert "out of bounds" in title and title.endswith("when p holds a 0")
+    assert not titles(plans["safe_bin_of"])
 
 
 def test_the_calls_inside_say_where_a_result_goes_wrong(plans):

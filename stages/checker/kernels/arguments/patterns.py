@@ -16,6 +16,10 @@ def zero_rows(x: Tensor) -> Tensor:
     return x.index_fill(0, torch.arange(0, len(x), 3), 0)
 
 
+def one_zero(x: Tensor) -> Tensor:
+    return x.flatten().index_fill(0, torch.tensor([x.numel() // 2]), 0).view(x.shape)
+
+
 def tied(x: Tensor) -> Tensor:
     """Each row's largest value stands in it twice."""
     largest, place = x.max(-1, keepdim=True)

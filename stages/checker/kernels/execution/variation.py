@@ -77,6 +77,10 @@ class CallVariation(Variation):
         """Whether it is a gap if the reference rejects it. Otherwise that was only a wrong guess of ours."""
         return False
 
+    def is_blamed_for(self, error: Exception) -> bool:
+        """Whether this exception is a fault, however little the variation is trusted."""
+        return False
+
     def clashes_with(self, other: Variation) -> bool:
         return self.axis == other.axis
 

@@ -11,11 +11,16 @@ from ..execution.call import Execution
 from ..execution.variation import SWITCH, CallVariation, CallWay
 from ..facts import KernelResult
 from ..outline import Outline, Trust
+from .no_upstream import UNSCALED
 from .relation import Planning, Relation
 from .slope import IDLE_OUTPUT, SLOPE
 
 if TYPE_CHECKING:
     from ..reproducer import Script
+
+
+# The example's own values are not held to the slope, so they pass in any case.
+_OF_THE_SLOPE = SLOPE, IDLE_OUTPUT, UNSCALED
 
 
 class OtherMode(CallWay):
@@ -56,7 +61,7 @@ class _Drawn(CallVariation):
 
 
 def contrasts(outline: Outline, failure: KernelResult) -> Iterator[tuple[Variation, Variation]]:
-    is_tried = outline.is_inferred and outline.can_afford_given and failure.symptom not in (SLOPE, IDLE_OUTPUT)
+    is_tried = outline.is_inferred and outline.can_afford_given and failure.symptom not in _OF_THE_SLOPE
     if is_tried and failure.origin == outline.plain(failure.origin.dtype):
         shrunk = [f"{name} is {size.default:,}" for name, size in outline.shapes.sizes.items() if size.is_shrunk]
         yield _Drawn(f"{' and '.join(shrunk)}," if shrunk else "its values are"), AsGiven()

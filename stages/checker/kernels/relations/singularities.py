@@ -1,6 +1,7 @@
 """Plain torch gives no NaN at 0 where it has a limit there, as sin(x) / x does, or a rotation by no angle.
 
 Without a reference, a NaN at 0 may be the only answer, as for x / |x|. Its own results close to 0 tell the two apart.
+A probability of 0 may give anything, but must not send an index out of bounds.
 """
 
 from collections.abc import Iterator
@@ -36,12 +37,19 @@ class _AtZero(Unusual):
         return "guessed"
 
 
+class _ZeroShare(_AtZero):
+    def is_blamed_for(self, error: Exception) -> bool:
+        return errors.is_bad_index(error)
+
+
 def cases(planning: Planning) -> Iterator[Case]:
     outline = planning.outline
     if outline.is_plain_torch and not outline.has_reference and planning.dtype == "fp32":
         for name, leaf in outline.shapes.leaves.items():
             if leaf.free and leaf.rank:  # it has both signs, so 0 lies inside its domain
                 yield planning.plain.varied(_AtZero("zero rows", name), family="zeros")
+            elif leaf.is_share:
+                yield planning.plain.varied(_ZeroShare("one zero", name), family="zeros")
 
 
 def _near_zero(examination: "Examination", target: str, seed: int) -> Values:
@@ -69,7 +77,7 @@ def judge(examination: "Examination", found: Values, verdicts: Verdicts) -> None
         finite = [name for name in verdicts if name not in spoiled]
         verdicts.clear()
         verdicts |= dict.fromkeys(finite, Verdict("passed", "no NaN"))
-        if not spoiled or examination.oracle.wide != torch.float64:
+        if not spoiled or examination.oracle.wide != torch.float64 or isinstance(at_zero, _ZeroShare):
             return
         try:
             nearby = [_near_zero(examination, at_zero.target, seed) for seed in range(_DIRECTIONS)]

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from ...core.cases import Case
-from ..outline import Outline, Trust
+from ..outline import Outline, Size, Trust
 from ..sources.inputs import Effort
 from .relation import Planning, Relation
 
@@ -23,8 +23,13 @@ def choices(outline: Outline, name: str, edges: tuple[int, ...] = ()) -> list[in
     size = outline.shapes.sizes[name]
     # With more dimensions, intermediates such as attention's grow faster than any input.
     most = math.inf if len(outline.shapes.sizes) <= 2 else 1025
-    rounded = (math.ceil(max(edge, size.least) / size.step) * size.step for edge in edges or EDGES if edge <= most)
-    return list(size.listed or dict.fromkeys(rounded))
+    return list(size.listed or dict.fromkeys(_rounded_up(edge, size) for edge in edges or EDGES if edge <= most))
+
+
+def _rounded_up(edge: int, size: Size) -> int:
+    """An edge that leaves a block partly empty still does: 3 becomes 6 and not 4. Padding weighs most in so few."""
+    multiples = itertools.count(math.ceil(max(edge, size.least) / size.step) * size.step, size.step)
+    return next(value for value in multiples if value.bit_count() > 1 or edge.bit_count() == 1 or edge <= size.least)
 
 
 def valid_near(outline: Outline, case: Case, name: str, value: int) -> Case | None:

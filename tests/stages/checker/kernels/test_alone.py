@@ -242,3 +242,31 @@ def test_a_case_whose_sizes_do_not_fit_shows_no_other_fault(is_wrong, faults):
     example = torch.randn(160), torch.zeros(3)
     report = quick(_block_maxima(is_wrong), args=example, backward=False, in_place="maxima", effort="normal")
     assert len(report.faults) == faults
+
+
+class _Penalty(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, loss, logits, follows_upstream):
+        ctx.save_for_backward(logits)
+        ctx.follows_upstream = follows_upstream
+        return loss.clone()
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad, 1e-6 * ctx.saved_tensors[0] * (grad if ctx.follows_upstream else 1), None
+
+
+def penalty(loss, logits):
+    return _Penalty.apply(loss, logits, True)
+
+
+def unscaled_penalty(loss, logits):
+    return _Penalty.apply(loss, logits, False)
+
+
+def test_a_penalty_in_the_backward_pass_must_follow_the_upstream_gradient():
+    args = torch.tensor(0.7), torch.randn(5, 24, generator=torch.Generator().manual_seed(0))
+    assert not quick(penalty, args=args).faults and not quick(unscaled_penalty, args=args, surrogate=True).faults
+    assert titles(quick(unscaled_penalty, args=args)) == [
+        "the gradient of logits is not 0 for an upstream gradient of 0"
+    ]

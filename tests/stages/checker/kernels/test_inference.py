@@ -5,6 +5,7 @@ import torch
 from torch.nn import functional as F
 
 from jobrunner.stages.checker.kernels.arguments.space import Space
+from jobrunner.stages.checker.kernels.relations import sizes
 from jobrunner.stages.checker.kernels.subject import Call, Subject
 from support import planted_kernels as planted
 from support.kernel_audits import exit_code, failing, quick
@@ -120,3 +121,13 @@ def test_small_integers_fp8_and_nested_arguments():
     assert "backward/one_grad/fp32" not in failing(
         quick(nested, nested, args=({"h": [torch.randn(9), torch.randn(9)]},))
     )
+
+
+def test_an_even_size_is_tried_where_padding_weighs_most():
+    outline = inferred(torch.tanh, torch.randn(5, 256), vetted=False).outline
+    assert [size for size in sizes.choices(outline, list(outline.shapes.sizes)[-1]) if size < 40] == [2, 6, 10, 32, 34]
+
+
+def test_a_small_integer_follows_a_size_only_if_its_name_tells():
+    space = inferred(lambda x, pooled_width, dim: x, torch.randn(2, 11, 3), 3, 2, vetted=False)
+    assert space.arguments(space.outline.plain().resized({"x_dim0": 4, "x_dim2": 7})).args[1:] == [7, 2]
