@@ -56,6 +56,14 @@ def changes_gradient() -> Verdict:
     return Verdict(bool(changing), "the gradient as it was", f"changed by {', '.join(changing) or 'none'}")
 
 
+def lamb_clips_gradient() -> Verdict:
+    from timm.optim import Lamb
+
+    weight = Parameter(torch.ones(16))
+    _step(Lamb([weight]))
+    return compare(weight.grad, torch.ones(16), "the gradient as it was")
+
+
 def madgrad_frozen_state() -> Verdict:
     from torch_optimizer import MADGRAD
 
@@ -142,7 +150,7 @@ def keops_missing() -> Verdict:
 
 if __name__ == "__main__":
     optimizers = [radam_group_rate, adafactor_three_dimensions, adamp_transposed, aggmo_scheduled_betas]
-    contracts = [changes_gradient, madgrad_frozen_state]
+    contracts = [changes_gradient, lamb_clips_gradient, madgrad_frozen_state]
     of_geomloss = [sinkhorn_enables_gradients, potentials_gradient, gaussian_loss_bf16, keops_missing]
     others = [ssim_under_autocast, ntxent_under_autocast, prodigy_group_betas, dct1_transposed]
     main([*optimizers, *contracts, *of_geomloss, *others], ["cpu"])
