@@ -16,10 +16,10 @@ from .limits import GROSS, Judgement
 from .observations import Observation, Report
 from .plan import Plan, Role, Target
 from .runs import Runner
-from .tape import INDEX_FILE, SCRIPT, Moment, Tape, is_inside, modules_around
+from .tape import INDEX_FILE, SCRIPT, Tape, is_inside, modules_around
 
 _SHARE_OF_FREE_DISK = 0.8
-_MOST_TARGETS = 8
+_MOST_TARGETS, _ABOUT_AS_MUCH = 8, 0.8
 
 
 class SideFailed(Exception):
@@ -78,13 +78,13 @@ class Comparison:
         if not (followed := self._run("b", "follow", whole=whole)):
             return None
         findings = Findings(recorded, tape, followed)
-        if suspects := limits.suspects(followed):
+        if suspected := limits.suspects(followed):
+            suspects = [observation for observation, _ in suspected]
             findings.perturbed = self._run(
                 "a",
                 "perturb",
-                last_moment=_last_of_step(recorded.moments, max(each.place.step for each in suspects)),
                 handed=frozenset(each.key for each in followed.observations),
-                measured=frozenset(each.key for each in suspects),
+                suspects=tuple(suspected),
                 units=_units(suspects, followed, tape),
                 gradient_units={each.key.owner: each.place.unit for each in suspects if each.key.kind == "update"},
                 targets=tuple(_in_side_a(target, tape) for target in _targets(suspects, tape)),
@@ -99,16 +99,13 @@ class Comparison:
         is_unmatched = findings.followed.unmatched_weights or findings.followed.unmatched_calls
         if is_unmatched or any(each.size or each.fails for each in findings.judgements):
             failing = {each.observation.key for each in findings.judgements if each.fails}
-            targets = _targets(limits.suspects(findings.followed), findings.tape)
+            targets = _targets((each for each, _ in limits.suspects(findings.followed)), findings.tape)
             targets = [target for target in targets if target.key in failing]
-            if targets or findings.recorded.losses:
-                findings.free = self._run("b", "free", targets=tuple(targets))
+            if targets or findings.followed.losses:
+                passes = [moment for moment in findings.followed.moments if moment.kind != "update"]
+                findings.free = self._run("b", "free", targets=tuple(targets), last_moment=passes[-1])
         else:
             findings.free = findings.followed
-
-
-def _last_of_step(moments: list[Moment], step: int) -> Moment | None:
-    return next((moment for moment in reversed(moments) if moment.step <= step), None)
 
 
 def _units(suspects: Iterable[Observation], followed: Report, tape: Tape) -> dict[int | str | None, float]:
@@ -128,15 +125,16 @@ def _units(suspects: Iterable[Observation], followed: Report, tape: Tape) -> dic
 
 
 def _targets(suspects: Iterable[Observation], tape: Tape) -> list[Target]:
-    """For each class of module and pass, its first tensor that differs about as much as any does."""
+    """For each class of module and pass, its first tensor that differs about as much as any does in that step."""
     groups: dict[tuple[str, str], list[Observation]] = {}
     for each in suspects:
         if each.place.call is not None and each.key.kind != "gradient of output" and not each.mismatch:
-            groups.setdefault((each.place.phase, tape.modules[each.place.module].kind), []).append(each)
+            group = groups.setdefault((each.place.phase, tape.modules[each.place.module].kind), [])
+            group += [each] if not group or each.place.step == group[0].place.step else []
     targets = []
     for _, group in sorted(groups.items(), reverse=True)[:_MOST_TARGETS]:  # forward passes first
         largest = max(each.difference.whole for each in group)
-        chosen = next(each for each in group if each.difference.whole >= 0.8 * largest)
+        chosen = next(each for each in group if each.difference.whole >= _ABOUT_AS_MUCH * largest)
         targets.append(Target(chosen.key, chosen.place.call or 0, chosen.place.child, chosen.place.path))
     return targets
 

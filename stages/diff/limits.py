@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass
 
-from .observations import Difference, Observation, Place, Report
+from .observations import Difference, Observation, Place, Report, Suspect
 from .tape import SCRIPT, modules_around
 
 # A perturbation is over two roundings in size, so this is about the checker's six for a 16-bit kernel.
@@ -13,6 +13,8 @@ _MARGIN = 2.5
 GROSS = 0.3
 # Of a row's size: what fp32 leaves in one element of a sum that cancels.
 _LEAST_IN_AN_ELEMENT = 1e-5
+# For fewer, one draw of the noise can be lucky.
+_MANY_ELEMENTS = 256
 _LOST_IN_ROUNDING = "rounding alone moves it too far"
 _ON_EACH_ELEMENT = ("input", "output", "gradient of input", "gradient of output", "update")
 
@@ -69,7 +71,7 @@ def judge(observation: Observation, noise: Difference, inherited: float = 0) -> 
     return Judgement(observation, allowed, blind=_LOST_IN_ROUNDING if is_blind else "")
 
 
-def _with_inherited(report: Report) -> Iterator[tuple[Observation, float]]:
+def _with_inherited(report: Report) -> Iterator[Suspect]:
     """In the order of the tape. A gradient that reaches the optimizer has the difference that it had after its pass."""
     after_backward: dict[str, float] = {}
     for each in sorted(report.observations, key=lambda each: each.order):
@@ -78,10 +80,20 @@ def _with_inherited(report: Report) -> Iterator[tuple[Observation, float]]:
         yield each, after_backward.get(each.source, 0) if each.key.kind == "gradient" else 0
 
 
-def suspects(report: Report) -> list[Observation]:
+def suspects(report: Report) -> list[Suspect]:
     """Those that differ by more than the rounding of their own elements."""
-    failing = [each for each, inherited in _with_inherited(report) if judge(each, Difference(), inherited).part]
-    return [each for each in failing if not is_by_chance(each, report)]
+    failing = [each for each in _with_inherited(report) if judge(each[0], Difference(), each[1]).part]
+    return [each for each in failing if not is_by_chance(each[0], report)]
+
+
+def is_settled(suspected: Iterable[Suspect], perturbed: Report) -> bool:
+    """Whether more steps of noise could change no verdict: what fails has also failed against its own step's noise."""
+    noise, measured = _pooled(perturbed.observations), {each.key for each in perturbed.observations}
+    failing = [
+        each for each, inherited in suspected if judge(each, noise.get(_pool(each), Difference()), inherited).part
+    ]
+    confirmed = {_pool(each) for each in failing if each.key in measured and each.elements >= _MANY_ELEMENTS}
+    return all(each.key in measured or _pool(each) in confirmed for each in failing)
 
 
 def is_by_chance(observation: Observation, followed: Report) -> bool:

@@ -61,11 +61,16 @@ class Observation:
     key: Key
     source: str
     order: int
+    elements: int
     place: Place
     difference: Difference
     mismatch: str = ""
     #: One side has no such gradient.
     is_absent: bool = False
+
+
+#: With the difference that it has inherited.
+Suspect = tuple[Observation, float]
 
 
 class Operation(NamedTuple):

@@ -1,9 +1,11 @@
 """What the stage asks of one run of the script."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from .observations import Suspect
 from .tape import Key, Moment
 
 #: Side a is recorded; b is handed a's values; a is handed them with a rounding's worth of noise; b runs by itself.
@@ -42,8 +44,12 @@ class Plan:
     whole: frozenset[str] = frozenset()
     #: For `perturb`: what b was handed, what is to be measured, and the rounding of each call and weight to disturb.
     handed: frozenset[Key] = frozenset()
-    measured: frozenset[Key] = frozenset()
+    suspects: tuple[Suspect, ...] = ()
     units: dict[int | str | None, float] = field(default_factory=dict)
     #: The same for the gradient that the optimizer is given, of each weight whose update is measured.
     gradient_units: dict[int | str, float] = field(default_factory=dict)
     targets: tuple[Target, ...] = ()
+
+    @cached_property
+    def measured(self) -> set[Key]:
+        return {observation.key for observation, _ in self.suspects}

@@ -120,7 +120,8 @@ class Follower(Side):
     def observe(self, key: Key, place: Place, found: Difference, **particulars: Any) -> None:
         self._latest = self._order.get(key, self._latest)
         source = self.tape.calls[key.owner].module if isinstance(key.owner, int) else key.owner
-        self.report.observations.append(Observation(key, source, self._latest, place, found, **particulars))
+        elements = math.prod(self.tape.values[key].shape) if key in self.tape.values else 0
+        self.report.observations.append(Observation(key, source, self._latest, elements, place, found, **particulars))
 
     def observe_mismatch(self, key: Key, place: Place, mismatch: str, *, is_absent: bool = False) -> None:
         if self.measures(key):

@@ -13,6 +13,7 @@ from torch import nn
 from ...checker.faults import locations
 from ...internals import training
 from ...internals.diverting import divert
+from .. import limits
 from ..observations import Place, Report
 from ..plan import Plan
 from ..tape import SCRIPT, Key, Moment
@@ -185,5 +186,6 @@ class Script:
 
     def _reach(self, moment: Moment) -> None:
         self._report.moments.append(moment)
-        if moment == self._plan.last_moment:
+        has_measured_enough = self._plan.role == "perturb" and limits.is_settled(self._plan.suspects, self._report)
+        if moment == self._plan.last_moment or has_measured_enough:
             self._process.stop("last")

@@ -4,6 +4,7 @@ import ctypes
 import math
 import mmap
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
@@ -18,6 +19,7 @@ from ..tape import Stored
 _ALIGNMENT, _STAGED_BYTES = 64, 32 << 20
 # A checksum weighs so many columns differently. It is a prime, so that it notices rows that change places.
 _COLUMNS = 1021
+_POPULATE_READ = 22
 
 
 def is_ordinary(value: Any) -> bool:
@@ -107,4 +109,6 @@ class Store:
         with self._path.open("rb") as file:
             length, offset = skipped + count * dtype.itemsize, stored.offset - skipped
             pages = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_COPY, offset=offset)
+        with suppress(OSError):  # only Linux can map them all at once, which is several times as fast
+            pages.madvise(_POPULATE_READ)
         return torch.frombuffer(pages, dtype=dtype, count=count, offset=skipped).view(stored.shape).to(device)

@@ -21,9 +21,9 @@ from .weights import Weights
 _Options = dict[str, tuple[float, ...] | None]
 
 
-def _when(update: int, *, is_after: bool = False) -> tuple[int, ...]:
-    """Longer than the `when` of a weight that is handed over before a call."""
-    return update, is_after, 0
+def _when(update: int) -> tuple[int, ...]:
+    """Longer than the `when` of a weight that is handed over at a call."""
+    return update, 0, 0
 
 
 def _weights_of(optimizer: Any) -> Iterator[tuple[Tensor, dict[str, Any]]]:
@@ -82,11 +82,13 @@ class Updates:
                 if not isinstance(side, Follower):
                     side.exchange(key, weight, None)
                     side.tape.options[key] = kind, options
-                elif key in side.tape.values and side.measures(key):
-                    _compare(side, key, piece, weight, place, _other_options(side.tape.options[key], kind, options))
+                elif key in side.tape.values and side.plan.role != "free":
+                    own, mismatch = piece.of(weight), _other_options(side.tape.options[key], kind, options)
+                    if not side.measures(key) or _compare(side, key, piece, own, place, mismatch):
+                        own.data.copy_(side.read(key, piece.theirs, own.device))
+                    self._weights.note_handed(name, piece, own, side.tape.values[key])
                 elif key not in side.tape.values and weight.grad is not None:
                     side.observe_mismatch(key, place, f"only b updates `{piece.name}`")
-            self._weights.hand_over(name, weight, _when(self._counts[name], is_after=True), None, is_perturbed=False)
             self._counts[name] += 1
             self.moved += weight.grad is not None
 
@@ -101,8 +103,8 @@ class Updates:
                     self._side.observe_mismatch(key, replace(place, step=0), f"only a updates `{piece.name}`")
 
 
-def _compare(side: Follower, key: Key, piece: Piece, weight: Tensor, place: Place, mismatch: str) -> None:
-    own = piece.of(weight)
+def _compare(side: Follower, key: Key, piece: Piece, own: Tensor, place: Place, mismatch: str) -> bool:
+    """Whether they differ at all."""
     theirs = side.read(key, piece.theirs, own.device)
 
     def before() -> Tensor:
@@ -110,6 +112,7 @@ def _compare(side: Follower, key: Key, piece: Piece, weight: Tensor, place: Plac
 
     found = difference.of_update(own, theirs, before, has_floor=side.plan.role == "follow")
     side.observe(key, replace(place, unit=difference.unit_of(own.dtype, theirs.dtype)), found, mismatch=mismatch)
+    return bool(found.whole) or own.dtype != theirs.dtype
 
 
 def _numbers(option: Any) -> tuple[float, ...] | None:

@@ -70,7 +70,7 @@ class Weights:
         """A forward pass may keep statistics."""
         for name, buffer in self._held_by(module):
             if not isinstance(buffer, nn.Parameter) and name in self.pieces:
-                self.hand_over(name, buffer, (number,), self.place(name, "forward", "its `{path}`"), is_perturbed=True)
+                self._hand_over(name, buffer, (number,), self.place(name, "forward", "its `{path}`"), is_perturbed=True)
 
     def synchronise(self, tensors: Mapping[str, Tensor], when: tuple[int, ...], *, is_perturbed: bool) -> None:
         """A weight that differs now, and did not before, the script has changed."""
@@ -81,7 +81,7 @@ class Weights:
                 place = self.place(name, "weights", "its `{path}`")
             else:
                 place = replace(self.place(name, "update", "`{name}`"), module=SCRIPT)
-            self.hand_over(name, tensor, when, place, is_perturbed=is_perturbed)
+            self._hand_over(name, tensor, when, place, is_perturbed=is_perturbed)
         torch.clear_autocast_cache()
 
     def place(self, name: str, phase: Phase, words: str) -> Place:
@@ -102,9 +102,7 @@ class Weights:
             unit=self._calls.unit_in(active) if is_in_a_pass else 0,
         )
 
-    def hand_over(
-        self, name: str, tensor: Tensor, when: tuple[int, ...], place: Place | None, *, is_perturbed: bool
-    ) -> None:
+    def _hand_over(self, name: str, tensor: Tensor, when: tuple[int, ...], place: Place, *, is_perturbed: bool) -> None:
         side, is_buffer = self._side, _is_buffer(tensor)
         for piece in self.pieces.get(name, ()) if side.plan.role != "free" else ():
             key, own = Key("weight", piece.name, when=when), piece.of(tensor)
@@ -117,7 +115,10 @@ class Weights:
             if stored:
                 if value is not own and not (is_buffer and _is_rounded(own, stored, value)):
                     own.data.copy_(value)
-                self._last[name, piece.name] = stored, unit, checksum(own)
+                self.note_handed(name, piece, own, stored, unit)
+
+    def note_handed(self, name: str, piece: Piece, own: Tensor, stored: Stored, unit: float = 0) -> None:
+        self._last[name, piece.name] = stored, unit, checksum(own)
 
     def load_into(self, twin: nn.Module, module: nn.Module) -> None:
         """Gives a copy of the module the weights that b was handed at this point, which nothing has perturbed."""

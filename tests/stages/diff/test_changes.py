@@ -139,6 +139,21 @@ def test_a_sound_rewrite_is_no_fault(tmp_path, change, both, side):
     assert {name.partition("/")[0] for name in found.checks} == {"input", "weights", "forward", "backward", "update"}
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("change", "both", "module"),
+    [
+        (f"{SDPA}; {CHECKPOINTED.format(False)}", BF16, None),
+        (f"{SDPA}; scaled(net.blocks[1].act, 1.03)", BF16, "Net.blocks.1.act"),
+        ("torch.set_float32_matmul_precision('high')", "", None),
+        ("torch.set_float32_matmul_precision('high'); scaled(net.head, 1.01)", "", "Net.head"),
+    ],
+)
+def test_on_a_gpu_too_and_tf32_is_rounding(tmp_path, change, both, module):
+    found = diff(tmp_path, change, f"torch.set_default_device('cuda'); net.cuda()\n{both}")
+    assert found.is_ok if module is None else (len(found.faults), found.info["first"]["module"]) == (1, module)
+
+
 def test_one_change_in_like_layers_is_one_fault_and_two_changes_are_two(tmp_path):
     found = diff(
         tmp_path, "net.head.bias.register_hook(lambda g: 2 * g)\nfor block in net.blocks: block.norm.eps = 1e-3"
