@@ -34,6 +34,7 @@ bench: .venv/ready-for-tests
 	$(BIN)/python benchmarks/faults.py --parallel 8; \
 	else echo "No CUDA GPU found: plain pytest, training and the GPU's bugs are left out."; \
 	$(BIN)/python benchmarks/faults.py --device cpu --parallel 2; fi
+	$(BIN)/python benchmarks/planted_changes.py --parallel 2
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/compare.py
 	$(BIN)/python benchmarks/scale.py

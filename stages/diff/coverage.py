@@ -80,6 +80,8 @@ def notes(findings: Findings) -> list[str]:
             said.append(f"side {side} has calls of {names} that match none; the modules around them were compared")
     if any(is_by_chance(each, followed) for each in followed.observations):
         said.append("the script sets no seed, and b drew other weights or inputs; only their spread was compared")
+    if releases := [f"{name} {a} and {b}" for name, (a, b) in versions(findings).items()]:
+        said.append(f"a and b imported {text.some(releases, _MOST_NAMED)}")
     if recorded.passes_left_out:
         said.append(f"{recorded.passes_left_out:,} later passes without gradients were not compared")
     return said

@@ -57,11 +57,17 @@ def _compare(comparison: Comparison, ctx: Context) -> Findings | None:
         comparison.run_freely(findings)
         _report_causes(findings, ctx)
         ctx.judged(_PART)
-    for side, report in (("a", findings.recorded), ("b", findings.free)):
-        if report and report.losses:
-            passes = range(len(report.losses))
-            ctx.curve("Loss", side, passes, report.losses, x_label="backward pass", y_label="loss, each side by itself")
+    _report_losses(findings.recorded.losses, findings.free.losses if findings.free else [], ctx)
     return findings
+
+
+def _report_losses(a: list[float], b: list[float], ctx: Context) -> None:
+    for side, losses in (("a", a), ("b", b)):
+        if losses:
+            passes = range(len(losses))
+            ctx.curve("Loss", side, passes, losses, x_label="backward pass", y_label="loss, each side by itself")
+    if a and b and a[-1] != b[-1]:
+        ctx.note(f"each by itself, the last loss is {a[-1]:.7g} in a and {b[-1]:.7g} in b")
 
 
 def _report_checks(findings: Findings, ctx: Context) -> None:
@@ -74,9 +80,11 @@ def _report_checks(findings: Findings, ctx: Context) -> None:
     for judgement in findings.judgements:
         name = wording.check_name(judgement)
         worst[name] = max(worst.get(name, judgement), judgement, key=severity)
-    position = {name: index for index, name in enumerate(findings.tape.modules)}
+    position: dict[str | None, tuple[int, ...]] = {}
+    for index, facts in enumerate(findings.tape.modules.values()):
+        position[facts.name] = (*position.get(facts.parent, ()), index)
     for name, each in sorted(
-        worst.items(), key=lambda item: (position.get(item[1].place.module, -1), PHASES.index(item[1].place.phase))
+        worst.items(), key=lambda item: (position.get(item[1].place.module, ()), PHASES.index(item[1].place.phase))
     ):
         said = [f"{wording.statement(each)} in step {each.place.step}", each.blind or wording.against_its_limit(each)]
         data = {"error": _rounded(each.size), "allowed": _rounded(each.allowed)}

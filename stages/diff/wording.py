@@ -60,7 +60,7 @@ def statement(judgement: Judgement) -> str:
 
 def against_its_limit(judgement: Judgement) -> str:
     if judgement.part in ("rows", "elements"):
-        times = f"{judgement.times:.3g} times" if math.isfinite(judgement.times) else "beyond"
+        times = f"{text.number(float(f'{judgement.times:.2g}'))} times" if math.isfinite(judgement.times) else "beyond"
         return f"its worst {judgement.part.removesuffix('s')} is off by {times} what rounding explains"
     is_measured = judgement.part in ("", "whole") and 0 < judgement.allowed < math.inf and 0 < judgement.size < math.inf
     return f"rounding explains up to {text.share(judgement.allowed)}" if is_measured else ""

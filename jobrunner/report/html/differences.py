@@ -30,6 +30,7 @@ def of_stage(record: Record) -> Node:
         return None
     differing = [each for each in modules if any(_differs(checks.get(each)) for checks in by_phase.values())]
     strips = [_strip(title, by_phase[phase]) for phase, title in _DRAWN.items() if phase in by_phase]
+    by_phase = {phase: checks for phase, checks in by_phase.items() if any(map(_differs, checks.values()))}
     rows = [[module, *(_cell(checks.get(module)) for checks in by_phase.values())] for module in differing]
     listing = table("differences.labelled", ("Module", *by_phase), rows)
     legend = "Each bar is a module's own difference, from the first module to the last. The line above it is its limit."
@@ -62,7 +63,7 @@ def _cell(check: Check | None) -> Node:
     is_told_by_its_size = 0 < error < math.inf and 0 < allowed < math.inf and check.ok == (error <= allowed)
     if not is_told_by_its_size or check.state == "unjudged":
         return tag(f"span.difference.{_TONES[check.state]}", check.detail)
-    figures = [tag(f"span.difference.{_TONES[check.state]}", share(error)), tag("span.muted", f" of {share(allowed)}")]
+    figures = [tag(f"span.difference.{_TONES[check.state]}", share(error)), tag("span.muted", f", limit {share(allowed)}")]
     return tag("span", figures, title=check.detail)
 
 

@@ -16,7 +16,7 @@ from .store import checksum, is_ordinary
 class Names:
     def __init__(self) -> None:
         self.facts: dict[str, ModuleFacts] = {}
-        self._names, self._parents = WeakIdKeyDictionary(), WeakIdKeyDictionary()
+        self._names, self._parents, self._is_stray = (WeakIdKeyDictionary() for _ in range(3))
         self._modules: weakref.WeakValueDictionary[str, nn.Module] = weakref.WeakValueDictionary()
         hide_from_dynamo(Names._note_parent, with_callees=True)
         register_module_module_registration_hook(self._note_parent)
@@ -45,13 +45,21 @@ class Names:
         names = self.all_of(module)
         return next((name for name in names if is_inside(name, caller)), names[0] if names else "")
 
+    def is_new(self, module: nn.Module, caller: str | None) -> bool:
+        """One that no module holds, such as a global, gets a name under each of its callers."""
+        name = self.of(module, caller or "")
+        return not name or bool(caller and self._is_stray.get(module) and not is_inside(name, caller))
+
     def meet(self, module: nn.Module, caller: str | None) -> list[ModuleFacts]:
-        """Names it, and all that belongs with it. One that no module holds is named after its `caller`."""
+        """Names it, and all that belongs with it."""
         known = len(self.facts)
         for root in (self.root_of(module), module):
-            name = self.of(root) or self._free_name(f"{caller}." if caller else "", type(root).__name__)
+            name = self.of(root, caller or "")
+            if self.is_new(root, caller):
+                name = self._free_name(f"{caller}." if caller else "", type(root).__name__)
+                self._is_stray[root] = caller is not None
             self.facts.update((facts.name, facts) for facts in self._name_all(root, name, caller, ()))
-            if self.of(module):
+            if not self.is_new(module, caller):
                 break
         return list(self.facts.values())[known:]
 

@@ -5,6 +5,7 @@ import pickle
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -72,7 +73,7 @@ class Process:
         report.peak_gpu_bytes = torch.cuda.max_memory_reserved() if torch.cuda.is_initialized() else 0
         for name, module in list(sys.modules.items()):
             if "." not in name and (file := getattr(module, "__dict__", {}).get("__file__")):
-                report.packages[name] = (str(file), str(vars(module).get("__version__", "")))
+                report.packages[name] = (str(file), _version(module))
         self._complete()
         self._publish(REPORT_FILE, pickle.dumps(report))
 
@@ -80,6 +81,13 @@ class Process:
         unfinished = self._folder / f"{name}.{os.getpid()}"
         unfinished.write_bytes(content)
         unfinished.rename(self._folder / name)
+
+
+def _version(module: object) -> str:
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):  # a lazy module may do anything for it
+        version = getattr(module, "__version__", "")
+        return str(version) if isinstance(version, str) else ""
+    return ""
 
 
 def _is_capturing_a_graph() -> bool:

@@ -78,8 +78,8 @@ class Script:
         is_wrapped = bool(inside) and inside[-1] in self._names.all_of(module)
         if self._thread.is_unwatched or is_wrapped or (is_outermost and not self._process.is_compared(args[0])):
             return original(*args, **kwargs)
-        if not self._names.of(module):
-            self._side.meet(self._names.meet(module, inside[-1] if inside else None))
+        if self._names.is_new(module, caller := inside[-1] if inside else None):
+            self._side.meet(self._names.meet(module, caller))
         if training.is_compiled_module(args[0]):
             self._report.compiled.update(self._names.all_of(module))
             original = self._unwatched()(original)

@@ -79,6 +79,13 @@ def diff(folder, change, both="", side="B", steps=2):
         ("scaled(net.blocks[1].act, 1.0001)", "", "forward", "Net.blocks.1.act"),
         (f"{SDPA}; scaled(net.blocks[1].act, 1.03)", BF16, "forward", "Net.blocks.1.act"),
         ("net.blocks[2].attend = lambda q, k: (q @ k.mT / 5.65).softmax(-1) @ k", "", "forward", "Net.blocks.2"),
+        (
+            "loose.forward = lambda x, number: x * (1.001 if number == 2 else 1)",
+            "loose = nn.Identity(); loose.forward = lambda x, number: x\n"
+            "for number, block in enumerate(net.blocks): block.act.forward = lambda x, n=number: loose(x, n)",
+            "forward",
+            "Net.blocks.2.act.Identity",
+        ),
         ("net.blocks[0].drop.p = 0.11", "", "forward", "Net.blocks.0.drop"),
         ("plain = loss_of; loss_of = lambda *both: 1.0001 * plain(*both)", "", "forward", "script"),
         (f"{FUSED}\nscaled(net.blocks[1].qk, 1.001)", "", "forward", "Net.blocks.1"),

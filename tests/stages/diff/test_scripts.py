@@ -92,7 +92,7 @@ def test_a_long_evaluation_does_not_use_up_the_steps(tmp_path):
         "optimizer = torch.optim.SGD(net.parameters())\nwith torch.no_grad(): [net(torch.ones(8)) for _ in range(9)]"
     )
     found = compared(tmp_path, MODEL, evaluate, "train(9)")
-    assert found.is_ok and len(found.curves["b"]) == 3 and "6 later passes without" in found.notes[-1]
+    assert found.is_ok and len(found.curves["b"]) == 3 and "6 later passes without" in " ".join(found.notes)
 
 
 @pytest.mark.parametrize(
