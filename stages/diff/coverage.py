@@ -7,7 +7,7 @@ from jobrunner.base import text
 from .comparison import Findings
 from .limits import is_by_chance
 from .observations import Report
-from .tape import is_inside
+from .tape import SCRIPT, is_inside
 from .wording import check_name, patterns
 
 _MOST_NAMED = 4
@@ -63,6 +63,15 @@ def unmatched(findings: Findings) -> dict[str, list[str]]:
     return {"a": patterns(lost), "b": patterns(followed.unmatched_calls)}
 
 
+def summary(findings: Findings) -> str:
+    judgements = findings.judgements
+    modules = {each.place.module for each in judgements if each.place.phase == "forward"} - {SCRIPT}
+    said = f"{text.count(len(modules), 'module')} compared in {text.count(_steps(findings.recorded), 'step')}"
+    if any(each.fails or each.blind for each in judgements):
+        return said
+    return f"{said}: {'they agree within rounding' if any(each.size for each in judgements) else 'all are identical'}"
+
+
 def notes(findings: Findings) -> list[str]:
     recorded, followed = findings.recorded, findings.followed
     said = [_how_it_stopped(recorded)]
@@ -99,7 +108,7 @@ def _as_a_whole(modules: set[str], findings: Findings) -> str:
 
 
 def _how_it_stopped(recorded: Report) -> str:
-    steps = text.count(steps_of(recorded), "step")
+    steps = text.count(_steps(recorded), "step")
     if recorded.stop == "save":
         return f"both sides were stopped after {steps}, before the script saves: {recorded.stop_detail}"
     if recorded.stop:
@@ -107,7 +116,7 @@ def _how_it_stopped(recorded: Report) -> str:
     return f"side a ran to its end, after {steps}; the other runs were stopped at its last call, and saved nothing"
 
 
-def steps_of(recorded: Report) -> int:
+def _steps(recorded: Report) -> int:
     updated = {moment.step for moment in recorded.moments if moment.kind == "update"}
     return len(updated or {moment.step for moment in recorded.moments})
 

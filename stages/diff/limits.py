@@ -65,7 +65,7 @@ def judge(observation: Observation, noise: Difference, inherited: float = 0) -> 
     if found.bias:
         limits = {"bias": (abs(found.bias), 0), **limits}
     for part, (size, limit) in limits.items():
-        if size > limit:
+        if not size <= limit:
             return Judgement(observation, allowed, part, size / limit if limit else math.inf)
     is_blind = allowed >= GROSS and found.whole >= GROSS / 2 and place.phase != "update"
     return Judgement(observation, allowed, blind=_LOST_IN_ROUNDING if is_blind else "")

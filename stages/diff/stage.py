@@ -51,6 +51,7 @@ def _compare(comparison: Comparison, ctx: Context) -> Findings | None:
         ctx.unjudged(part, why)
     for note in coverage.notes(findings):
         ctx.note(note)
+    ctx.info("summary", coverage.summary(findings))
     ctx.info("unmatched", coverage.unmatched(findings))
     ctx.info("versions", coverage.versions(findings))
     if not comparison.failure:
@@ -83,23 +84,13 @@ def _report_checks(findings: Findings, ctx: Context) -> None:
     position: dict[str | None, tuple[int, ...]] = {}
     for index, facts in enumerate(findings.tape.modules.values()):
         position[facts.name] = (*position.get(facts.parent, ()), index)
-    for name, each in sorted(
-        worst.items(), key=lambda item: (position.get(item[1].place.module, ()), PHASES.index(item[1].place.phase))
+    for each in sorted(
+        worst.values(), key=lambda each: (position.get(each.place.module, ()), PHASES.index(each.place.phase))
     ):
         said = [f"{wording.statement(each)} in step {each.place.step}", each.blind or wording.against_its_limit(each)]
         data = {"error": _rounded(each.size), "allowed": _rounded(each.allowed)}
-        ctx.check(
-            name, not each.fails, "; ".join(filter(None, said)), **data, **({"unjudged": True} if each.blind else {})
-        )
-    modules = {each.place.module for each in worst.values() if each.place.phase == "forward"} & position.keys()
-    summary = (
-        f"{text.count(len(modules), 'module')} compared in {text.count(coverage.steps_of(findings.recorded), 'step')}"
-    )
-    if not any(each.fails or each.blind for each in findings.judgements):
-        summary += (
-            ": they agree within rounding" if any(each.size for each in worst.values()) else ": all are identical"
-        )
-    ctx.info("summary", summary)
+        data |= {"unjudged": True} if each.blind else {}
+        ctx.check(wording.check_name(each), not each.fails, "; ".join(filter(None, said)), **data)
 
 
 def _rounded(figure: float) -> float:

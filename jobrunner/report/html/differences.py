@@ -63,7 +63,10 @@ def _cell(check: Check | None) -> Node:
     is_told_by_its_size = 0 < error < math.inf and 0 < allowed < math.inf and check.ok == (error <= allowed)
     if not is_told_by_its_size or check.state == "unjudged":
         return tag(f"span.difference.{_TONES[check.state]}", check.detail)
-    figures = [tag(f"span.difference.{_TONES[check.state]}", share(error)), tag("span.muted", f", limit {share(allowed)}")]
+    figures = [
+        tag(f"span.difference.{_TONES[check.state]}", share(error)),
+        tag("span.muted", f", limit {share(allowed)}"),
+    ]
     return tag("span", figures, title=check.detail)
 
 

@@ -171,7 +171,8 @@ class Calls:
                 mismatch = f"is {form_of(theirs[path])} in a, and {form_of(tensors[path])} in b"
                 place = self._place(active, direction, path, tensors[path])
                 side.observe_mismatch(Key(direction, active.call.number, path), place, mismatch)
-        if direction == "output" and not paths and (tensors or theirs):
+        is_a_model = side.tape.modules[active.call.module].checksum is not None
+        if direction == "output" and not paths and (tensors or theirs or (is_a_model and not active.call.trains)):
             forms = [", ".join(map(form_of, each.values())) or "no tensor" for each in (theirs, tensors)]
             side.report.gaps[f"the output of {active.name}"] = f"it is {forms[0]} in a, and {forms[1]} in b"
 

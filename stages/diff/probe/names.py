@@ -18,10 +18,10 @@ class Names:
         self.facts: dict[str, ModuleFacts] = {}
         self._names, self._parents, self._is_stray = (WeakIdKeyDictionary() for _ in range(3))
         self._modules: weakref.WeakValueDictionary[str, nn.Module] = weakref.WeakValueDictionary()
-        hide_from_dynamo(Names._note_parent, with_callees=True)
-        register_module_module_registration_hook(self._note_parent)
+        hide_from_dynamo(Names.note_parent, with_callees=True)
+        register_module_module_registration_hook(self.note_parent)
 
-    def _note_parent(self, parent: nn.Module, _: str, child: nn.Module | None) -> None:
+    def note_parent(self, parent: nn.Module, _: str, child: nn.Module | None) -> None:
         if child is not None and self._parent_of(child) is None:
             self._parents[child] = weakref.ref(parent)
 

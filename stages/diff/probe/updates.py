@@ -61,7 +61,9 @@ class Updates:
             self._weights.synchronise({name: weight}, when, is_perturbed=False)
             place = self._weights.place(name, "backward", "the gradient of `{name}` given to the optimizer")
             place = replace(place, phase="update", module=SCRIPT, location=location)
-            for piece in self._weights.pieces[name] if weight.grad is not None and is_ordinary(weight.grad) else ():
+            if weight.grad is None or not is_ordinary(weight.grad):
+                continue
+            for piece in self._weights.pieces[name]:
                 own, unit = piece.of(weight.grad), side.plan.gradient_units.get(piece.name, 0)
                 unscaled = own if scale is None else own / scale
                 value = side.exchange(Key("gradient", piece.name, when=when), unscaled, place, unit, piece.theirs)

@@ -176,6 +176,15 @@ def test_a_change_in_place_still_reaches_the_caller_and_its_dict_is_left_as_it_w
     assert compared(tmp_path, MODEL, script).is_ok
 
 
+def test_a_model_whose_result_holds_no_tensor_is_not_ok(tmp_path):
+    script = (
+        "net.forward = lambda x: torch.distributions.Normal(net[0](x), 1 + B)\nwith torch.no_grad(): net(torch.ones(8))"
+    )
+    assert compared(tmp_path, MODEL, script).gaps == {
+        "the output of Sequential": "it is no tensor in a, and no tensor in b"
+    }
+
+
 def test_a_side_that_fails_keeps_what_was_found_before(tmp_path):
     found = compared(tmp_path, MODEL, "if B: net[1] = nn.Softsign()", "train(3, lambda: 1 / (not B))")
     assert not found.checks["run/b"]["ok"] and found.info["first"]["module"] == "Sequential.1"
