@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 
 from jobrunner.api import Context
-from jobrunner.base import text
 from jobrunner.sdk.events import emit
 
 from . import Params, causes, coverage, wording
