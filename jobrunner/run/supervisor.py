@@ -6,6 +6,7 @@ import os
 import select
 import signal
 import socket
+import subprocess
 import sys
 import time
 
@@ -35,20 +36,28 @@ def receive(channel: socket.socket) -> tuple[dict, list[int]]:
     return marshal.loads(body), fds
 
 
+def _unshield() -> None:
+    for number in (*_SHIELDED, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Stage:
     def __init__(self, request: dict, fds: list[int]) -> None:
         self.code: int | None = None
         self.cpu_secs = 0.0
         self.peak_rss = 0
         os.chdir(request["cwd"])
-        self.pid = os.posix_spawn(
-            request["argv"][0],
+        # Not posix_spawn: it cannot start a session in conda's Python.
+        self._process = subprocess.Popen(
             request["argv"],
-            request["env"],
-            file_actions=[(os.POSIX_SPAWN_DUP2, fds[0], 1), (os.POSIX_SPAWN_DUP2, fds[1], 2)],
-            setsid=True,
-            setsigdef=(*_SHIELDED, signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT),
+            env=request["env"],
+            stdout=fds[0],
+            stderr=fds[1],
+            close_fds=False,
+            start_new_session=True,
+            preexec_fn=_unshield,
         )
+        self.pid = self._process.pid
 
     def reap(self) -> bool:
         """Collect what has ended, and say whether anything is left."""
@@ -62,7 +71,7 @@ class Stage:
             self.cpu_secs += usage.ru_utime + usage.ru_stime
             self.peak_rss = max(self.peak_rss, usage.ru_maxrss * (1024 if tree.LINUX else 1))
             if pid == self.pid:
-                self.code = os.waitstatus_to_exitcode(status)
+                self.code = self._process.returncode = os.waitstatus_to_exitcode(status)
 
     def kill_tree(self, grace: float) -> int:
         """Returns how many processes outlived SIGKILL."""
