@@ -57,6 +57,9 @@ def judge(observation: Observation, noise: Difference, inherited: float = 0) -> 
     limits = {"whole": (found.whole, allowed)}
     if not inherited:
         limits["rows"] = (found.row, _MARGIN * noise.row)
+    # Rounding points every way, and so barely changes the norm of a large tensor. A wrong scale does nothing else.
+    if place.phase in ("forward", "backward") and observation.elements >= _MANY_ELEMENTS:
+        limits["scale"] = (abs(found.growth), max(found.floor, _MARGIN * noise.growth, noise.whole / 2))
     # A table that is computed from exact numbers has no noise, so each of its elements is held to its own rounding.
     if observation.key.kind in _ON_EACH_ELEMENT and place.phase != "input":
         limits["elements"] = (found.element, _MARGIN * noise.element + _LEAST_IN_AN_ELEMENT)
@@ -156,5 +159,5 @@ def _pooled(observations: Iterable[Observation]) -> dict[tuple[str, ...], Differ
     pools: dict[tuple[str, ...], Difference] = {}
     for each in observations:
         earlier = pools.get(_pool(each), Difference())
-        pools[_pool(each)] = Difference(*map(max, astuple(earlier), astuple(each.difference)))
+        pools[_pool(each)] = Difference(*map(max, astuple(earlier), map(abs, astuple(each.difference))))
     return pools

@@ -19,7 +19,7 @@ class Difference:
     """Between two tensors. All are relative: `whole` to the norm, and the next two to the size of a row.
 
     `floor` is what the roundings of the result alone allow for the whole. `row` and `element` are the most by which one
-    exceeds its own floor. `bias` is by how much an update is larger or smaller, if chance cannot explain that.
+    exceeds its own floor. `growth` is that of the norm. `bias` is that of an update, if chance cannot explain it.
     `is_another_draw` says that they are unrelated, yet have one mean and spread.
     """
 
@@ -27,6 +27,7 @@ class Difference:
     floor: float = 0.0
     row: float = 0.0
     element: float = 0.0
+    growth: float = 0.0
     bias: float = 0.0
     is_another_draw: bool = False
 

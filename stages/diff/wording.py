@@ -43,6 +43,9 @@ def statement(judgement: Judgement) -> str:
     observation, what = judgement.observation, judgement.place.what
     if judgement.part == "mismatch":
         return observation.mismatch if observation.key.kind == "update" else f"{what} {observation.mismatch}"
+    if judgement.part == "scale":
+        growth = observation.difference.growth
+        return f"{what} is {text.share(abs(growth))} {'larger' if growth > 0 else 'smaller'} in b"
     if judgement.part == "bias":
         growth = observation.difference.bias
         return f"{what} is {text.share(abs(growth))} smaller in {'a' if growth > 0 else 'b'}"

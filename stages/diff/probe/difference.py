@@ -145,6 +145,7 @@ class _Sums:
         return Difference(
             whole=float(error.norm()) / scale,
             floor=float(floor.norm()) / scale,
+            growth=(float(ours.norm()) - float(theirs.norm())) / scale,
             row=max(0.0, float(((error - _ROW_FLOORS * floor) / sizes).max())),
             element=max(0.0, float((worst / sizes).max()) * math.sqrt(self._width)),
         )

@@ -91,6 +91,7 @@ def diff(folder, change, both="", side="B", steps=2):
         (f"{FUSED}\nscaled(net.blocks[1].qk, 1.001)", "", "forward", "Net.blocks.1"),
         (f"{CHECKPOINTED.format(True)}; scaled(net.blocks[2].out, 1.001)", "", "forward", "Net.blocks.2.out"),
         (f"scaled(net.blocks[1].act, 1.01); {COMPILED}", "", "forward", "Net"),
+        (f"{SDPA}; scaled(net.blocks[1].drop, 1.025); {COMPILED}", BF16, "backward", "Net"),
         ("net.blocks[1].act.forward = lambda x: x * x.sigmoid().detach()", "", "backward", "Net.blocks.1.act"),
         ("net.blocks[1].norm.register_forward_hook(lambda _, __, y: y.detach())", "", "backward", "Net.blocks.1.norm"),
         ("net.head.bias.register_hook(lambda gradient: 1.001 * gradient)", "", "backward", "Net.head"),
@@ -126,6 +127,7 @@ def test_a_slight_change_is_the_one_fault_and_is_named(tmp_path, change, both, p
         (CHECKPOINTED.format(False), "", "B"),
         (CHECKPOINTED.format(True), "", "not B"),
         (COMPILED, "", "not B"),
+        (f"{SDPA}; {COMPILED}", BF16, "B"),
         ("net.blocks.insert(1, nn.Identity()); net = nn.Sequential(net)", "", "B"),
         (
             "net.head.forward = lambda x: torch.cat([F.linear(y, net.head.weight, net.head.bias) for y in x.chunk(2)])",
