@@ -79,6 +79,19 @@ def embedding_gradient_fp16() -> Verdict:
     return _against_one_rounding(gradient[0], upstream.double().sum(0))
 
 
+def roi_align_deterministic() -> Verdict:
+    """On a GPU that mode picks other code, which repeats the image's edge where the kernel takes zeros."""
+    from torchvision.ops import roi_align
+
+    image, boxes = torch.ones(1, 1, 4, 4), torch.tensor([[0.0, 0, 0, 12, 12]])
+    usual = roi_align(image, boxes, 3)
+    torch.use_deterministic_algorithms(True)
+    try:
+        return compare_unless_refused(lambda: roi_align(image, boxes, 3), usual, "the result without that mode")
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
 if __name__ == "__main__":
     main(
         [
@@ -90,6 +103,7 @@ if __name__ == "__main__":
             attention_masked_row,
             cumsum_fp16,
             embedding_gradient_fp16,
+            roi_align_deterministic,
         ],
         devices=["cuda", "cpu"],
     )

@@ -5,7 +5,7 @@ from collections import Counter
 from jobrunner.base import text
 
 from .comparison import Findings
-from .limits import is_by_chance
+from .limits import Judgement, is_by_chance
 from .observations import Report
 from .tape import SCRIPT, is_inside
 from .wording import check_name, patterns
@@ -47,12 +47,17 @@ def _unmatched_weights(findings: Findings) -> dict[str, list[str]]:
 
 
 def _blind(findings: Findings) -> dict[str, str]:
-    """One tensor that is lost in rounding, as the gradient of a bias before a norm is, leaves its module judged."""
-    judged = {check_name(each) for each in findings.judgements if not each.blind and each.size}
-    by_reason: dict[str, list[str]] = {}
+    """A few tensors that are lost in rounding, like the gradient of a bias before a norm, leave a module judged."""
+    by_check: dict[str, list[Judgement]] = {}
     for each in findings.judgements:
-        if each.blind and not (each.is_lost_in_rounding and check_name(each) in judged):
-            by_reason.setdefault(each.blind, []).append(check_name(each))
+        by_check.setdefault(check_name(each), []).append(each)
+    by_reason: dict[str, list[str]] = {}
+    for name, judgements in by_check.items():
+        reasons = [each.blind for each in judgements if each.blind and not each.is_lost_in_rounding]
+        if 2 * sum(each.has_a_gross_limit for each in judgements) > len(judgements):
+            reasons.append("most of its limits are too wide to show a gross error; compare in fp32")
+        for why in reasons[:1]:
+            by_reason.setdefault(why, []).append(name)
     return {text.some(patterns(names), _MOST_NAMED): why for why, names in by_reason.items()}
 
 

@@ -13,8 +13,10 @@ _MARGIN = 2.5
 GROSS = 0.3
 # Of a row's size: what fp32 leaves in one element of a sum that cancels.
 _LEAST_IN_AN_ELEMENT = 1e-5
-# For fewer, one draw of the noise can be lucky.
-_MANY_ELEMENTS = 256
+# One draw of the noise can be lucky. It settles a failure only of a large tensor, by so many times its limit.
+_LARGE, _CLEARLY = 256, 1.5
+# Where a pretrained model magnifies rounding beyond this, the error lies in few directions, and may be all in the norm.
+_SLIGHT_NOISE, _COHERENT = 0.05, 0.75
 _LOST_IN_ROUNDING = "rounding alone moves it too far"
 _ON_EACH_ELEMENT = ("input", "output", "gradient of input", "gradient of output", "update")
 
@@ -43,6 +45,10 @@ class Judgement:
         return self.observation.key.kind == "projection"
 
     @property
+    def has_a_gross_limit(self) -> bool:
+        return self.place.phase in ("forward", "backward") and self.allowed >= GROSS
+
+    @property
     def is_lost_in_rounding(self) -> bool:
         return self.blind == _LOST_IN_ROUNDING
 
@@ -57,9 +63,9 @@ def judge(observation: Observation, noise: Difference, inherited: float = 0) -> 
     limits = {"whole": (found.whole, allowed)}
     if not inherited:
         limits["rows"] = (found.row, _MARGIN * noise.row)
-    # Rounding points every way, and so barely changes the norm of a large tensor. A wrong scale does nothing else.
-    if place.phase in ("forward", "backward") and observation.elements >= _MANY_ELEMENTS:
-        limits["scale"] = (abs(found.growth), max(found.floor, _MARGIN * noise.growth, noise.whole / 2))
+    # Slight noise points every way, and so barely changes the norm of a large tensor. A wrong scale does nothing else.
+    if place.phase in ("forward", "backward") and observation.elements >= _LARGE and noise.whole < _SLIGHT_NOISE:
+        limits["scale"] = (abs(found.growth), max(found.floor, _MARGIN * noise.growth, _COHERENT * noise.whole))
     # A table that is computed from exact numbers has no noise, so each of its elements is held to its own rounding.
     if observation.key.kind in _ON_EACH_ELEMENT and place.phase != "input":
         limits["elements"] = (found.element, _MARGIN * noise.element + _LEAST_IN_AN_ELEMENT)
@@ -90,13 +96,18 @@ def suspects(report: Report) -> list[Suspect]:
 
 
 def is_settled(suspected: Iterable[Suspect], perturbed: Report) -> bool:
-    """Whether more steps of noise could change no verdict: what fails has also failed against its own step's noise."""
+    """Whether more steps of noise could change no verdict: each passes, or its like has failed clearly."""
     noise, measured = _pooled(perturbed.observations), {each.key for each in perturbed.observations}
-    failing = [
-        each for each, inherited in suspected if judge(each, noise.get(_pool(each), Difference()), inherited).part
-    ]
-    confirmed = {_pool(each) for each in failing if each.key in measured and each.elements >= _MANY_ELEMENTS}
-    return all(each.key in measured or _pool(each) in confirmed for each in failing)
+    judgements = [judge(each, noise.get(_pool(each), Difference()), inherited) for each, inherited in suspected]
+    failing = [each for each in judgements if each.part]
+    clear = {
+        _pool(each.observation)
+        for each in failing
+        if each.observation.key in measured and each.observation.elements >= _LARGE and each.times > _CLEARLY
+    }
+    if all(each.observation.key in measured for each in judgements):
+        return True
+    return all(_pool(each.observation) in clear for each in failing)
 
 
 def is_by_chance(observation: Observation, followed: Report) -> bool:

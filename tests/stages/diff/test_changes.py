@@ -215,6 +215,11 @@ def test_a_compiled_side_keeps_its_one_graph_and_says_what_was_seen(tmp_path):
     [
         ("net.blocks[0].drop.forward = lambda x: x * (torch.rand(x.shape) > 0.1) / 0.9", "", "switch dropout off"),
         ("", "import os; torch.manual_seed(os.getpid())", "make the script repeatable"),
+        (
+            "net.blocks[0].act.forward = lambda x: (x * 300).sin() * 1.1",
+            f"{BF16}\nnet.blocks[0].act.forward = lambda x: (x * 300).sin()",
+            "too wide to show a gross error",
+        ),
         ("net.extra = nn.Linear(2, 2)", "", "only side b has such weights"),
         (
             "eager = net; net = torch.compile(lambda x: eager(x), backend='eager'); net.parameters = eager.parameters;"

@@ -23,7 +23,9 @@ _RAGGED_SIZES = (33, 257, 1025)
 
 
 class Poisoned(CallWay):
-    label, phrase, growth, is_erratic = "poisoned", "fresh memory holds NaN", UNMOVED, True
+    # Torch fills memory only in that mode, in which a library may also choose other code.
+    label, phrase = "poisoned", "fresh memory holds NaN, in deterministic mode"
+    growth, is_erratic = UNMOVED, True
 
     def is_silent(self, outline: Outline) -> bool:
         return True
