@@ -23,7 +23,8 @@ _PHASES = {
 # In float64 the sides compute the same thing if this little of their difference is left.
 _LEFT_IN_FLOAT64 = 0.05
 _CLEARLY_NEARER = 1.5
-_SAME_MOMENTS = 1e-9
+# Results are the same if their moments agree to this share of the fault's size. A kernel in fp32 is then no suspect.
+_SAME_MOMENTS = 1e-5
 
 
 def check_name(judgement: Judgement) -> str:
@@ -87,7 +88,7 @@ def fault(cause: Cause, findings: Findings, *, is_first: bool) -> dict[str, Any]
         is_same, evidence["In float64"] = _verdict(*inspections)
         evaluations = [each.native if is_same else each.wide for each in inspections]
         for side, (own, other) in (("a", evaluations), ("b", evaluations[::-1])):
-            if (line := _first_to_part(own, other)) and line.location:
+            if (line := _first_to_part(own, other, min(1, first.size))) and line.location:
                 evidence[f"Line in {side}"] = f"{line.location}: {text.one_line(line.source, 160)}"
                 location = line.location
     if place.phase == "input" and findings.recorded.passes_left_out:
@@ -140,11 +141,11 @@ def _verdict(a: Inspection, b: Inspection) -> tuple[bool, str]:
     return True, f"the sides compute the same thing, and {'a' if a.error < b.error else 'b'} is nearer: {errors}"
 
 
-def _first_to_part(own: Evaluation, other: Evaluation) -> Operation | None:
+def _first_to_part(own: Evaluation, other: Evaluation, size: float) -> Operation | None:
     """The earliest operation that leads to the result through values that the other side never has."""
 
     def has_twin(operation: Operation) -> bool:
-        tolerance = _SAME_MOMENTS * operation.moments[-1]
+        tolerance = _SAME_MOMENTS * size * operation.moments[-1]
         return any(
             all(abs(one - two) <= tolerance for one, two in zip(operation.moments, each.moments, strict=True))
             for each in other.operations

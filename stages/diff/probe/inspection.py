@@ -25,6 +25,7 @@ from .weights import Weights
 
 _MOST_WEIGHTS, _MOST_OPERATIONS = 1 << 27, 2000
 _CASTS = (Tensor.float, Tensor.half, Tensor.bfloat16)
+_ALLOCATIONS = (torch.empty, torch.empty_like, Tensor.new_empty)
 _NARROWER = (torch.float32, torch.float16, torch.bfloat16)
 
 
@@ -46,20 +47,24 @@ class _Trace(TorchFunctionMode):
         super().__init__()
         self._widens = widens
         self.operations: list[Operation] = []
-        self.numbers = WeakIdKeyDictionary()
+        self.numbers, self._unwritten = WeakIdKeyDictionary(), WeakIdKeyDictionary()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         given = [each for each in pytree.tree_leaves((args, kwargs)) if isinstance(each, Tensor)]
         if self._widens and getattr(func, "__name__", "") != "__get__":
             func = Tensor.double if func in _CASTS else func
             args, kwargs = pytree.tree_map(_widened, (args, kwargs))
+        for each in given:
+            if self._unwritten.get(each):  # a kernel may have filled it since, which no mode sees
+                number = self.numbers[each]
+                self.operations[number] = self.operations[number]._replace(moments=_moments(each))
         result = func(*args, **(kwargs or {}))
         inputs = tuple(self.numbers[each] for each in given if each in self.numbers)
         for each in pytree.tree_leaves(result)[: _MOST_OPERATIONS - len(self.operations)]:
             if is_ordinary(each) and each.is_floating_point() and each.numel():
                 frame = locations.calling_frame()
                 source = linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip() if frame else ""
-                self.numbers[each] = len(self.operations)
+                self.numbers[each], self._unwritten[each] = len(self.operations), func in _ALLOCATIONS
                 self.operations.append(Operation(locations.of_frame(frame), source, _moments(each), inputs))
         return result
 

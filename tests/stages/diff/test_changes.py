@@ -189,6 +189,25 @@ def test_another_formula_is_told_from_another_precision_and_its_line_is_the_loca
     assert (tmp_path / "train.py").read_text().splitlines()[line - 1].strip() == "scores = scores / 5"
 
 
+@pytest.mark.parametrize(("inside", "after", "line"), [(1, 1.03, "return result * after"), (1.03, 1, "empty_like(x)")])
+def test_a_kernel_that_torch_cannot_see_is_blamed_only_if_it_is_wrong(tmp_path, inside, after, line):
+    script = f"""
+        import ctypes, numpy
+        def values(x):
+            kind = ctypes.c_double if x.dtype == torch.float64 else ctypes.c_float
+            return numpy.ctypeslib.as_array((kind * x.numel()).from_address(x.data_ptr()))
+        def kernel(x, after={after}):
+            result = torch.empty_like(x)
+            values(result)[:] = {inside} * numpy.tanh(values(x).astype("float32"))
+            return result * after
+        act = nn.Tanh()
+        if B: act.forward = kernel
+        act(torch.randn(64, 64))
+    """
+    (fault,) = compared(tmp_path, MODEL, script).faults
+    assert fault["evidence"]["Line in b"].endswith(line)
+
+
 def test_each_curve_is_the_loss_that_its_side_has_by_itself(tmp_path):
     watched = diff(tmp_path, "scaled(net.blocks[0].act, 1.5)", "torch.manual_seed(7); net = Net()", steps=3).curves
     for side, factor in (("a", 1), ("b", 1.5)):
