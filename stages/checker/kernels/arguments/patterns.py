@@ -55,9 +55,15 @@ def one_nan(x: Tensor) -> Tensor:
 
 
 def ignored(labels: Tensor, share: float, sentinel: int) -> Tensor:
-    """The last `share` of them. Short of all, the first is always left."""
+    """The last `share` of them. Short of all, the first is always left.
+
+    Under half, each sequence keeps two, as a loss may shift one away. With none it has no mean, and may rightly be NaN.
+    """
     left = 0 if share == 1 else max(1, round(labels.numel() * (1 - share)))
-    return labels.flatten().index_fill(0, torch.arange(left, labels.numel()), sentinel).view(labels.shape)
+    result = labels.flatten().index_fill(0, torch.arange(left, labels.numel()), sentinel).view(labels.shape)
+    if share < 0.5 and labels.ndim > 1 and labels.shape[-1] > 2:
+        result[..., :2] = labels[..., :2]
+    return result
 
 
 def all_equal(x: Tensor) -> Tensor:

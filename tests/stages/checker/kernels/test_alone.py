@@ -270,3 +270,16 @@ def test_a_penalty_in_the_backward_pass_must_follow_the_upstream_gradient():
     assert titles(quick(unscaled_penalty, args=args)) == [
         "the gradient of logits is not 0 for an upstream gradient of 0"
     ]
+
+
+@pytest.mark.parametrize("is_sound", [True, False])
+def test_a_mean_over_each_sequence_is_given_none_whose_labels_are_all_ignored(is_sound):
+    def loss(logits, target, ignore_index=-100):
+        is_kept = target != ignore_index
+        picked = logits.log_softmax(-1).gather(-1, (target * is_kept)[..., None])[..., 0]
+        kept = picked * is_kept if is_sound else picked * is_kept / is_kept
+        return kept.sum(-1) / is_kept.sum(-1)
+
+    torch.manual_seed(0)
+    report = quick(loss, args=(torch.randn(6, 9, 11), torch.randint(11, (6, 9))), dtypes=["fp32"])
+    assert any("NaN" in title for title in titles(report)) != is_sound, titles(report)
