@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from hypothesis import settings
 
@@ -31,5 +33,7 @@ def ctx(tmp_path, monkeypatch):
 
 
 def pytest_runtest_setup(item):
+    if torch := sys.modules.get("torch"):  # or a module's weights would depend on the tests before it
+        torch.manual_seed(0)
     if item.get_closest_marker("gpu") and "gpu" not in machine.describe():
         pytest.skip("needs a CUDA GPU")
