@@ -46,6 +46,18 @@ def test_container_is_fed_and_emptied_without_bind_mounts(ws, engine):
     assert engine.removed == {name}
 
 
+def test_a_diff_takes_its_script_and_both_local_upstreams_along(ws, engine):
+    for folder, factor in (("old", 1), ("new", 2)):
+        ws.library(folder, code=f"FACTOR = {factor}\n")
+    ws.write("train.py", "import gadget, torch\ntorch.nn.Tanh()(gadget.FACTOR * torch.ones(3))")
+    sides = {"a": {"install": "older"}, "b": {"install": "install"}}
+    older = {"name": "older", "uses": "install", "with": {"upstream": "./old"}}
+    diff = {"name": "diff", "needs": "older", "with": {"run": "python train.py", **sides}}
+    ws.job(older, {"name": "install"}, diff, upstream="./new")
+    assert ws.cli(*SUBMIT) == 1, ws.output
+    assert ws.record("diff")["info"]["first"] == {"step": 0, "phase": "input", "module": "script", "difference": 1}
+
+
 def test_local_commits_need_no_git_and_take_turns_on_the_gpu(ws, engine):
     library, commits = ws.folder / "lib", []
     for value in (1, 2):
