@@ -102,8 +102,8 @@ class Comparison:
             targets = _targets((each for each, _ in limits.suspects(findings.followed)), findings.tape)
             targets = [target for target in targets if target.key in failing]
             if targets or findings.followed.losses:
-                passes = [moment for moment in findings.followed.moments if moment.kind != "update"]
-                findings.free = self._run("b", "free", targets=tuple(targets), last_moment=passes[-1])
+                passes = (moment for moment in reversed(findings.followed.moments) if moment.kind != "update")
+                findings.free = self._run("b", "free", targets=tuple(targets), last_moment=next(passes, None))
         else:
             findings.free = findings.followed
 
