@@ -92,12 +92,7 @@ def diff(folder, change, both="", side="B", steps=2):
         (f"{CHECKPOINTED.format(True)}; scaled(net.blocks[2].out, 1.001)", "", "forward", "Net.blocks.2.out"),
         (f"scaled(net.blocks[1].act, 1.01); {COMPILED}", "", "forward", "Net"),
         (f"{SDPA}; scaled(net.blocks[1].drop, 1.025); {COMPILED}", BF16, "backward", "Net"),
-        (
-            "scaled(net.blocks[1].act, 1.01)\nfor block in net.blocks: block.compile(backend='eager')",
-            "import torch._dynamo; torch._dynamo.config.skip_nnmodule_hook_guards = False",
-            "forward",
-            "Net.blocks.1",
-        ),
+        ("scaled(net.blocks[1].act, 1.01); net.blocks[1].compile(backend='eager')", "", "forward", "Net.blocks.1"),
         ("net.blocks[1].act.forward = lambda x: x * x.sigmoid().detach()", "", "backward", "Net.blocks.1.act"),
         ("net.blocks[1].norm.register_forward_hook(lambda _, __, y: y.detach())", "", "backward", "Net.blocks.1.norm"),
         ("net.head.bias.register_hook(lambda gradient: 1.001 * gradient)", "", "backward", "Net.head"),
