@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..base import digests, machine
+from ..base import digests, machine, shell
 from ..base.redact import Redactor
 from ..base.variables import looks_secret
 from ..job import scripts
@@ -183,7 +183,7 @@ def _visible_cores() -> int:
 
 def command(step: Step, channels: Channels, environment: dict[str, Any] | None) -> list[str]:
     if step.stage.run is not None:
-        return [shutil.which("bash") or "bash", "-eo", "pipefail", "-c", step.stage.run]
+        return shell.bash(step.stage.run)
     module = BUILTINS.get(step.uses or "")
     request = channels.folder / "request.json"
     typed = step.params if module else step.stage.params

@@ -11,8 +11,9 @@ from typing import Any
 
 from jobrunner.api import Context
 
+from ..checker.numerics import GROSS
 from . import Params, limits
-from .limits import GROSS, Judgement
+from .limits import Judgement
 from .observations import Observation, Report
 from .plan import Plan, Role, Target
 from .runs import Runner

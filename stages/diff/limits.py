@@ -1,16 +1,15 @@
 """Telling rounding from change. A difference is held to how far one rounding of its module's inputs moves side a."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 
+from ..checker.numerics import GROSS
 from .observations import Difference, Observation, Place, Report, Suspect
 from .tape import SCRIPT, modules_around
 
 # A perturbation is over two roundings in size, so this is about the checker's six for a 16-bit kernel.
 _MARGIN = 2.5
-#: A limit that allows a relative error of this size judges nothing, as in the checker.
-GROSS = 0.3
 # Of a row's size: what fp32 leaves in one element of a sum that cancels.
 _LEAST_IN_AN_ELEMENT = 1e-5
 # One draw of the noise can be lucky. It settles a failure only of a large tensor, by so many times its limit.
@@ -95,9 +94,12 @@ def suspects(report: Report) -> list[Suspect]:
     return [each for each in failing if not is_by_chance(each[0], report)]
 
 
-def is_settled(suspected: Iterable[Suspect], perturbed: Report) -> bool:
+def is_settled(suspected: Sequence[Suspect], perturbed: Report) -> bool:
     """Whether more steps of noise could change no verdict: each passes, or its like has failed clearly."""
-    noise, measured = _pooled(perturbed.observations), {each.key for each in perturbed.observations}
+    measured = {each.key for each in perturbed.observations}
+    if all(each.key in measured for each, _ in suspected):
+        return True
+    noise = _pooled(perturbed.observations)
     judgements = [judge(each, noise.get(_pool(each), Difference()), inherited) for each, inherited in suspected]
     failing = [each for each in judgements if each.part]
     clear = {
@@ -105,8 +107,6 @@ def is_settled(suspected: Iterable[Suspect], perturbed: Report) -> bool:
         for each in failing
         if each.observation.key in measured and each.observation.elements >= _LARGE and each.times > _CLEARLY
     }
-    if all(each.observation.key in measured for each in judgements):
-        return True
     return all(_pool(each.observation) in clear for each in failing)
 
 

@@ -3,7 +3,6 @@
 import json
 import os
 import pickle
-import shutil
 import signal
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from jobrunner.api import Context, Failed
-from jobrunner.base import causes, text, tree
+from jobrunner.base import causes, shell, text, tree
 
 from ..shared import injecting
 from . import Params, Side
@@ -64,7 +63,7 @@ class Runner:
         for stream in (sys.stdout, sys.stderr):
             print(f"--- {doing}", file=stream, flush=True)
         tree.adopt_orphans()
-        command = [shutil.which("bash") or "bash", "-eo", "pipefail", "-c", self._command]
+        command = shell.bash(self._command)
         process = subprocess.Popen(command, cwd=self._directory, env=self._variables(plan))
         report, shown = None, None
         while process.poll() is None and not (report and report.stop) and not (plan.folder / REFUSAL_FILE).exists():

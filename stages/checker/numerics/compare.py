@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..faults.failures import Symptom, amount_off
+from . import GROSS
 from .limits import Excess, Limits, Measure, rows
 from .rounding import roundoff, smallest
 
@@ -19,8 +20,6 @@ MARGIN_32_BIT, MARGIN_16_BIT = 96, 6
 MARGIN_16_BIT_ALONE = 24
 # Nor can those of fp32 against float64. Ordinary formulas lose some digits, and one that keeps three has done no harm.
 _THREE_DIGITS = 1e-3
-#: A limit that allows a relative error of this size judges nothing.
-GROSS = 0.3
 FEW_JOLTS, _MANY_JOLTS = 6, 24
 # Where a function is smooth, jolts move an element by a little over its limit, and by several times its own noise.
 _JUMP, _JUMP_IN_OWN_NOISE = 1.5, 30

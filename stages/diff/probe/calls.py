@@ -81,11 +81,10 @@ class Calls:
         self._arrived: Counter[tuple[Key, tuple[int, int]]] = Counter()
 
     def begin(self, name: str, module: nn.Module, inputs: Mapping[str, Tensor], trains: bool) -> Active | None:
-        if training.is_in_backward() and (call := self._side.repeated_call(name, inputs)):
-            return self._active[call.number]
-        caller = self._stack[-1] if self._stack else None
         if training.is_in_backward():
-            return None
+            earlier = self._side.repeated_call(name, inputs)
+            return self._active[earlier.number] if earlier else None
+        caller = self._stack[-1] if self._stack else None
         call = self._side.begin_call(name, inputs, self.epoch[0], caller.call if caller else None, trains)
         if call is None:
             self._side.report.unmatched_calls[name] += 1

@@ -3,7 +3,6 @@
 import math
 import os
 import shlex
-import shutil
 import signal
 import subprocess
 import time
@@ -13,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from jobrunner.base import causes, text, tree
+from jobrunner.base import causes, shell, text, tree
 
 from ..recording.gate import Gate
 from ..recording.journal import Journal
@@ -63,7 +62,7 @@ class Command:
     def run(self, script: str, directory: Path, variables: dict[str, str]) -> Outcome:
         tree.adopt_orphans()
         self._process = subprocess.Popen(
-            [shutil.which("bash") or "bash", "-eo", "pipefail", "-c", script],
+            shell.bash(script),
             cwd=directory,
             env={**os.environ, **variables},
         )
