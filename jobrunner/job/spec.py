@@ -53,8 +53,8 @@ class _Model(BaseModel):
 
 
 class _Bounded(_Model):
-    min: float | None = None
-    max: float | None = None
+    min: float | None = Field(None, description="The metric's lower bound.")
+    max: float | None = Field(None, description="The metric's upper bound.")
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -64,18 +64,18 @@ class _Bounded(_Model):
 
 
 class MetricRule(_Bounded):
-    better: Literal["lower", "higher"] | None = None
-    tolerance: Tolerance | None = None
-    unit: str | None = None
-    timing: bool | None = Field(None, description="It depends on the hardware, and is compared on samples only.")
+    better: Literal["lower", "higher"] | None = Field(None, description="The good direction, for `compare`.")
+    tolerance: Tolerance | None = Field(None, description="How far it may move the other way: `1%` or `0.05`.")
+    unit: str | None = Field(None, description="Shown in reports.")
+    timing: bool | None = Field(None, description="It is noisy, and is compared by its samples.")
 
 
 class Claim(_Bounded):
     claim: str = Field(description="The paper's statement.")
-    claimed: str | None = Field(None, description="The paper's figure, as it should be shown.")
-    stage: str
-    metric: str | None = None
-    checks: Annotated[list[str], OneOrMore] = []
+    claimed: str | None = Field(None, description="The paper's figure, shown beside the measured one.")
+    stage: str = Field(description="The stage that gives the evidence.")
+    metric: str | None = Field(None, description="A metric of that stage.")
+    checks: Annotated[list[str], OneOrMore] = Field([], description="Patterns of checks or tests that must pass.")
 
     @model_validator(mode="after")
     def _testable(self) -> Self:
@@ -107,16 +107,16 @@ def _share(value: Any) -> float:
 class Known(_Model):
     """An expected failure. It excuses only the failing cases that agree with every key given."""
 
-    reason: str = Field(min_length=1)
-    outcome: KnownOutcome | None = None
-    tensor: Annotated[list[str], OneOrMore] = Field([], description="The outputs or gradients that may be wrong.")
+    reason: str = Field(min_length=1, description="Shown beside the failure.")
+    outcome: KnownOutcome | None = Field(None, description="How it may fail.")
+    tensor: Annotated[list[str], OneOrMore] = Field([], description="What may be wrong, such as `gradient of x`.")
     error: Annotated[float, BeforeValidator(_share, json_schema_input_type=float | str)] | None = Field(
-        None, description="The most that each may be off, as a relative error."
+        None, description="The largest relative error: `0.001` or `0.1%`."
     )
     where: Annotated[dict[str, Any], AfterValidator(guessed)] = Field(
-        {}, description="Sizes and options of the case. A list allows any of its values."
+        {}, description="Conditions of the case. A list allows any of its values."
     )
-    message: str | None = Field(None, min_length=1, description="Part of the failure's message; * matches anything.")
+    message: str | None = Field(None, min_length=1, description="Part of the failure's message; `*` matches anything.")
 
 
 def _known_entries(value: Any) -> Any:
@@ -141,29 +141,29 @@ KnownEntries = Annotated[
 
 
 class Stage(_Model):
-    name: Annotated[str, AfterValidator(_stage_name)]
-    uses: str | None = Field(None, description="A built-in stage or a Python file. Defaults to the name.")
-    run: str | None = Field(None, min_length=1, description="A bash script.")
-    params: dict[str, Any] = Field({}, alias="with")
-    needs: Annotated[list[str], OneOrMore] = []
-    required: bool = False
-    timeout: Duration | None = None
-    stall_timeout: Duration | None = None
-    retries: int = Field(0, ge=0, le=100)
-    env: Variables = {}
-    metrics_from: str | None = Field(None, min_length=1)
-    metrics: dict[str, Annotated[MetricRule, BeforeValidator(lambda rule: {} if rule is None else rule)]] = {}
-    known: dict[str, KnownEntries] = {}
+    name: Annotated[str, AfterValidator(_stage_name)] = Field(description="Letters, digits, `_`, `-` and `.`.")
+    uses: str | None = Field(None, description="A built-in stage or a Python file; by default the name.")
+    run: str | None = Field(None, min_length=1, description="A bash script, in place of `uses`.")
+    params: dict[str, Any] = Field({}, alias="with", description="The parameters of what it uses.")
+    needs: Annotated[list[str], OneOrMore] = Field([], description="Earlier stages that must be `ok`.")
+    required: bool = Field(False, description="Exit 3 if this stage is not `ok`.")
+    timeout: Duration | None = Field(None, description="The time limit of each attempt.")
+    stall_timeout: Duration | None = Field(None, description="Stop it after this long without output or progress.")
+    retries: int = Field(0, ge=0, le=100, description="More attempts to make while it is not `ok`.")
+    env: Variables = Field({}, description="Environment variables, which override the job's.")
+    metrics_from: str | None = Field(None, min_length=1, description="Read the JSON that follows this text on stdout as metrics.")
+    metrics: dict[str, Annotated[MetricRule, BeforeValidator(lambda rule: {} if rule is None else rule)]] = Field({}, description="Rules for metrics, by name or pattern.")
+    known: dict[str, KnownEntries] = Field({}, description="Expected failures, by pattern.")
 
 
 class Job(_Model):
-    name: str = Field(min_length=1, max_length=100)
-    description: str | None = None
-    upstream: str | None = Field(None, description="Spelled as for pip, and pinned.")
-    package: str | None = Field(None, description="The upstream's name on the index, so that --rev can be a release.")
-    timeout: Duration | None = None
-    env: Variables = {}
-    secrets: Annotated[list[Variable], OneOrMore] = []
-    claims: list[Claim] = []
-    known: str | None = Field(None, min_length=1, description="A file of known faults, as `jobrunner accept` writes.")
-    stages: list[Stage] = Field(min_length=1, max_length=limits.STAGES)
+    name: str = Field(min_length=1, max_length=100, description="Names the reports and the default results folder.")
+    description: str | None = Field(None, description="Shown in reports.")
+    upstream: str | None = Field(None, description="The library to audit, spelled as for pip and pinned.")
+    package: str | None = Field(None, description="Its name on the index, so that `--rev` can name a release.")
+    timeout: Duration | None = Field(None, description="The time limit of the whole job.")
+    env: Variables = Field({}, description="Environment variables for every stage.")
+    secrets: Annotated[list[Variable], OneOrMore] = Field([], description="Variables whose values are kept out of results.")
+    claims: list[Claim] = Field([], description="Statements to test.")
+    known: str | None = Field(None, min_length=1, description="A file of known faults.")
+    stages: list[Stage] = Field(min_length=1, max_length=limits.STAGES, description="The stages, in the order that they run.")

@@ -10,11 +10,17 @@ from ..shared.devices import Device
 
 @dataclass(frozen=True)
 class Params(Settings):
+    #: `auto` takes the GPU if there is one, and fails if torch cannot use it.
     device: Device = "auto"
+    #: Modules that must be importable.
     imports: Texts = field(default_factory=list)
+    #: Require an nvcc that fits this torch.
     nvcc: bool = False
+    #: Require gcc, g++ and Python's headers.
     compilers: bool = False
+    #: Free space required for results and the cache.
     min_disk_gib: float = field(default=1, metadata={"ge": 0})
+    #: Free space required in `/dev/shm`.
     min_shm_gib: float = field(default=0, metadata={"ge": 0})
 
 

@@ -14,25 +14,41 @@ from .optimizer_settings import Optimizer
 
 @dataclass(frozen=True)
 class CustomCheck(Settings):
+    #: Called as `function(ctx, device, candidate, **options)`, with a Python stage's `ctx`.
     function: Ref
+    #: The code under test.
     candidate: Ref
+    #: Keywords for the function.
     options: dict[str, Any] = field(default_factory=dict)
+    #: Give it the GPU to itself.
     alone: bool = False
 
 
 @dataclass(frozen=True)
 class Params(Settings):
+    #: Functions to check, by name.
     kernels: dict[str, Kernel] = field(default_factory=dict)
+    #: Modules to check, by name.
     modules: dict[str, Module] = field(default_factory=dict)
+    #: Optimizers to check, by name.
     optimizers: dict[str, Optimizer] = field(default_factory=dict)
+    #: Checks of your own, by name.
     checks: dict[str, CustomCheck] = field(default_factory=dict)
+    #: Where to compute.
     device: Device = "auto"
+    #: Seeds the inputs.
     seed: int = 0
+    #: How many sizes and combinations a kernel or module gets.
     effort: Effort = "normal"
+    #: A time limit. The basic cases run first.
     budget: Duration | None = None
+    #: Set by `--check`.
     select: Texts = field(default_factory=list)
+    #: Set by `-x`.
     stop_at_first_fault: bool = False
+    #: A case that is silent for this long has hung.
     case_timeout: Duration = 120
+    #: Parallel processes; by default as many as cores and memory allow.
     workers: int | None = field(default=None, metadata={"ge": 1, "le": 256})
 
     def __post_init__(self) -> None:

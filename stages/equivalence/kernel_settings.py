@@ -24,18 +24,32 @@ def _for_every_dtype(value: Any, _: Any) -> Any:
 
 @dataclass(frozen=True)
 class Kernel(Settings):
+    #: The code under test.
     candidate: Ref
+    #: Plain PyTorch that also works in float64.
     reference: Ref | None = None
+    #: The positional arguments by name, each a shape or the keys of an input.
     inputs: dict[str, Annotated[Input, Before(_as_input, also="list")]] | None = None
+    #: In place of `inputs`, a function that returns `(args, kwargs)` with fp32 CPU tensors. Its integer parameters are
+    #: the sizes.
     example: Ref | None = None
+    #: Keywords for both sides. A list is swept, so write `[[1, 2]]` to pass one.
     options: dict[str, Any] = field(default_factory=dict)
+    #: Those that must work. By default fp32, bf16 and fp16 are tried, and may be refused.
     dtypes: Annotated[list[Dtype], ONE_OR_MORE] | None = None
+    #: The only sizes to try, such as `{head: [64, 128]}`.
     sizes: dict[str, Annotated[list[int], ONE_OR_MORE]] = field(default_factory=dict)
+    #: Whether there is a backward pass.
     backward: bool = True
+    #: The backward pass is not meant to be the derivative.
     surrogate: bool = False
+    #: Inputs that it may overwrite, or `grad_output`.
     in_place: Texts = field(default_factory=list)
+    #: A relative error, or one per dtype, in place of the derived limit.
     tolerance: Annotated[dict[Dtype, float], Before(_for_every_dtype)] = field(default_factory=dict)
+    #: Also try over 2³¹ elements. The output must be computed row by row.
     huge: bool = False
+    #: Sizes at which to time both sides, such as `{rows: 8192}`.
     timing: dict[str, int] | None = None
 
     def __post_init__(self) -> None:
@@ -58,6 +72,7 @@ class Kernel(Settings):
 class Module(Kernel):
     """A language model of transformers needs no description of its arguments, and then gets only its own relations."""
 
+    #: How it takes a sequence, for the checks of causality and masks.
     sequence: Timeline | None = None
 
     @property

@@ -23,13 +23,19 @@ def _pinned(spec: Any, mentions: Mentions) -> Any:
 
 @dataclass(frozen=True)
 class Params(Settings):
-    #: In place of the job's.
+    #: In place of the job's, for a second install.
     upstream: Annotated[str, Before(_pinned)] | None = None
+    #: More packages, spelled as for pip.
     requirements: Texts = field(default_factory=list)
+    #: Prebuilt wheels: paths, globs, URLs or `hf://` addresses.
     wheels: Locations = field(default_factory=list)
+    #: Requirements files. Only what they list is installed.
     lock: Locations = field(default_factory=list)
+    #: Allow packages that have no wheel.
     source_builds: bool = True
+    #: Modules whose import is checked; by default the upstream's main one.
     imports: Texts = field(default_factory=list)
+    #: The `sha256:…` that the source tree must have.
     digest: str | None = field(default=None, metadata={"pattern": "^sha256:[0-9a-f]{64}$"})
 
     def __post_init__(self) -> None:

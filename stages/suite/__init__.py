@@ -21,16 +21,27 @@ Workers = Annotated[int | Literal["auto"], Before(lambda value, _: _check_worker
 
 @dataclass(frozen=True)
 class Params(Settings):
+    #: Files and folders to run.
     paths: Texts = field(default_factory=list)
+    #: Files and folders to leave out.
     ignore: Texts = field(default_factory=list)
+    #: pytest's `-m`.
     markers: str | None = None
+    #: pytest's `-k`.
     k: str | None = None
+    #: Set by `--check`.
     select: Texts = field(default_factory=list)
+    #: Set by `-x`.
     stop_at_first_fault: bool = False
+    #: Other arguments for pytest.
     args: Texts = field(default_factory=list)
+    #: How many processes share the tests, or `auto`; by default one.
     workers: Workers | None = None
+    #: Use workers although the suite has a `pytest_sessionfinish` hook.
     workers_despite_hooks: bool = False
+    #: Patterns of tests to run after the workers finish, such as timing tests.
     alone: Texts = field(default_factory=list)
+    #: The time limit of one test.
     test_timeout: Duration | None = None
 
 

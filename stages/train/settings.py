@@ -16,11 +16,17 @@ Rates = Annotated[list[float], Before(lambda value, _: value if isinstance(value
 
 @dataclass(frozen=True)
 class Arm(Method):
+    #: Its own learning rate, or a list to choose from.
     lr: Rates | None = None
+    #: How it should compare with the reference.
     expect: Literal["track", "no_worse", "better", "identical", "diverge", "learn"] = "track"
+    #: What to pass to `torch.compile`.
     compile: Literal["eager", "model", "optimizer", "both"] = "eager"
+    #: Fail on a graph break.
     fullgraph: bool = False
+    #: Capture forward and backward in a CUDA graph; by default on for uncompiled built-in models.
     cuda_graph: bool | None = None
+    #: If false, keep `lr` constant, as schedule-free optimizers need.
     schedule: bool = True
 
     def __post_init__(self) -> None:
@@ -61,23 +67,41 @@ class Arm(Method):
 
 @dataclass(frozen=True)
 class Params(Workload):
+    #: Configurations by name. The first is the reference.
     arms: dict[str, Arm] = field(default_factory=lambda: {"ref": Arm()})
+    #: Token shards or text files: paths, globs, or `hf://datasets/OWNER/NAME@REVISION/FILE`.
     data: Locations = field(default_factory=list)
+    #: Held-out files; by default the end of `data`.
     val_data: Locations = field(default_factory=list)
+    #: The most held-out tokens to use.
     val_tokens: int = at_least(1, 65_536)
+    #: In place of `data`, `batches(batch, context, seed)` yields `(inputs, targets)` on the CPU.
     batches: Ref | None = None
+    #: Optimizer steps.
     steps: int = at_least(1, 200)
+    #: Each arm runs once per seed.
     seeds: list[int] = field(default_factory=lambda: [0])
+    #: Forward passes per step.
     accumulate: int = at_least(1, 1)
+    #: The limit on the gradient norm, or `null`.
     clip: float | None = above(0, 1.0)
+    #: Steps of linear warm-up.
     warmup: int = at_least(0, 10)
+    #: The fraction of `lr` at which the cosine decay ends.
     decay_to: float = field(default=0.1, metadata={"ge": 0, "le": 1})
+    #: How far an arm's held-out loss may be from the reference's.
     band: float | None = above(0, None)
+    #: The fraction by which the held-out loss must fall.
     min_fall: float = field(default=0.01, metadata={"gt": 0, "lt": 1})
+    #: A time limit. If it ends training, the stage is `incomplete`.
     budget: Duration | None = None
+    #: Keep all arms in memory at once.
     together: bool = True
+    #: Use torch's deterministic kernels.
     deterministic: bool = True
+    #: Steps between checkpoints, from which `--resume` continues.
     checkpoint_every: int | None = at_least(1, None)
+    #: In place of training, replay the `<arm>.replay.pt` that a NaN left.
     replay: Location | None = None
 
     def __post_init__(self) -> None:

@@ -32,15 +32,19 @@ def check_names(key: str, names: Iterable[str]) -> None:
 
 @dataclass(frozen=True)
 class Model(Settings):
-    """A built-in model, or `factory(**options)`: a module whose `forward(inputs, targets)` returns the loss."""
-
-    #: GPT-2, unless there is a `factory`.
+    #: The built-in model; by default GPT-2.
     family: Literal["gpt2", "llama"] | None = None
+    #: Transformer blocks.
     layers: int = at_least(1, 6)
+    #: The hidden size.
     width: int = at_least(1, 384)
+    #: Attention heads.
     heads: int = at_least(1, 6)
+    #: The vocabulary's size; by default the data's, or 50,304.
     vocab: int | None = at_least(2, None)
+    #: Returns your own module, whose `forward(inputs, targets)` gives the mean loss.
     factory: Ref | None = None
+    #: Keywords for the factory.
     options: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -58,9 +62,13 @@ class Model(Settings):
 class Method(Settings):
     """How one arm or variant keeps and updates its weights."""
 
+    #: Called as `optimizer(groups, lr=…, **options)`.
     optimizer: Ref = "torch.optim:AdamW"
+    #: Keywords that override the stage's.
     options: dict[str, Any] = field(default_factory=dict)
+    #: Of the weights. There is no loss scaling.
     dtype: Dtype = "fp32"
+    #: `release(model, optimizer)` makes it step during the backward pass.
     release: Ref | None = None
 
 
@@ -68,12 +76,21 @@ class Method(Settings):
 class Workload(Settings):
     """What is the same for all arms or variants."""
 
+    #: Where to compute.
     device: Device = "auto"
+    #: A built-in model, or your own.
     model: Model = field(default_factory=Model)
+    #: Tokens per sequence.
     context: int = at_least(1, 256)
+    #: Sequences per forward pass.
     batch: int = at_least(1, 8)
+    #: The peak learning rate.
     lr: float = above(0, 6e-4)
+    #: Keywords for every optimizer.
     options: dict[str, Any] = field(default_factory=dict)
+    #: Use bf16 autocast on a GPU.
     autocast: bool = True
+    #: A run that makes no progress for this long has hung.
     patience: Duration = 120.0
+    #: The same while it starts, saves or compiles.
     compile_patience: Duration = 600.0

@@ -19,13 +19,21 @@ INTEGER_DTYPES = ("uint8", "int8", "int32", "int64")
 class Input:
     __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid", "allow_inf_nan": False}
 
+    #: Names, numbers or arithmetic on them, such as `[rows, width / 2]`.
     shape: list[str] | None = None
+    #: Integers from 0 to below this size.
     below: str | None = None
+    #: Further integers to plant, such as `[-100]`.
     also: list[int] = field(default_factory=list)
+    #: Sorted int32 offsets from 0 to this size, like `cu_seqlens`.
     offsets: str | None = None
+    #: `[low, high]`, in place of normal values.
     range: list[float] | None = field(default=None, metadata={"min_length": 2, "max_length": 2})
+    #: A fixed dtype.
     dtype: InputDtype | None = None
+    #: Whether it gets a gradient.
     grad: bool = True
+    #: Also try `None`.
     optional: bool = False
 
     def __post_init__(self) -> None:
