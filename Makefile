@@ -8,7 +8,7 @@ INSTALL = $(BIN)/python -m pip install -qq -c $(LOCK)
 HAS_TORCH = -c 'import importlib.util as u; exit(not u.find_spec("torch"))'
 HAS_GPU = $(BIN)/python -c 'from jobrunner.base import machine; exit("gpu" not in machine.describe())'
 
-.PHONY: audit test lint bench lock
+.PHONY: audit test lint docs bench lock
 
 # ARGS goes to `jobrunner run`: make audit ARGS="--only gpt_smoke"
 audit: .venv/ready
@@ -24,6 +24,10 @@ lint: .venv/ready-for-tests
 	$(BIN)/ruff format --check .
 	.ci/check-imports
 	$(BIN)/mypy
+
+# Brings the manual's reference tables up to date with the source.
+docs: .venv/ready
+	$(BIN)/python -P .ci/reference.py
 
 # DATA is a shard of GPT-2 tokens, and UPSTREAM a checkout of FlashOptim. By default both are the `flashoptim` job's.
 bench: .venv/ready-for-tests

@@ -1,4 +1,4 @@
-"""Measures `jobrunner diff` on planted and on harmless changes, and prints the table of docs/diff.md."""
+"""Measures `jobrunner diff` on planted and on harmless changes, and prints a table of the outcomes."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Bounds on what a job file or a stage can make the runner hold. docs/faults.md lists them."""
+"""Bounds on what a job file or a stage can make the runner hold."""
 
 JOB_FILE_BYTES = 1 << 20
 JOB_NESTING = 40

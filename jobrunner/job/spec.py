@@ -151,8 +151,12 @@ class Stage(_Model):
     stall_timeout: Duration | None = Field(None, description="Stop it after this long without output or progress.")
     retries: int = Field(0, ge=0, le=100, description="More attempts to make while it is not `ok`.")
     env: Variables = Field({}, description="Environment variables, which override the job's.")
-    metrics_from: str | None = Field(None, min_length=1, description="Read the JSON that follows this text on stdout as metrics.")
-    metrics: dict[str, Annotated[MetricRule, BeforeValidator(lambda rule: {} if rule is None else rule)]] = Field({}, description="Rules for metrics, by name or pattern.")
+    metrics_from: str | None = Field(
+        None, min_length=1, description="Read the JSON that follows this text on stdout as metrics."
+    )
+    metrics: dict[str, Annotated[MetricRule, BeforeValidator(lambda rule: {} if rule is None else rule)]] = Field(
+        {}, description="Rules for metrics, by name or pattern."
+    )
     known: dict[str, KnownEntries] = Field({}, description="Expected failures, by pattern.")
 
 
@@ -163,7 +167,11 @@ class Job(_Model):
     package: str | None = Field(None, description="Its name on the index, so that `--rev` can name a release.")
     timeout: Duration | None = Field(None, description="The time limit of the whole job.")
     env: Variables = Field({}, description="Environment variables for every stage.")
-    secrets: Annotated[list[Variable], OneOrMore] = Field([], description="Variables whose values are kept out of results.")
+    secrets: Annotated[list[Variable], OneOrMore] = Field(
+        [], description="Variables whose values are kept out of results."
+    )
     claims: list[Claim] = Field([], description="Statements to test.")
     known: str | None = Field(None, min_length=1, description="A file of known faults.")
-    stages: list[Stage] = Field(min_length=1, max_length=limits.STAGES, description="The stages, in the order that they run.")
+    stages: list[Stage] = Field(
+        min_length=1, max_length=limits.STAGES, description="The stages, in the order that they run."
+    )

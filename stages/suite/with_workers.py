@@ -1,8 +1,10 @@
-"""The rounds of a suite whose job asks for workers. docs/pytest.md has the reasons.
+"""The rounds of a suite whose job asks for workers.
 
 1. Shared among the workers.
 2. In one worker on a quiet machine: the `alone` tests, and known failures.
 3. In pytest's own order: up to the last failure, or to the end if the rounds before left a doubt.
+
+Workers shuffle the tests, so a new failure counts only once it shows in order. A pass is not tried again.
 """
 
 from jobrunner.api import Context

@@ -19,10 +19,12 @@ from . import options
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_job_options(parser)
     parser.add_argument("--good", metavar="PIN", required=True, help="a commit or release without the fault")
-    parser.add_argument("--bad", metavar="PIN", required=True, help="one with it")
+    parser.add_argument("--bad", metavar="PIN", required=True, help="a commit or release with the fault")
     parser.add_argument("--only", metavar="A,B", action="append", default=[], help="run and judge only these stages")
     parser.add_argument(
-        "--check", metavar="NAME", help="judge only this check, test, metric or subject's numbers; * matches anything"
+        "--check",
+        metavar="NAME",
+        help="judge only this check, test or metric, or this kernel's numbers; * matches anything",
     )
     parser.add_argument(
         "--fail-on",

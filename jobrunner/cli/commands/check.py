@@ -11,7 +11,7 @@ from . import options
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_job_options(parser)
-    parser.add_argument("--rev", metavar="PIN", help="another commit or version")
+    parser.add_argument("--rev", metavar="PIN", help="validate it for this commit or version")
 
 
 def main(args: argparse.Namespace) -> int:

@@ -15,8 +15,10 @@ _FORMATS = ("table", "markdown", "json", "html", "junit")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("base", metavar="BASE", type=Path, help="a results.json or its folder")
-    parser.add_argument("new", metavar="NEW", type=Path, nargs="+", help="each is held against BASE and the one before")
-    parser.add_argument("--format", choices=_FORMATS, help="default: by the ending of FILE, else table")
+    parser.add_argument(
+        "new", metavar="NEW", type=Path, nargs="+", help="each is compared with BASE and the run before it"
+    )
+    parser.add_argument("--format", choices=_FORMATS, help="the format (default: by the ending of FILE, else table)")
     parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="write here, and print only the verdict")
     parser.add_argument(
         "--fail-on",
@@ -29,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         action="append",
         default=[],
-        help="judge metrics otherwise: STAGE.metrics.NAME.tolerance=5%%, .better=lower or .timing=true",
+        help="change a metric's rule: STAGE.metrics.NAME.tolerance=5%%, .better=lower or .timing=true",
     )
 
 

@@ -29,7 +29,9 @@ class _Silent:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", nargs="?", type=Path, default="job.yaml", help="a file or folder (default: job.yaml)")
+    parser.add_argument(
+        "path", metavar="PATH", nargs="?", type=Path, default="job.yaml", help="a file or folder (default: job.yaml)"
+    )
     parser.add_argument("--template", choices=_TEMPLATES, help="write a whole audit, from what the upstream exports")
     parser.add_argument("--upstream", metavar="SPEC", help="the library: NAME==VERSION, or any other upstream")
 

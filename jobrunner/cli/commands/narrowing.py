@@ -25,16 +25,22 @@ _ABOUT_THE_WHOLE = ("finished", "judged", "checked", "workload", "session", "tea
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--check", metavar="PATTERN", action="append", default=[], help="run only these checks or tests; * matches any"
+        "--check",
+        metavar="PATTERN",
+        action="append",
+        default=[],
+        help="run only these checks or tests; * matches anything",
     )
     parser.add_argument(
         "--fault",
         metavar="NAME",
         action="append",
         default=[],
-        help="run only the checks of a fault of the last whole run: its number, its key or words of its title",
+        help="rerun one fault of the last whole run, given its number, key or words of its title",
     )
-    parser.add_argument("-x", "--stop-at-first-fault", action="store_true", help="begin nothing new after a fault")
+    parser.add_argument(
+        "-x", "--stop-at-first-fault", action="store_true", help="stop at the first fault that is not known"
+    )
 
 
 def is_asked_for(args: argparse.Namespace) -> bool:

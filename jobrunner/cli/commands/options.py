@@ -12,7 +12,7 @@ from ...run.target import Target, results_folder
 def add_job_options(parser: argparse.ArgumentParser, *, job: bool = True) -> None:
     """`job=False` is for a command that writes the job itself."""
     if job:
-        parser.add_argument("job", metavar="JOB", help="a YAML file, or the name of a shipped job")
+        parser.add_argument("job", metavar="JOB", help="a YAML file, a folder with a job.yaml, or a shipped job's name")
     parser.add_argument("--upstream", metavar="SPEC", help="audit this instead of the job's upstream")
     add_changes(parser)
 
@@ -23,7 +23,7 @@ def add_changes(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         action="append",
         default=[],
-        help="change one value: STAGE.with.steps=400, timeout=1h",
+        help="change one value of the job, as in STAGE.with.steps=400 or timeout=1h",
     )
     parser.add_argument(
         "--known",
@@ -38,14 +38,18 @@ def add_changes(parser: argparse.ArgumentParser) -> None:
 def add_run_options(parser: argparse.ArgumentParser, *, job: bool = True) -> None:
     add_job_options(parser, job=job)
     parser.add_argument(
-        "--rev", metavar="PIN", action="append", default=[], help="another commit or version; repeat to compare"
+        "--rev",
+        metavar="PIN",
+        action="append",
+        default=[],
+        help="audit this commit or version; repeat it to compare several",
     )
     parser.add_argument("--out", metavar="DIR", help="the results folder (default: $OUT_DIR, else runs/<job>/<pin>)")
     parser.add_argument(
         "--only", metavar="A,B", action="append", default=[], help="run these stages and what they need"
     )
     parser.add_argument("--skip", metavar="A,B", action="append", default=[], help="leave these stages out")
-    parser.add_argument("--resume", action="store_true", help="run only what is not ok, or is stale")
+    parser.add_argument("--resume", action="store_true", help="run only the stages that are not ok, or are stale")
     parser.add_argument(
         "--fail-on", choices=["any", "required"], default="any", help="which stages decide the exit code (default: any)"
     )

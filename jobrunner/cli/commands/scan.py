@@ -45,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--effort", choices=["quick", "normal", "thorough"], help="how much to try (default: normal)")
     parser.add_argument("--record-time", metavar="TIME", help="stop the workload after this long, such as 2m")
-    parser.add_argument("--quiet-time", metavar="TIME", help="stop it once it has only repeated itself for this long")
+    parser.add_argument("--quiet-time", metavar="TIME", help="stop the workload after this long with nothing new")
     parser.add_argument(
         "--keep-recorded-values",
         action="store_true",

@@ -13,7 +13,9 @@ from ...report import terminal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("kind", nargs="?", choices=["job", "results"], default="job", help="default: job")
+    parser.add_argument(
+        "kind", nargs="?", choices=["job", "results"], default="job", help="which schema (default: job)"
+    )
 
 
 def job_schema() -> dict[str, Any]:

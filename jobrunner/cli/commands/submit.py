@@ -22,17 +22,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_run_options(parser)
     parser.add_argument("--on", required=True, choices=hosts.NAMES, help="the host")
     parser.add_argument(
-        "--flavor", help="the hardware in the host's words: h200 (hf), device=0 (docker), h100:1 (slurm, sky), or cpu"
+        "--flavor", help="the hardware, as the host names it: h200 (hf), device=0 (docker), h100:1 (slurm, sky), or cpu"
     )
     parser.add_argument("--image", help="an image with Python 3.11 or newer, pip and torch (default: PyTorch's own)")
-    parser.add_argument("--bucket", metavar="URL", help="where results wait: hf://buckets/OWNER/NAME, s3://… or gs://…")
+    parser.add_argument(
+        "--bucket",
+        metavar="URL",
+        help="where results are stored until fetched: hf://buckets/OWNER/NAME, s3://… or gs://…",
+    )
     parser.add_argument("--namespace", metavar="ORG", help="the Hugging Face organisation that pays (default: you)")
     parser.add_argument(
         "--host-option",
         metavar="WORD",
         action="append",
         default=[],
-        help="one more word for sbatch, docker create or sky launch: --host-option=--partition=gpu",
+        help="one more argument for sbatch, docker create or sky launch: --host-option=--partition=gpu",
     )
     parser.add_argument("--dry-run", action="store_true", help="print what would be sent, and send nothing")
     parser.add_argument("--detach", action="store_true", help="return once the job is submitted")

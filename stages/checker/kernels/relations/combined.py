@@ -1,4 +1,4 @@
-"""What is right alone is right together: variations at other sizes, and in pairs."""
+"""The other families hold in pairs, and at other sizes."""
 
 import itertools
 import math

@@ -1,4 +1,4 @@
-"""An empty batch, as an expert gets that no token chose, is right or refused."""
+"""An empty batch is right or refused. An expert that no token chose gets one."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

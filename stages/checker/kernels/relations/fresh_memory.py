@@ -1,4 +1,4 @@
-"""Its results do not depend on memory that it was not given, or has not written."""
+"""Its results do not change when uninitialised memory is filled with NaN."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager

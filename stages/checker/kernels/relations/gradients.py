@@ -1,4 +1,4 @@
-"""It is right whichever inputs want a gradient, whichever outputs get one, and however often."""
+"""It is right in a second backward pass, and whichever inputs and outputs have gradients."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager

@@ -1,4 +1,4 @@
-"""Its results do not depend on which calls came before."""
+"""Its results do not depend on earlier calls, or on being the first."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Its results do not depend on how its inputs and upstream gradients lie in memory."""
+"""Its results do not depend on the strides of inputs and upstream gradients."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

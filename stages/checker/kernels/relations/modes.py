@@ -1,4 +1,4 @@
-"""A module is right in both of its modes, and an example call is right as it was given."""
+"""A module is right in `train()` and in `eval()`, and an example call is right as it was given."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

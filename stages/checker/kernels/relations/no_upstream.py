@@ -1,4 +1,4 @@
-"""A backward pass that someone wrote gives no gradient when the upstream gradient is 0, as `gradcheck` demands too.
+"""A hand-written backward pass gives 0 for an upstream gradient of 0. `gradcheck` demands that too.
 
 A term that ignores the upstream gradient misses a loss scale, and the weight of a step of accumulation. This judges
 what the slope cannot, such as a penalty that leaves the forward pass as it is.

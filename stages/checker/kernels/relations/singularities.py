@@ -1,4 +1,4 @@
-"""Plain torch gives no NaN at 0 where it has a limit there, as sin(x) / x does, or a rotation by no angle.
+"""Plain torch gives no NaN at 0 if it has a limit there, as sin(x) / x does.
 
 Without a reference, a NaN at 0 may be the only answer, as for x / |x|. Its own results close to 0 tell the two apart.
 A probability of 0 may give anything, but must not send an index out of bounds.

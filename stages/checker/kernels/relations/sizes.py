@@ -1,4 +1,4 @@
-"""It is right at any size."""
+"""It is right at any size: 1, primes, both sides of block sizes, and the widths of vocabularies."""
 
 import itertools
 import math

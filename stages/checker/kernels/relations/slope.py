@@ -1,4 +1,4 @@
-"""A backward pass that someone wrote gives the slope of the forward pass, as finite differences measure it.
+"""A hand-written backward pass agrees with finite differences.
 
 This stands in where no reference has the gradient: without one, and for a random function.
 """

@@ -1,4 +1,4 @@
-"""A tie may be broken either way. But tied elements share the right gradient, and a top-k picks no index twice."""
+"""Tied elements share the right gradient, and a top-k picks no index twice. A tie may be broken either way."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
