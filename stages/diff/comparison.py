@@ -1,4 +1,12 @@
-"""The runs of one comparison, each planned from what the earlier ones showed."""
+"""The runs of one comparison, each planned from what the earlier ones showed.
+
+record   Side a writes the tape: every tensor that enters or leaves a module, with the weights and the gradients.
+follow   Side b compares each of its tensors with a's, and then goes on with a's.
+perturb  Side a runs with noise on the inputs of the modules that differ, which shows what rounding explains there.
+free     Side b runs by itself, for its own losses.
+
+The last two also compute the tensors that differ in float64, to say which side is nearer.
+"""
 
 import pickle
 import shutil
