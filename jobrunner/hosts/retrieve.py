@@ -14,7 +14,7 @@ from ..base.errors import StorageError
 from ..base.text import count
 from ..records import reading
 from ..records.store import Store, saving, write_atomically
-from ..report import summary, terminal
+from ..report import printing, terminal
 from . import log_transport, named
 from . import receipt as receipts
 from .backends.base import HostError, State
@@ -114,7 +114,7 @@ def settle(receipt: Receipt, state: State, log: Sequence[str]) -> None:
         )
     if code is None:
         if folder:
-            summary.print_job(reading.read(folder), folder / reading.FILE_NAME)
+            printing.print_ending(reading.read(folder), folder / reading.FILE_NAME)
         left = "these are the results that it last saved; continue with --resume" if folder else "it left no results"
         _warn(f"{receipt.folder}: the job ended ({state.detail}) before the audit did, and {left}")
     receipt.exit_code = StorageError.exit_code if code is None else code

@@ -110,8 +110,11 @@ class Fault(Model):
     checks: list[str]
     known: str | None = None
     reproducer: str | None = None
+    why_no_reproducer: str = omitted("")
     key: str = Field(default="", description="The same for the same fault in another run.")
     needs: list[str] = omitted([])
+    #: Those of its needs that make it rare, in words that are the same for any function.
+    rare_needs: list[str] = omitted([])
     regardless: list[str] = omitted([])
     smallest: str = omitted("")
     detail: str = omitted("")
@@ -127,6 +130,11 @@ class Fault(Model):
     axes: SkipJsonSchema[list[str]] = Field(default=[], exclude=True)
     patterns: SkipJsonSchema[list[str]] = Field(default=[], exclude=True)
     words: SkipJsonSchema[str] = Field(default="", exclude=True)
+
+    @property
+    def rare_condition(self) -> str:
+        """Empty for a common fault. Earlier versions stored only `needs`."""
+        return " and ".join(self.rare_needs or self.needs) if self.reach == "rare" else ""
 
     @property
     def rank(self) -> tuple[int, ...]:

@@ -1,1 +1,1 @@
-"""Results and comparisons, presented: for a terminal, and as Markdown, HTML, JUnit and JSON."""
+"""Results and comparisons, presented. `documents` turns them into `blocks`, and `render` draws those."""

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from ..base.names import family
 from ..base.text import count, one_line
 from ..compare import Change, Comparison, drift
-from ..compare.model import ABSENT, Drift, Effect, Fate
+from ..compare.model import ABSENT, Drift, Fate
 from ..compare.outcomes import FAILING
-from . import facts, faults
+from . import faults, unchecked
+from .blocks import Tone
 from .verdicts import apart_from_faults, is_gone
 
-CHANGED_NUMBERS = "Numbers that changed"
 _CHANGE_COLUMNS = ("Stage", "What", "Change", "Detail")
 _FAULT_COLUMNS = ("Stage", "Severity", "Fault", "Fails")
 _LISTED_ELSEWHERE = "--format json lists them all"
@@ -20,7 +20,7 @@ _LISTED_ELSEWHERE = "--format json lists them all"
 class Section(NamedTuple):
     """A long one that `is_minor` may be folded."""
 
-    effect: Effect
+    tone: Tone
     title: str
     columns: tuple[str, ...]
     rows: list[list[str]]
@@ -33,42 +33,40 @@ def sections(comparison: Comparison, *, most: int, alike: int) -> list[Section]:
     What is gone or new has sections of its own, so that a reorganised suite cannot bury one real failure.
     """
 
-    def of_changes(effect: Effect, title: str, listed: Sequence[Change], room: int) -> Section:
+    def of_changes(tone: Tone, title: str, listed: Sequence[Change], room: int) -> Section:
         rows = _change_rows(listed, room, min(alike, room))
-        return Section(effect, f"{title} ({len(listed):,})", _CHANGE_COLUMNS, rows, is_minor=room < most)
+        return Section(tone, f"{title} ({len(listed):,})", _CHANGE_COLUMNS, rows, is_minor=room < most)
 
     regressions = apart_from_faults(comparison, "regression")
     among_numbers = {(each.stage, each.subject) for each in comparison.drifts if each.state == "changed"}
     changed = [change for change in comparison.having("changed") if (change.stage, change.name) not in among_numbers]
     has_new_faults = bool(comparison.faults_that_are("new", "grown"))
     found = [
-        _faults(comparison, "new", "regression", "New faults", most),
-        _faults(comparison, "grown", "regression", "Faults that have grown", most),
+        _faults(comparison, "new", "bad", "New faults", most),
+        _faults(comparison, "grown", "bad", "Faults that have grown", most),
         of_changes(
-            "regression",
+            "bad",
             "Other regressions" if has_new_faults else "Regressions",
             [change for change in regressions if not is_gone(change)],
             most,
         ),
-        _faults(comparison, "newly judged", "changed", "Newly judged faults, where the base showed nothing", most),
-        of_changes(
-            "regression", "Newly judged, and failing", apart_from_faults(comparison, "newly judged failure"), most
-        ),
+        _faults(comparison, "newly judged", "plain", "Newly judged faults, where the base showed nothing", most),
+        of_changes("bad", "Newly judged, and failing", apart_from_faults(comparison, "newly judged failure"), most),
         _changed_numbers(comparison.drifts, most),
-        _faults(comparison, "fixed", "fixed", "Fixed faults", most),
-        of_changes("fixed", "Fixed", apart_from_faults(comparison, "fixed"), most),
-        _faults(comparison, "still there", "changed", "Faults that are still there", most // 2),
-        _faults(comparison, "not checked again", "not compared", "Faults that were not checked again", most // 2),
-        of_changes("regression", "Passed before, now gone", list(filter(is_gone, regressions)), most // 4),
+        _faults(comparison, "fixed", "good", "Fixed faults", most),
+        of_changes("good", "Fixed", apart_from_faults(comparison, "fixed"), most),
+        _faults(comparison, "still there", "plain", "Faults that are still there", most // 2),
+        _faults(comparison, "not checked again", "plain", "Faults that were not checked again", most // 2),
+        of_changes("bad", "Passed before, now gone", list(filter(is_gone, regressions)), most // 4),
         _other_numbers(comparison.drifts, most),
         _limits(comparison),
         _differences(comparison),
-        of_changes("better", "Better", comparison.having("better"), most // 4),
-        of_changes("changed", "Changed", [change for change in changed if not _is_added(change)], most // 4),
-        of_changes("changed", "Newly judged", comparison.having("newly judged"), most // 4),
+        of_changes("good", "Better", comparison.having("better"), most // 4),
+        of_changes("plain", "Changed", [change for change in changed if not _is_added(change)], most // 4),
+        of_changes("plain", "Newly judged", comparison.having("newly judged"), most // 4),
         _renames(comparison, most // 8),
-        of_changes("changed", "New, and not failing", list(filter(_is_added, changed)), most // 16),
-        of_changes("not compared", "Not compared", comparison.having("not compared"), most // 8),
+        of_changes("plain", "New, and not failing", list(filter(_is_added, changed)), most // 16),
+        of_changes("plain", "Not compared", comparison.having("not compared"), most // 8),
     ]
     return [section for section in found if section.rows]
 
@@ -86,7 +84,7 @@ def _cut(rows: list[list[str]], most: int) -> list[list[str]]:
     return [*rows[:most], ["…", *blanks, f"{len(rows) - most:,} more; {_LISTED_ELSEWHERE}"]]
 
 
-def _faults(comparison: Comparison, fate: Fate, effect: Effect, title: str, most: int) -> Section:
+def _faults(comparison: Comparison, fate: Fate, tone: Tone, title: str, most: int) -> Section:
     rows = [
         [
             stage,
@@ -97,7 +95,7 @@ def _faults(comparison: Comparison, fate: Fate, effect: Effect, title: str, most
         for _, stage, fault, growth in comparison.faults_that_are(fate)
     ]
     is_minor = fate in ("still there", "not checked again")
-    return Section(effect, f"{title} ({len(rows):,})", _FAULT_COLUMNS, _cut(rows, most), is_minor)
+    return Section(tone, f"{title} ({len(rows):,})", _FAULT_COLUMNS, _cut(rows, most), is_minor)
 
 
 def _changed_numbers(drifts: Sequence[Drift], most: int) -> Section:
@@ -106,7 +104,7 @@ def _changed_numbers(drifts: Sequence[Drift], most: int) -> Section:
         [each.stage, _subjects([each]), drift.amount(each.size), one_line(_with_cases([each], each.detail), 600)]
         for each in changed
     ]
-    return Section("changed", CHANGED_NUMBERS, _CHANGE_COLUMNS, _cut(rows, most))
+    return Section("warn", "Numbers that changed", _CHANGE_COLUMNS, _cut(rows, most))
 
 
 def _other_numbers(drifts: Sequence[Drift], most: int) -> Section:
@@ -119,7 +117,7 @@ def _other_numbers(drifts: Sequence[Drift], most: int) -> Section:
     for (stage, state, detail), members in alike.items():
         rows.append([stage, _subjects(members), state, _with_cases(members, detail)])
     title = "Other numbers" if any(each.state == "changed" for each in drifts) else "Numbers"
-    return Section("changed", title, _CHANGE_COLUMNS, _cut(rows, most))
+    return Section("plain", title, _CHANGE_COLUMNS, _cut(rows, most))
 
 
 def _subjects(drifts: Sequence[Drift]) -> str:
@@ -147,9 +145,9 @@ def _limits(comparison: Comparison) -> Section:
     rows = [
         [run.label, heading, text]
         for run in (comparison.base, comparison.new)
-        for heading, text in facts.caveats(run.results).items()
+        for heading, text in unchecked.caveats(run.results).items()
     ]
-    return Section("not compared", "Limits of the runs", ("Run", "Limit", "Detail"), rows)
+    return Section("plain", "Limits of the runs", ("Run", "Limit", "Detail"), rows)
 
 
 def _differences(comparison: Comparison) -> Section:
@@ -158,7 +156,7 @@ def _differences(comparison: Comparison) -> Section:
     for what, before, after, names in comparison.differences:
         where = "every stage" if not names or len(names) == stages > 1 else one_line(", ".join(names), 100)
         rows.append([where, one_line(str(what), 100), f"{one_line(before, 160)} → {one_line(after, 160)}"])
-    return Section("changed", "Differs besides the upstream", ("In", "What", "Change"), rows, is_minor=True)
+    return Section("plain", "Differs besides the upstream", ("In", "What", "Change"), rows, is_minor=True)
 
 
 def _renames(comparison: Comparison, most: int) -> Section:
@@ -167,7 +165,7 @@ def _renames(comparison: Comparison, most: int) -> Section:
         [rename.stage, "a guess" if rename.is_guess else "moved", one_line(f"{rename.before} → {rename.after}", 600)]
         for rename in sorted(comparison.renames, key=lambda rename: not rename.is_guess)
     ]
-    return Section("changed", f"Renamed tests ({len(rows):,})", ("Stage", "Match", "Names"), _cut(rows, most), True)
+    return Section("plain", f"Renamed tests ({len(rows):,})", ("Stage", "Match", "Names"), _cut(rows, most), True)
 
 
 def _is_added(change: Change) -> bool:

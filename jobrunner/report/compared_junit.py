@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..base.junit import Case, Result, Suite, document
 from ..compare import Change, Comparison, Series
 from ..compare.model import FAILING_EFFECTS, Effect
-from . import changes, facts, faults, verdicts
+from . import changes, faults, unchecked, verdicts
 
 _RESULTS: dict[Effect, Result] = {
     **dict.fromkeys(FAILING_EFFECTS, "failure"),
@@ -35,7 +35,7 @@ def _limits(comparison: Comparison) -> Iterator[Case]:
     if comparison.lacks_numbers:
         yield Case(classname, "no numbers could be compared", "failure", verdicts.verdict(comparison))
     for run in (comparison.base, comparison.new):
-        for heading, text in facts.caveats(run.results).items():
+        for heading, text in unchecked.caveats(run.results).items():
             yield Case(classname, f"{run.label}: {heading}: {text}", "skipped", text)
 
 

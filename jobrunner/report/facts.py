@@ -2,7 +2,9 @@
 
 import time
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Collection
+
+from packaging.utils import canonicalize_name
 
 from ..base.text import count, duration, number, one_line, size, some
 from ..records import grouping
@@ -10,104 +12,45 @@ from ..records.results import Record, Results
 from . import faults
 
 MACHINE_WORDS = {"gpu": "GPU", "driver": "Driver", "cpu": "CPU", "cores": "Cores", "python": "Python"}
-NOT_JUDGED = "Not judged"
 _STATUS_WORDS = {
     "failed": "failed",
     "crashed": "crashed",
     "timeout": "timed out",
-    "incomplete": "left work unjudged",
+    "incomplete": "did not check everything",
     "interrupted": "interrupted",
     "blocked": "blocked",
     "running": "still running",
     "pending": "not reached",
 }
-_TEST_FILTERS = {
-    "paths": "tests outside {}",
-    "ignore": "the tests in {}",
-    "k": "tests that do not match -k {!r}",
-    "markers": "tests that do not match -m {!r}",
-}
 _GIST_METRICS = 4
 
 
-class Reason(NamedTuple):
-    """Something that decided a run's status. `stage` is None for its faults."""
-
-    text: str
-    stage: str | None = None
-
-
-def reasons(results: Results) -> list[Reason]:
-    """Empty for a run that is ok."""
+def decision(results: Results) -> str:
+    """What decided the run's status."""
+    new, known = faults.split(faults.ranked(results))
     found = []
-    new_faults = {name: sum(not fault.known for fault in faults.of_record(r)) for name, r in results.stages.items()}
-    if faulty := [name for name, amount in new_faults.items() if amount]:
-        new, _ = faults.split(faults.ranked(results))
-        found.append(Reason(f"{count(len(new), 'fault')} in {some(faulty)}"))
+    if new:
+        stages = {each.stage for first in (*new, *known) for each in first.in_each_stage}
+        found.append(
+            f"{faults.tally(len(new), len(known))} in {some([name for name in results.stages if name in stages])}"
+        )
     troubled: dict[str, list[str]] = {}
     for name, record in results.stages.items():
         if record.has_trouble_besides_faults or record.status in ("blocked", "running", "pending"):
             troubled.setdefault(record.status, []).append(name)
-    for status, words in _STATUS_WORDS.items():
-        if names := troubled.get(status):
-            found.append(Reason(f"{some(names)} {words}", names[0]))
-    return found
+    found += [f"{some(troubled[status])} {words}" for status, words in _STATUS_WORDS.items() if status in troubled]
+    if not found:
+        return _all_clear(results, len(known))
+    return "; ".join(found + ([count(len(known), "known fault")] if known and not new else []))
 
 
-def decision(results: Results) -> str:
-    return "; ".join(reason.text for reason in reasons(results)) or all_clear(results)
-
-
-def all_clear(results: Results) -> str:
-    has_known = any(record.failures or record.faults for record in results.stages.values())
-    words = "no new fault" if has_known else "no fault"
+def _all_clear(results: Results, known: int) -> str:
+    words = "no new fault" if known else "no fault"
     if results.narrowing:
         words += " in a narrowed run"
     elif any(record.cases_cut for record in results.stages.values()):
         words += " in the cases that ran"
-    return f"{words}, with tests on workers" if _workers(results) else words
-
-
-def _workers(results: Results) -> dict[str, int]:
-    amounts = {name: record.info.get("workers") for name, record in results.stages.items() if record.uses == "pytest"}
-    return {name: amount for name, amount in amounts.items() if isinstance(amount, int) and amount > 1}
-
-
-def caveats(results: Results) -> dict[str, str]:
-    """By heading, where the verdict says less than that of a whole, plain run. Every format shows these."""
-    stages = results.stages.items()
-    found = {
-        "Narrowed": results.narrowing,
-        "Left out by the job": [f"{name}: {left}" for name, record in stages if (left := _tests_left_out(record))],
-        NOT_JUDGED: [f"{name}: {shortfall}" for name, record in stages if (shortfall := _shortfall(record))],
-        "Cut short": [
-            f"{name}: {record.cases_cut:,} of {record.info['depth']['planned']:,} cases did not run"
-            for name, record in stages
-            if record.cases_cut
-        ],
-        "Workers": [
-            f"{name} ran its tests on {count(amount, 'worker')}, which can hide a failure that depends on their order"
-            for name, amount in _workers(results).items()
-        ],
-    }
-    return {heading: one_line("; ".join(phrases), 600) for heading, phrases in found.items() if phrases}
-
-
-def _shortfall(record: Record) -> str:
-    """Of a stage that broke off, it goes without saying."""
-    if record.status == "incomplete":
-        return record.reason or ""
-    return record.shortfall if record.ran_to_its_end else ""
-
-
-def _tests_left_out(record: Record) -> str:
-    params = record.settings.get("with") if record.uses in ("pytest", "scan") else None
-    if not isinstance(params, dict):
-        return ""
-    given = {key: params[key] for key in _TEST_FILTERS if params.get(key)}
-    return ", ".join(
-        _TEST_FILTERS[key].format(value if isinstance(value, str) else some(value)) for key, value in given.items()
-    )
+    return f"{words}, {known:,} known" if known else words
 
 
 def is_whole(results: Results) -> bool:
@@ -125,22 +68,6 @@ def tally(results: Results) -> str:
     return ", ".join(parts)
 
 
-def claims_tally(results: Results) -> str:
-    verdicts: Counter[str] = Counter(claim.verdict for claim in results.claims)
-    plurals = {"holds": "hold", "fails": "fail", "untested": "untested"}
-    return ", ".join(
-        f"{verdicts[verdict]} {verdict if verdicts[verdict] == 1 else plural}"
-        for verdict, plural in plurals.items()
-        if verdicts[verdict]
-    )
-
-
-def headline(results: Results) -> str:
-    """The claims belong in it: a job can be `ok` while one fails."""
-    stages = f"Stages: {tally(results) or 'none'}."
-    return f"{stages} Claims: {claims_tally(results)}." if results.claims else stages
-
-
 def is_qualified(results: Results) -> bool:
     """Whether an `ok` leaves something out."""
     if any(claim.verdict != "holds" for claim in results.claims):
@@ -151,6 +78,9 @@ def is_qualified(results: Results) -> bool:
 def gist(record: Record) -> str:
     """One line: why the stage is not ok, or else what it showed."""
     parts = [record.reason] if record.reason else _shown(record)
+    if record.only_faults:
+        known = [bool(fault.known) for fault in faults.of_record(record)]
+        parts = [faults.tally(known.count(False), known.count(True))]
     parts += ["narrowed"] if record.narrowing else []
     if record.attempt > 1:
         parts.append(f"attempt {record.attempt}")
@@ -206,6 +136,33 @@ def package(results: Results) -> str | None:
         if is_of_the_job and isinstance(environment, dict) and environment.get("name"):
             return str(environment["name"])
     return None
+
+
+def release(results: Results) -> str:
+    """Such as `timm 1.0.29`, or else what the job names."""
+    if results.upstream is None:
+        return ""
+    name, version = package(results), results.upstream.version
+    return f"{name} {version}" if name and version else results.upstream.spec
+
+
+def libraries(results: Results, record: Record) -> str:
+    """What this stage checked, with versions: the machine's packages that it scanned, or else what was installed."""
+    params = record.settings.get("with", {}) if record.uses == "scan" else {}
+    imported = record.recipe.packages if record.recipe else {}
+    scanned = (canonicalize_name(module.partition(".")[0]) for module in params.get("packages") or ())
+    found = [f"{name} {imported[name]}" for name in scanned if name in imported]
+    installs = (each.info.get("environment") for each in results.stages.values() if each.uses == "install")
+    found = found or [f"{each.get('name')} {each.get('version')}" for each in installs if isinstance(each, dict)]
+    found = found or [release(results)]
+    found += [f"torch {record.machine['torch']}"] if "torch" in record.machine else []
+    return ", ".join(dict.fromkeys(filter(None, found)))
+
+
+def packages(records: Collection[Record]) -> dict[str, str]:
+    """The machine's own that these stages imported, but for those that its description has."""
+    found = {name: version for record in records if record.recipe for name, version in record.recipe.packages.items()}
+    return {name: found[name] for name in sorted(found.keys() - {"torch", "triton", "audit-jobrunner"})}
 
 
 def provenance(results: Results) -> dict[str, str]:

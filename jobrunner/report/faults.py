@@ -1,16 +1,21 @@
 """A run's faults in order and in words, the same for every format."""
 
-import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..base.errors import UserError
 from ..base.text import count, one_line, some
 from ..records import grouping
-from ..records.results import Fault, Record, Results
+from ..records.results import CHECKER_STAGES, Fault, Record, Results
 
 _SEVERITY_WORDS = {"wrong": "wrong result", "crash": "crash", "contract": "broken contract"}
+_WHY_NO_REPRODUCER: dict[str | None, str] = {
+    **dict.fromkeys(CHECKER_STAGES, "no script could be written; the stage's notes may say why"),
+    "pytest": "its failing tests show it",
+    "diff": "it takes both sides to show it",
+}
 _REPRODUCER_BYTES = 64 << 10
 
 
@@ -75,6 +80,19 @@ def split(every: list[Ranked]) -> tuple[list[Ranked], list[Ranked]]:
     return [each for each in every if not each.fault.known], [each for each in every if each.fault.known]
 
 
+def tally(new: int, known: int) -> str:
+    """`4 new, 5 known faults`. Where none is known, none is called new."""
+    return f"{new:,} new, {known:,} known faults" if known else count(new, "fault")
+
+
+def by_rare_cause(listed: Sequence[Ranked]) -> list[list[Ranked]]:
+    """Those that one rare condition sets off are together, in the place of the first."""
+    groups: dict[str | int, list[Ranked]] = {}
+    for each in listed:
+        groups.setdefault(each.fault.rare_condition or each.number, []).append(each)
+    return list(groups.values())
+
+
 def severity(fault: Fault) -> str:
     return _SEVERITY_WORDS[fault.severity] + rarity(fault)
 
@@ -115,11 +133,8 @@ def failing(fault: Fault) -> str:
     return f"{count(len(fault.checks), noun(fault))}: {some(fault.checks, 2)}"
 
 
-def how_to_accept(results: Results, folder: str = "RESULTS") -> str:
-    """One line, or nothing if no new fault has entries."""
-    if not any(each.fault.accept and not each.fault.known for each in ranked(results)):
-        return ""
-    return f"To accept these faults as known: jobrunner accept {shlex.quote(folder)}, then run with --known known.yaml"
+def why_no_reproducer(each: Ranked) -> str:
+    return each.fault.why_no_reproducer or _WHY_NO_REPRODUCER.get(each.record.uses, "this kind of stage writes none")
 
 
 def reproducer_data(each: Ranked) -> list[str]:
@@ -131,14 +146,20 @@ def reproducer_data(each: Ranked) -> list[str]:
     return [file for file in each.record.artifacts if file != script and file.rpartition(".")[0] == stem]
 
 
-def reproducer_text(fault: Fault, folder: Path | None) -> str | None:
+def reproducer_path(fault: Fault, folder: Path | None) -> Path | None:
     """None unless the file is in the results folder: results from elsewhere must not put other files into a report."""
     if folder is None or not fault.reproducer:
         return None
     try:
         path = (folder / fault.reproducer).resolve()
-        if not path.is_relative_to(folder.resolve()) or not path.is_file() or path.stat().st_size > _REPRODUCER_BYTES:
-            return None
-        return path.read_text(encoding="utf-8", errors="replace")
+        return path if path.is_relative_to(folder.resolve()) and path.is_file() else None
     except (OSError, ValueError, RuntimeError):  # a null byte in the name; a loop of links
         return None
+
+
+def reproducer_text(fault: Fault, folder: Path | None) -> str | None:
+    path = reproducer_path(fault, folder)
+    with suppress(OSError):
+        if path and path.stat().st_size <= _REPRODUCER_BYTES:
+            return path.read_text(encoding="utf-8", errors="replace")
+    return None

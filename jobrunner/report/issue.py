@@ -7,9 +7,10 @@ from ..base import recorded
 from ..base.paths import without_paths
 from ..base.text import count
 from ..records.results import Results
-from . import facts, faults
-from .blocks import bullets, document, escaped, fenced, last_lines, table
+from . import facts, faults, unchecked
 from .faults import Ranked
+from .render.markdown import bullets, escaped, fenced, joined, table
+from .render.shortening import last_lines
 
 _OUR_OWN_STAGES = ("env",)  # its faults are those of the auditor's machine
 _TRACEBACK_LINES = 40
@@ -23,7 +24,7 @@ _EFFECTS = {
 def of_run(results: Results, folder: Path | None, numbers: Sequence[int] = ()) -> str:
     """The faults with these `numbers`; without any, the new faults, or else the known ones."""
     writer = _Writer(results, folder)
-    return document(writer.blocks(_chosen(results, numbers)), rest="`--fault N` writes one fault at a time")
+    return joined(writer.blocks(_chosen(results, numbers)), rest="`--fault N` writes one fault at a time")
 
 
 def _chosen(results: Results, numbers: Sequence[int]) -> list[Ranked]:
@@ -50,7 +51,7 @@ class _Writer:
         release = f" in {escaped(self.release)}" if self.release else ""
         if not chosen:
             yield f"# No fault to report{release}{'' if facts.is_whole(self.results) else ', in what was checked'}"
-            yield f"The audit's status is {self.results.status}. {facts.headline(self.results)}"
+            yield f"The audit's status is {self.results.status}. Stages: {facts.tally(self.results) or 'none'}."
         elif len(chosen) == 1:
             yield f"# {escaped(self.public(chosen[0].fault.title))}"
             yield from self._fault(chosen[0], "##")
@@ -62,7 +63,7 @@ class _Writer:
                 yield from self._fault(each, "###")
         if len(chosen) == 1:
             yield from self._environment(chosen)
-        yield bullets({heading: self.public(text) for heading, text in facts.caveats(self.results).items()})
+        yield bullets((heading, self.public(text)) for heading, text in unchecked.caveats(self.results).items())
 
     def _fault(self, each: Ranked, heading: str) -> Iterator[str]:
         fault = each.fault
@@ -74,7 +75,7 @@ class _Writer:
             particulars["Fails"] = faults.failing(fault)
         if each.is_stale:
             particulars["Stale"] = "the audit has changed since this was found"
-        yield bullets({name: self.public(text) for name, text in particulars.items()})
+        yield bullets((name, self.public(text)) for name, text in particulars.items())
         if fault.traceback.strip():
             yield f"{heading} Traceback"
             yield fenced(last_lines(self.public(fault.traceback), _TRACEBACK_LINES))

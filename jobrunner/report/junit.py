@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..base.junit import Case, Result, Suite, document
 from ..compare import outcomes
 from ..records.results import Record, Results
-from . import facts, faults
+from . import faults, unchecked
 from .faults import Ranked
 
 # Any other state, such as `crashed`, `timeout` or `blocked`, is an error.
@@ -23,7 +23,7 @@ def of_run(results: Results) -> str:
     if ranked := faults.ranked(results):
         cases = [_fault_case(f"{results.job}.faults", each) for each in ranked]
         suites.append(Suite("faults", cases, package=results.job, started=results.started))
-    if caveats := facts.caveats(results):
+    if caveats := unchecked.caveats(results):
         cases = [
             Case(f"{results.job}.limits", f"{heading}: {text}", "skipped", text) for heading, text in caveats.items()
         ]

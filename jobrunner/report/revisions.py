@@ -6,17 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..base.errors import UserError
-from ..base.text import one_line
 from ..compare import Series, compare_all, rules
 from ..compare.model import FAILING_EFFECTS
 from ..compare.reach import ran
 from ..compare.series import labelled
 from ..records import reading
-from ..records.store import write_atomically
-from . import compared, document, markdown, terminal
-from .html import comparison as page
+from . import output, terminal
+from .documents import comparison
+from .render import html, markdown, text
 
 PAGE_NAME = "comparison.html"
+_ROWS_ON_A_PAGE = 200
 
 
 def read_series(paths: Sequence[Path], assignments: Sequence[str] = (), *, fail_on_change: bool = False) -> Series:
@@ -25,10 +25,10 @@ def read_series(paths: Sequence[Path], assignments: Sequence[str] = (), *, fail_
     for assignment in assignments:
         rules.apply(assignment, every)
     series = compare_all(labelled(every, paths), fail_on_change=fail_on_change)
-    for path, comparison in zip(paths[1:], series.against_base, strict=True):
-        stages = comparison.new.results.stages
+    for path, each in zip(paths[1:], series.against_base, strict=True):
+        stages = each.new.results.stages
         shared = any(ran(record) and ran(stages.get(name)) for name, record in every[0].stages.items())
-        if not shared and not comparison.having(*FAILING_EFFECTS):
+        if not shared and not each.having(*FAILING_EFFECTS):
             raise UserError(f"{paths[0]} and {path} have no stage that ran in both, so there is nothing to compare")
     return series
 
@@ -43,16 +43,16 @@ def print_comparison(folders: Sequence[Path], page_folder: Path | None = None) -
     except UserError as error:
         terminal.say(str(error), sys.stderr)
         return error.exit_code
-    compared.print_table(series)
-    document.add_to_step_summary(lambda: markdown.of_series(series))
+    document = comparison.document(series, {})
+    terminal.write(text.opening(document, terminal.screen()))
+    output.add_to_step_summary(lambda: markdown.render(document))
     if page_folder:
-        _leave_page(series, page_folder / PAGE_NAME)
+        path = page_folder / PAGE_NAME
+        output.leave_page(path, "Comparison:", lambda: page(series, folders, path))
     return int(not series.passes)
 
 
-def _leave_page(series: Series, path: Path) -> None:
-    try:
-        write_atomically(path, page.render(series).encode())
-        terminal.say(f"Comparison: {terminal.short(path)}")
-    except Exception as error:  # the results are saved, and no fault here may change the audit's outcome
-        terminal.say(one_line(f"{PAGE_NAME} was not written: {type(error).__name__}: {error}"), sys.stderr)
+def page(series: Series, paths: Sequence[Path], destination: Path | None) -> str:
+    """`paths` are those of the runs' results."""
+    files = {run.label: reading.results_path(path) for run, path in zip(series.runs, paths, strict=True)}
+    return html.render(comparison.document(series, output.report_addresses(files, destination), _ROWS_ON_A_PAGE))

@@ -1,22 +1,18 @@
 """Writing to a terminal or a pipe that may close at any time."""
 
 import os
+import re
 import shutil
 import sys
-import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
 from ..base.text import inert
+from .blocks import Span, Text, plain, spans, status
 
-_COLOURS = {
-    **dict.fromkeys(("ok", "holds", "fixed", "better", "reproduced"), "32"),
-    **dict.fromkeys(("failed", "crashed", "timeout", "fails", "regression", "not reproduced"), "1;31"),
-    **dict.fromkeys(("wrong result:", "crash:", "broken contract:"), "1;31"),
-    **dict.fromkeys(("incomplete", "interrupted", "blocked", "known", "running", "stale", "changed"), "33"),
-    **dict.fromkeys(("skipped", "pending", "untested", "unjudged"), "2"),
-}
+_COLOURS = {"good": "32", "bad": "1;31", "warn": "33"}
 _WIDEST_COLUMN = 70
 _NARROWEST_WRAP = 25
 
@@ -43,21 +39,71 @@ def is_interactive() -> bool:
     return sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
 
 
+@dataclass(frozen=True)
+class Screen:
+    """Without `columns` it is a pipe or a file, and nothing is wrapped."""
+
+    columns: int = 0
+    has_colour: bool = False
+
+    def paint(self, span: Span) -> str:
+        colour = _COLOURS.get(span.tone)
+        return f"\x1b[{colour}m{span.text}\x1b[0m" if colour and self.has_colour else span.text
+
+    def table(self, rows: Sequence[Sequence[Text]], indent: str, hanging: int = 0) -> Iterator[str]:
+        """Aligned columns. The last one wraps under itself, further in by `hanging`."""
+        cells = [[_words(cell) for cell in row] for row in rows]
+        lengths = [[len(plain(cell)) for cell in row] for row in cells]
+        widths = [min(_WIDEST_COLUMN, max(column)) for column in zip(*lengths, strict=True)][:-1]
+        margin = len(indent) + sum(widths) + 2 * len(widths)
+        for *first, last in cells:
+            start = "".join(
+                "".join(map(self.paint, cell)) + " " * (width - len(plain(cell))) + "  "
+                for cell, width in zip(first, widths, strict=True)
+            )
+            line, *rest = self._wrapped(last, self.columns - margin, hanging)
+            yield (indent + start + line).rstrip()
+            yield from (" " * (margin + hanging) + each for each in rest)
+
+    def _wrapped(self, words: Sequence[Span], room: int, hanging: int) -> list[str]:
+        lines, used = [""], 0
+        for word, before in zip(words, [Span(""), *words], strict=False):
+            if room >= _NARROWEST_WRAP and before.text == " " and used + len(word.text) > room:
+                lines[-1], used = lines[-1].rstrip(), hanging
+                lines.append("")
+            lines[-1] += self.paint(word)
+            used += len(word.text)
+        return lines
+
+
+def _words(text: Text) -> list[Span]:
+    """Safe words, and the single spaces between them. A command is one word."""
+    words: list[Span] = []
+    for span in spans(text):
+        safe = inert(span.text)
+        if span.style == "command":
+            words.append(Span(safe.replace("\n", " ")))
+            continue
+        for word in re.findall(r"\S+|\s+", safe):
+            if not word.isspace():
+                words.append(Span(word, tone=span.tone))
+            elif words and words[-1].text != " ":
+                words.append(Span(" "))
+    return words
+
+
+def screen() -> Screen:
+    if not is_interactive():
+        return Screen()
+    return Screen(shutil.get_terminal_size().columns, has_colour=not os.environ.get("NO_COLOR"))
+
+
 def paint(word: str) -> str:
-    """A status or verdict, with any padding, in its colour."""
-    colour = _COLOURS.get(word.strip())
-    if not colour or not is_interactive() or os.environ.get("NO_COLOR"):
-        return word
-    return f"\x1b[{colour}m{word}\x1b[0m"
+    """A status or verdict in its colour."""
+    return screen().paint(status(word))
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> None:
-    """Aligned columns. In a terminal the last one wraps under itself."""
-    cells = [[" ".join(inert(cell).split()) for cell in row] for row in rows]
-    widths = [min(_WIDEST_COLUMN, max(map(len, column))) for column in zip(*cells, strict=True)][:-1]
-    margin = len(indent) + sum(widths) + 2 * len(widths)
-    room = shutil.get_terminal_size().columns - margin if is_interactive() else 0
-    for *first, last in cells:
-        start = "".join(f"{paint(cell.ljust(width))}  " for cell, width in zip(first, widths, strict=True))
-        lines = textwrap.wrap(last, room, break_on_hyphens=False) if room >= _NARROWEST_WRAP else [last]
-        write((indent + start + f"\n{' ' * margin}".join(lines)).rstrip() + "\n")
+    """A cell that is a status has its colour."""
+    lines = screen().table([list(map(status, row)) for row in rows], indent)
+    write("".join(f"{line}\n" for line in lines))

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from typing import get_args
 
 from ..base.text import count, one_line, some
-from ..compare import Change, Comparison, Run, drift
+from ..compare import Change, Comparison, drift
 from ..compare.conditions import HARDWARE, UNFINISHED
 from ..compare.model import ABSENT, Condition, Effect, Fate
-from ..records.results import Results
-from . import facts
+from . import facts, unchecked
 
-RUN_COLUMNS = ("Run", "Status", "Upstream", "Hardware", "Software", "Started")
 _WORST_FIRST = ("regression", "failed", "incomplete", "changed", "ok")
 _FATES_BY_EFFECT: dict[Effect, tuple[Fate, ...]] = {
     "regression": ("new", "grown"),
@@ -73,9 +71,12 @@ def _faults(comparison: Comparison) -> str:
         return ""
     amounts = Counter(each.fate for each in comparison.faults)
     shown = [fate for fate in get_args(Fate) if amounts[fate] or fate in ("new", "fixed", "still there")]
-    return ", ".join(
-        count(amounts[fate], "new fault") if fate == "new" else f"{amounts[fate]:,} {fate}" for fate in shown
-    )
+    phrases = {
+        fate: count(amounts[fate], "new fault") if fate == "new" else f"{amounts[fate]:,} {fate}" for fate in shown
+    }
+    if known := sum(bool(each.fault.known) for each in comparison.faults_that_are("still there")):
+        phrases["still there"] += f" ({known:,} known)"
+    return ", ".join(phrases.values())
 
 
 def _other_regressions(comparison: Comparison) -> str:
@@ -135,7 +136,7 @@ def _qualifiers(comparison: Comparison) -> list[str]:
     for run, which in ((base, "base"), (new, "new")):
         if run.narrowing:
             parts.append(f"the {which} run was narrowed ({one_line(some(run.narrowing, 2), 200)})")
-    if "Workers" in facts.caveats(new):
+    if "Workers" in unchecked.caveats(new):
         parts.append("tests ran on workers")
     if edited := _edited_files([comparison]):
         parts.append(f"the job's own {some(edited)} changed")
@@ -164,29 +165,3 @@ def _topic(what: Condition) -> str:
     if what.kind == "file":
         return f"the job's own {one_line(what.name, 100)}"
     return "settings" if what.kind == "setting" else one_line(str(what), 100)
-
-
-def status(results: Results) -> str:
-    return f"{results.status}, narrowed" if results.narrowing else results.status
-
-
-def run_row(run: Run) -> list[str]:
-    """Under RUN_COLUMNS."""
-    results, machine = run.results, facts.machine(run.results)
-    upstream = []
-    if results.upstream:
-        package = facts.package(results)
-        version = results.upstream.version
-        upstream.append(f"{package} {version}" if package and version else results.upstream.spec)
-    if results.sha and not any(results.sha in part for part in upstream):
-        upstream.append(f"commit {results.sha[:10]}")
-    hardware = [machine.get("gpu") or machine.get("cpu"), f"{machine['cores']} cores" if "cores" in machine else None]
-    software = [f"{name} {machine[name]}" for name in ("python", "torch", "triton") if name in machine]
-    return [
-        run.label,
-        status(results),
-        ", ".join(upstream),
-        ", ".join(filter(None, hardware)),
-        ", ".join(software),
-        facts.date(results.started),
-    ]

@@ -9,7 +9,7 @@ from ..base.text import count, some
 from ..job.loader import Step
 from ..records.recipe import JOB_FILE
 from ..records.results import Record
-from ..report import facts, reproduction, terminal
+from ..report import facts, terminal
 from ..run.inputs import variables
 from . import finding
 from .preparing import Prepared
@@ -62,7 +62,7 @@ def _machine(received: Received, prepared: Prepared) -> Iterator[list[str]]:
     for what in {**then, **now}:
         if then.get(what) != now.get(what):
             yield [what, f"{then.get(what, 'none')} → {now.get(what, 'none')}"]
-    for name, version in reproduction.packages([received.results.stages[stage] for stage in prepared.stages]).items():
+    for name, version in facts.packages([received.results.stages[stage] for stage in prepared.stages]).items():
         if (here := finding.version_of(name)) != version:
             yield [name, f"{version} → {here}"]
 

@@ -51,6 +51,29 @@ class Preparation:
 
     def prepare(self, only: Sequence[str]) -> Prepared:
         """Raises UserError. Runs none of the job's code."""
+        audit, found, offers = self._open()
+        Selection(only=tuple(only)).check(audit.steps)
+        prepared = Prepared(audit, self._received.stages_to_run(audit.steps, only), found)
+        self._prepare_stages(prepared, offers)
+        self._raise_any()
+        return prepared
+
+    def prepare_reproducer(self, stage: str) -> tuple[Audit, Step]:
+        """Only the stage's code is needed, and what its install stage needs if that has to run again."""
+        audit, found, offers = self._open()
+        step = next((step for step in audit.steps if step.name == stage), None)
+        if step is None:
+            raise UserError(f"{self._received.folder / JOB_FILE} no longer has the stage {stage}")
+        if step.install and not self._received.environment_here(step.install):
+            self._prepare_stages(Prepared(audit, [step.install], found), offers)
+        else:
+            self._problems.clear()  # they are about finding the upstream
+        self._place(self._received.code_of(stage), ())
+        self._raise_any()
+        return audit, step
+
+    def _open(self) -> tuple[Audit, dict[str, Path], list[Path]]:
+        """The job, where its own files were found, and the places in which to look for others."""
         text = b""
         with self._noting(_COPY_AGAIN):
             text = self._received.kept(JOB_FILE, self._recipe.digest)
@@ -60,18 +83,17 @@ class Preparation:
         found = self._place(self._recipe.files, offers)
         self._raise_any()
         audit = self._load(text, [spec for path, spec in upstreams.items() if path not in found.values()])
-        Selection(only=tuple(only)).check(audit.steps)
-        prepared = Prepared(audit, self._received.stages_to_run(audit.steps, only), found)
         # A path that --set gives in place of the old one must have the same content.
         named = [path for step in audit.steps for path in step.mentions.files]
         offers += [path for path in named if not path.is_relative_to(self._workplace.root)]
+        return audit, found, offers
+
+    def _prepare_stages(self, prepared: Prepared, offers: Sequence[Path]) -> None:
         for stage in prepared.stages:
             self._prepare_stage(stage, offers, prepared)
         given = [assignment.partition("=")[0] for assignment in self._supplies.assignments]
         prepared.notes += [f"--set gives {some(given, 8)}"] if given else []
-        self._problems += secrets.lacking(self._received, audit, prepared.stages, given)
-        self._raise_any()
-        return prepared
+        self._problems += secrets.lacking(self._received, prepared.audit, prepared.stages, given)
 
     @contextmanager
     def _noting(self, remedy: str = "") -> Iterator[None]:

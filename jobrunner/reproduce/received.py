@@ -10,8 +10,9 @@ from ..base.errors import UserError
 from ..base.text import some
 from ..job.loader import Step
 from ..records import reading
-from ..records.recipe import Recipe, StageRecipe
+from ..records.recipe import Recipe, StageRecipe, UsedFile
 from ..records.results import Results
+from ..run.environments import usable_folder
 from ..run.inputs import groups
 
 
@@ -37,6 +38,15 @@ class Received:
         """Empty for a stage that did not run."""
         record = self.results.stages.get(name)
         return (record and record.recipe) or StageRecipe()
+
+    def code_of(self, stage: str) -> dict[str, UsedFile]:
+        """The files of the job and of this stage that have a copy in the folder."""
+        files = self.recipe.files | self.of_stage(stage).files
+        return {name: used for name, used in files.items() if used.kind == "code"}
+
+    def environment_here(self, install: str) -> Path | None:
+        """The folder that this install stage built, if it is on this machine and still as it was."""
+        return usable_folder(self.results.stages[install])
 
     def kept(self, name: str, digest: str) -> bytes:
         """The content of a file in the folder. Raises ValueError with what is wrong with it."""

@@ -17,6 +17,10 @@ def exported(recipe: Recipe) -> Iterator[str]:
             yield f"{key}={json.dumps(os.environ[name], ensure_ascii=False)}"
 
 
+def withheld_variables(recipe: Recipe) -> set[str]:
+    return set(map(_variable_of, recipe.withheld))
+
+
 def lacking(received: Received, audit: Audit, stages: Collection[str], given: Collection[str]) -> Iterator[str]:
     """A sentence for each that these stages need. `given` are the keys of --set."""
     left_out = tuple(f"{step.name}." for step in audit.steps if step.name not in stages)

@@ -22,6 +22,8 @@ class _Measurement:
     text: str = ""
     refutes: bool = False
     is_whole: bool = True
+    #: The reason that the text gives for a missing check.
+    why: str = ""
 
 
 def judge(claim: Claim, records: Mapping[str, Record]) -> ClaimRecord:
@@ -31,7 +33,7 @@ def judge(claim: Claim, records: Mapping[str, Record]) -> ClaimRecord:
     if record.status == "skipped" and record.started:
         measurements.append(_Measurement(record.reason or "", is_whole=False))
     elif missing := _parts_it_covers(claim, record):
-        is_said = all(any(record.unjudged[part] in each.text for each in measurements) for part in missing)
+        is_said = {record.unjudged[part] for part in missing} <= {each.why for each in measurements}
         measurements.append(_Measurement("" if is_said else f"no evidence from {some(missing, 1)}", is_whole=False))
     if claim.checks and (record.narrowing or record.cases_cut):
         measurements.append(_Measurement(is_whole=False))
@@ -67,7 +69,7 @@ def _stopped_by_other_causes(record: Record) -> dict[str, Check]:
     """Checks that failed through no fault of the library's show nothing. But whether it fits in memory is its own."""
     theirs = {name for fault in record.faults if not fault.origin for name in fault.checks}
     return {
-        name: Check(ok=True, detail=f"not judged: {fault.title}", data={"unjudged": "not run"})
+        name: Check(ok=True, data={"unjudged": "not run", "why": fault.title})
         for fault in record.faults
         for name in fault.checks
         if name not in theirs and not name.endswith(".fits")
@@ -93,12 +95,13 @@ def _of_checks(claim: Claim, record: Record) -> _Measurement:
         parts += [f"{name} failed" for name, check in matched.items() if name not in tests and not check.ok]
     elif judged:
         parts.append(f"{passed} of {len(judged)} checks hold")
-    if len(missing) == 1 and matched[missing[0]].detail.startswith("not judged: "):
-        parts.append(matched[missing[0]].detail.removeprefix("not judged: "))
+    why = str(matched[missing[0]].data.get("why", "")) if len(missing) == 1 else ""
+    if why:
+        parts.append(why)
     elif missing:
         parts.append(f"no evidence from {some(missing, 1)}")
     each_shows_something = all(any(checks[name].state != "unjudged" for name in names) for names in by_pattern)
-    return _Measurement("; ".join(parts), refutes=passed < len(judged), is_whole=each_shows_something and not missing)
+    return _Measurement("; ".join(parts), passed < len(judged), each_shows_something and not missing, why)
 
 
 def _did_not_run(check: Check) -> bool:

@@ -20,6 +20,14 @@ _NOTES: dict[EnvironmentChange, str] = {
 }
 
 
+def usable_folder(install: Record) -> Path | None:
+    """Where this install stage built its environment, if that is on this machine and still as it was."""
+    facts = install.info.get("environment")
+    if facts and facts.get("host") == launch.host_key() and environments.is_intact(Path(facts["folder"])):
+        return Path(facts["folder"])
+    return None
+
+
 @dataclass
 class Environment:
     """`facts` is what the install stage reported."""
@@ -118,10 +126,8 @@ class Environments:
 
     def _of_install(self, name: str) -> Environment | None:
         if name not in self._built:
-            self._built[name] = None
-            facts = self._records[name].info.get("environment")
-            if facts and facts.get("host") == launch.host_key() and environments.is_intact(Path(facts["folder"])):
-                self._built[name] = Environment(facts)
+            record = self._records[name]
+            self._built[name] = Environment(record.info["environment"]) if usable_folder(record) else None
         return self._built[name]
 
     def _altered_on_purpose(self, step: Step) -> Environment | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..base import text
 from ..records.results import Record, Results
-from ..report import summary, terminal
+from ..report import printing, terminal
 from .runner import Observer
 
 _PIPE_SECONDS = 15
@@ -63,4 +63,4 @@ class Live(Observer):
 
     def job_ended(self, results: Results, folder: Path) -> None:
         terminal.say()
-        summary.print_job(results, terminal.short(folder / "results.json"))
+        printing.print_ending(results, terminal.short(folder / "results.json"))

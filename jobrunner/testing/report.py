@@ -127,4 +127,6 @@ def _describe(fault: Fault) -> list[str]:
         lines.append(f"    smallest case: {fault.smallest}")
     if fault.detail and fault.detail not in fault.title:
         lines.append(f"    {fault.detail}")
+    if fault.why_no_reproducer:
+        lines.append(f"    no reproducer: {fault.why_no_reproducer}")
     return lines + [f"    {line}" for line in fault.traceback.splitlines()]

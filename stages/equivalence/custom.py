@@ -103,6 +103,8 @@ class Custom(Investigation):
         )
         if failed or (reply.death and reply.death.how == "raised"):
             fault.reproducer = self._reproducer(fault.title, is_crash)
+        else:
+            fault.why_no_reproducer = "no check failed and nothing was raised, so a script has nothing to look for"
         self.findings.add_fault(fault)
 
     def _reproducer(self, title: str, is_crash: bool) -> Reproducer:

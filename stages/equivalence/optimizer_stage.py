@@ -62,8 +62,7 @@ def chart(ctx: Context, finished: Iterable[OptimizerInvestigation]) -> None:
         if not figures or name in drawn:
             continue
         scales = sorted(figures)
-        lines = {label: "error"} if drawn else {label: "error", f"tolerance of {label}": "allowed"}
-        for line, figure in lines.items():
+        for line, figure in {label: "error", f"tolerance of {label}": "allowed"}.items():
             values = [figures[scale][figure] for scale in scales]
             ctx.curve(
                 _CHART, line, scales, values, log="xy", x_label="gradient scale", y_label="relative error of the update"

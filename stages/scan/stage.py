@@ -47,6 +47,8 @@ def scan(params: Params, ctx: Context) -> None:
         journal = Journal(folder)
         outcome = Workload(params, ctx, packages, journal, device, installed).record()
         is_whole = scope.report_workload(outcome, journal, ctx)
+        if outcome.tests:
+            ctx.info("tests", outcome.tests)
         for note in outcome.notes:
             ctx.note(note)
         if journal.targets:
@@ -167,10 +169,16 @@ def _conclude(asked: list[Plan], plans: list[Plan], setting: subjects.Setting, c
         ctx.check("finished", True, detail, unjudged=True)
         ctx.note(f"not all the cases of {text.count(cut, 'function')} ran; a longer `check_time` allows more")
     ctx.info("summary", summary)
+    lacking = [plan for plan in judged if not plan.described.reference]
+    amounts = {"checked": len(judged), "in_part": in_part, "without_reference": len(lacking)}
+    through = sum(1 for plan in asked if plan.chosen.through and not (plan.calls_judged or coverage.gap(plan, plans)))
+    ctx.info(
+        "functions", amounts | {"through": through, "watched": watched, "left_out": left_out, "unchecked": unchecked}
+    )
     faults = [fault for plan in plans for each in plan.investigations for fault in each.findings.faults]
     if any(fault.words == SLOPE.words for fault in faults):
         ctx.note("if a gradient is not meant to be the derivative, say `surrogate: true` under `functions`")
-    if lacking := [plan for plan in judged if not plan.described.reference]:
+    if lacking:
         note = (
             f"{text.count(len(lacking), 'function')} had no reference, "
             "and one that is consistently wrong passes against itself"

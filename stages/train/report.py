@@ -147,11 +147,11 @@ def _report_pace(params: Params, ctx: Context, arms: Mapping[str, Tuned]) -> Non
 
 
 def _report_verdict(ctx: Context, verdict: verdicts.Verdict) -> None:
-    data: dict[str, Any] = {"unjudged": True} if verdict.unjudged else {}
+    data: dict[str, Any] = {"unjudged": True, "why": verdict.unjudged} if verdict.unjudged else {}
     data |= {} if verdict.stack is None else {"stack": verdict.stack}
     ctx.check(verdict.name, verdict.ok, verdict.detail, **data)
     if verdict.unjudged:
-        ctx.unjudged(verdict.name.rpartition(".")[0], verdict.detail.removeprefix("not judged: "))
+        ctx.unjudged(verdict.name.rpartition(".")[0], verdict.unjudged)
     if verdict.unmet:
         words = {"title": verdict.unmet, "detail": verdict.detail}
         emit("fault", severity="contract", checks=[verdict.name], key=verdict.name, **words)

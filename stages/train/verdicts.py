@@ -17,7 +17,8 @@ class Verdict(NamedTuple):
     name: str
     ok: bool
     detail: str
-    unjudged: bool = False
+    #: Why it could not be judged.
+    unjudged: str = ""
     #: Set if a failure only means that the arm is not as the job expects, and not that it computes wrongly.
     unmet: str | None = None
     #: Of an arm that crashed or hung.
@@ -25,7 +26,7 @@ class Verdict(NamedTuple):
 
 
 def _left_open(name: str, why: str) -> Verdict:
-    return Verdict(name, True, f"not judged: {why}", unjudged=True)
+    return Verdict(name, True, f"not judged: {why}", unjudged=why)
 
 
 def val_losses(runs: Sequence[History]) -> list[float]:

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from fixtures.records import WITHOUT_FAULTS, audit, record, results, save, sketched
@@ -32,13 +33,14 @@ def test_the_verdict_comes_first_and_the_unchanged_is_one_line(compare, tmp_path
     code, said = compare("a", "b")
     assert code == 1
     assert [line for line in said.splitlines() if line[:1].strip()] == [
-        "regression  a → b: 1 new fault, 1 fixed, 0 still there",
-        "Not fully comparable: besides the upstream, the runs differ in settings.",
+        "regression: a → b: 1 new fault, 1 fixed, 0 still there",
+        "Runs",
         "New faults (1)",
         "Fixed faults (1)",
         "Differs besides the upstream",
         "Unchanged or within tolerance: 1 stage, 1 check.",
     ]
+    assert said.splitlines()[1] == "  Not fully comparable: besides the upstream, the runs differ in settings."
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -63,7 +65,7 @@ def test_failed_fixed_and_failed_again_is_a_regression(compare):
 def test_the_top_names_versions_hardware_and_dates(compare):
     top = compare("good", "bad")[1].partition("New faults")[0]
     assert "1.0 → 1.1: 2 new faults, 0 fixed, 1 still there" in top and "Comparable:" in top
-    assert "gadget==1.1; Card A, 16 cores; torch 2.11.0; 2026-12-25 12:00 UTC" in top
+    assert "gadget==1.1  Card A, 16 cores  torch 2.11.0  2026-12-25 12:00 UTC" in top
 
 
 def test_runs_of_one_version_are_told_apart_by_commit_or_folder(compare, tmp_path):
@@ -80,7 +82,7 @@ def test_changed_numbers_stand_in_the_verdict_and_fail_only_on_request(compare, 
     for name, scale in (("a", 1), ("b", 1.05)):
         save(tmp_path, name, results(s=record(sketches=sketched(scale))))
     code, said = compare("a", "b")
-    assert code == 0 and said.startswith("changed  a → b: no regression; numbers changed by about 5")
+    assert code == 0 and said.startswith("changed: a → b: no regression; numbers changed by about 5")
     assert compare("a", "b", "--fail-on", "change")[0] == 1
     assert 'failures="1"' in compare("a", "b", "--fail-on", "change", "--format", "junit")[1]
     code, said = compare("a", "a", "--fail-on", "change")
@@ -89,7 +91,7 @@ def test_changed_numbers_stand_in_the_verdict_and_fail_only_on_request(compare, 
 
 def test_results_without_faults_or_sketches_compare_and_say_so(compare):
     code, said = compare(str(WITHOUT_FAULTS), str(WITHOUT_FAULTS))
-    assert code == 0 and "0 new faults, 0 fixed, 7 still there; numbers " in said
+    assert code == 0 and "0 new faults, 0 fixed, 7 still there (3 known); numbers " in said
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -111,12 +113,12 @@ def test_every_format_tells_of_a_newly_judged_failure_and_of_a_narrowed_run(comp
     assert form != "junit" or 'failures="1"' in said
 
 
-@pytest.mark.parametrize("name, start", [("c.html", "<!doctype"), ("in/c.md", "## 1.0"), ("c.txt", "regression")])
+@pytest.mark.parametrize("name, start", [("c.html", "<!doctype"), ("in/c.md", "## demo"), ("c.txt", "regression")])
 def test_a_file_takes_its_format_from_its_ending(compare, tmp_path, name, start):
     save(tmp_path, "good", audit(broken=False).model_copy(update={"stages": {"a": record()}}))
     save(tmp_path, "bad", audit().model_copy(update={"stages": {"a": record("failed")}}))
     code, said = compare("good", "bad", "-o", name)
-    assert code == 1 and said.startswith("regression") and said.count("\n") == 1
+    assert code == 1 and said.startswith("regression") and said.count("\n") == 2
     assert (tmp_path / name).read_text().startswith(start)
 
 
@@ -129,12 +131,23 @@ def test_a_bad_output_file_loses_nothing(compare, tmp_path, name, cause):
     assert code == 2 and cause in said and (tmp_path / "bad").read_bytes() == before
 
 
+def test_a_page_links_to_the_reports_that_the_runs_left(compare, tmp_path):
+    for name in ("v 1", "v#2", "v3"):
+        (tmp_path / name).mkdir()
+        save(tmp_path / name, "results.json", results(s=record()))
+    for name in ("v 1", "v#2"):
+        (tmp_path / name / "report.html").touch()
+    compare("v 1", "v#2", "v3", "-o", "pages/trend.html")
+    links = re.findall('href="([^#"].*?)"', (tmp_path / "pages/trend.html").read_text())
+    assert links == ["../v%201/report.html", "../v%232/report.html"]
+
+
 def test_the_summary_goes_to_the_steps_page(compare, tmp_path, monkeypatch):
     page = tmp_path / "step.md"
     page.write_text("earlier")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(page))
     assert compare("good", "bad")[0] == 1
-    assert page.read_text().startswith("earlier\n## 1.0 → 1.1: 2 new faults")
+    assert page.read_text().startswith("earlier\n## demo: regression, 1.0 → 1.1: 2 new faults")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path))
     code, said = compare("good", "good")
     assert code == 0 and "summary was not written" in said

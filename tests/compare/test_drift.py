@@ -11,7 +11,7 @@ from fixtures.sketching import moved, sketch_of
 
 from jobrunner.base import sketches
 from jobrunner.report import verdicts
-from jobrunner.report.compared import as_json
+from jobrunner.report.compared_json import of_series as as_json
 
 VALUES = [random.Random(seed).gauss(0, 1) for seed in range(32)]
 

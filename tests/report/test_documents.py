@@ -1,7 +1,6 @@
 """Markdown, JUnit and JSON."""
 
 import json
-from pathlib import Path
 from xml.etree.ElementTree import fromstring
 
 import pytest
@@ -12,8 +11,10 @@ from markdown_it import MarkdownIt
 
 from jobrunner.base.text import inert, one_line
 from jobrunner.cli.dispatch import main
-from jobrunner.report import blocks, compared_junit, facts, issue, junit, markdown, summary
-from jobrunner.report import compared as table
+from jobrunner.records.results import ClaimRecord
+from jobrunner.report import compared_junit, facts, issue, junit, terminal
+from jobrunner.report.render import markdown, text
+from support import rendering
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -34,18 +35,15 @@ def test_results_without_faults_still_lead_with_their_failures(capfd, command):
     assert places == sorted(places)
 
 
-def test_every_format_leads_with_the_faults_worst_first(capfd):
-    summary.print_job(audit(), Path())
-    for document in (capfd.readouterr().out, markdown.of_run(audit()), junit.of_run(audit())):
+def test_every_format_leads_with_the_faults_worst_first():
+    for document in (rendering.shown(audit()), rendering.comment(audit()), junit.of_run(audit())):
         places = [document.index(text) for text in ("after a resume", "loading a state", "huge gradients", "mem_smoke")]
         assert places == sorted(places)
-        for text in ("bf16 weights", "one parameter of 33", "resume.py"):
-            assert text in document
+        assert all(part in document for part in ("bf16 weights", "one parameter of 33", "resume.py"))
 
 
-def test_a_stage_in_full_puts_failures_before_passes(capfd):
-    summary.print_stage(audit(), "equivalence", Path())
-    said = capfd.readouterr().out
+def test_a_stage_in_full_puts_failures_before_passes():
+    said = rendering.shown(audit(), "equivalence")
     order = (
         "after a resume",
         "KeyError: 0",
@@ -58,9 +56,8 @@ def test_a_stage_in_full_puts_failures_before_passes(capfd):
     assert places == sorted(places)
 
 
-def test_coverage_is_shown_with_each_gap_once(capfd):
-    summary.print_job(audit(), Path())
-    for document in (capfd.readouterr().out, markdown.of_run(audit())):
+def test_coverage_is_shown_with_each_gap_once():
+    for document in (rendering.shown(audit()), rendering.comment(audit())):
         assert "Recorded calls" in document and "could not be replayed" in document and "gadget.ops.GeGLU" in document
         assert document.count("the GPU") == 1 and "layer_norm, adamw" in document
 
@@ -88,10 +85,10 @@ def holds_all_of(written, stored):
 
 def test_a_broken_bound_beside_a_fault_is_part_of_the_decision():
     made = audit()
-    assert facts.decision(made) == "2 faults in equivalence"
+    assert facts.decision(made) == "2 new, 1 known faults in equivalence"
     made.stages["equivalence"].reason += "; error is 4.5e-06, above its max of 1e-06"
     made.stages["equivalence"].only_faults = False
-    assert facts.decision(made) == "2 faults in equivalence; equivalence failed"
+    assert facts.decision(made) == "2 new, 1 known faults in equivalence; equivalence failed"
 
 
 def test_a_document_that_cannot_be_written_is_an_error(ws):
@@ -100,17 +97,17 @@ def test_a_document_that_cannot_be_written_is_an_error(ws):
 
 
 @given(st.text(" \n\\`*_[]()<>|~&;$#!@:/.w1a-") | st.text())
-def test_any_text_stays_one_cell_of_plain_text(text):
-    tokens = PARSER.parse(f"| a | b |\n|---|---|\n| x{blocks.escaped(text)}x | end |")
+def test_any_text_stays_one_cell_of_plain_text(given):
+    tokens = PARSER.parse(f"| a | b |\n|---|---|\n| x{markdown.escaped(given)}x | end |")
     cell, last = [token for token in tokens if token.type == "inline"][2:]
     assert {child.type for child in cell.children} <= {"text", "code_inline"}
-    assert ("".join(child.content for child in cell.children), last.content) == (f"x{one_line(text, 600)}x", "end")
+    assert ("".join(child.content for child in cell.children), last.content) == (f"x{one_line(given, 1000)}x", "end")
 
 
 def test_users_text_makes_no_markup_and_mentions_nobody():
     for document in (
-        markdown.of_run(hostile()),
-        markdown.of_series(series(record(), hostile(), record())),
+        rendering.comment(hostile()),
+        markdown.render(rendering.compared(series(record(), hostile(), record()))),
         issue.of_run(hostile(), None),
     ):
         tokens = PARSER.parse(document)
@@ -121,17 +118,19 @@ def test_users_text_makes_no_markup_and_mentions_nobody():
         assert not any(token.tag == "h1" for token in tokens[3:])
 
 
-def test_users_text_cannot_drive_the_terminal(capfd):
-    table.print_table(series(record(), hostile()))
-    summary.print_job(hostile(), Path())
-    summary.print_stage(hostile(), "a", Path())
-    said = capfd.readouterr().out
+def test_users_text_cannot_drive_the_terminal():
+    said = text.opening(rendering.compared(series(record(), hostile())), terminal.Screen(80))
+    said += rendering.shown(hostile()) + rendering.shown(hostile(), "a")
     assert "<script>" in said and not set(said) & set("\x1b\x00\u202e")
 
 
 def test_markdown_fits_a_comment():
-    document = markdown.of_run(results(**{f"s{n}": record("failed", reason="x" * 300) for n in range(600)}))
-    assert len(document) < 65_536 and "| s0 |" in document and "Cut short" in document
+    document = rendering.comment(results(**{f"s{n}": record("failed", reason="x" * 300) for n in range(250)}))
+    assert len(document) < 65_536 and "| s0 |" in document and "… and 190 more rows" in document
+    made = results()
+    made.claims = [ClaimRecord(claim=f"c{n} {'x' * 300}", verdict="fails", stage="a") for n in range(250)]
+    document = rendering.comment(made)
+    assert len(document) < 65_536 and "- fails: c0 " in document and "Cut short" in document
 
 
 def outcomes(document):

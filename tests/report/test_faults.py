@@ -1,7 +1,5 @@
 """A fault's rank, reach and location, and a kernel's sensitivity, in every format."""
 
-from pathlib import Path
-
 import pytest
 from fixtures.records import record, results, save, series
 from hypothesis import given
@@ -9,8 +7,8 @@ from hypothesis import strategies as st
 
 from jobrunner.cli.dispatch import main
 from jobrunner.records.results import Fault, Scope
-from jobrunner.report import coverage, faults, markdown, summary
-from jobrunner.report.html import run as html
+from jobrunner.report import faults
+from support import rendering
 
 WORST_FIRST = [
     Fault(title=f"fault{number}", key=str(number), severity=severity, reach=reach, checks=[f"check{number}"])
@@ -61,7 +59,7 @@ def test_every_format_gives_the_location_and_marks_only_rare_faults(tmp_path, ca
         assert "gadget/norm.py:41" in said and ("(rare)" in said or '"rare"' in said) == (reach == "rare")
 
 
-def test_sensitivity_is_shown_only_for_subjects_that_passed(capfd):
+def test_sensitivity_is_shown_only_for_subjects_that_passed():
     errors = {"fp32": 9e-06, "bf16": 0.021}
     stage = record(
         "failed",
@@ -71,7 +69,6 @@ def test_sensitivity_is_shown_only_for_subjects_that_passed(capfd):
         info={"sensitivity": {**dict.fromkeys(("rms", "rms2", "gelu", "rope"), errors), "silu": {"fp32": "NaN"}}},
     )
     phrase = "would have seen an error of 0.0009% in fp32, 2.1% in bf16"
-    assert coverage.of(stage).sensitivity == [["rms", phrase]] and not coverage.other_info(stage)
     made = results(a=stage)
-    summary.print_stage(made, "a", Path())
-    assert all(phrase in said for said in (capfd.readouterr().out, markdown.of_run(made), html.render(made)))
+    for said in (rendering.shown(made, "a"), rendering.comment(made), rendering.page(made)):
+        assert said.count("would have seen") == 1 and phrase in said

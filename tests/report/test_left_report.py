@@ -7,7 +7,9 @@ from fixtures.records import audit, record, results
 
 from jobrunner.cli.dispatch import main
 from jobrunner.records.metrics import Chart
-from jobrunner.report.html import figures, plot, run
+from jobrunner.report.documents import charts
+from jobrunner.report.render import html, plot
+from support import rendering
 from support.workspace import shell
 
 
@@ -17,7 +19,7 @@ def test_a_run_without_charts_leaves_a_report_and_never_imports_matplotlib(ws):
     assert ws.run() == 1
     assert "the-cause" in (ws.folder / "out/report.html").read_text()
     assert "## demo: failed, a failed" in (ws.folder / "step.md").read_text()
-    assert "jobrunner.report.html" in ws.output and "matplotlib" not in ws.output
+    assert "jobrunner.report.render.html" in ws.output and "matplotlib" not in ws.output
 
 
 def test_a_report_that_cannot_be_written_changes_nothing(ws):
@@ -28,7 +30,7 @@ def test_a_report_that_cannot_be_written_changes_nothing(ws):
 
 
 def test_a_fault_in_drawing_changes_nothing(ws, monkeypatch):
-    monkeypatch.setattr(run, "render", lambda _: 1 / 0)
+    monkeypatch.setattr(html, "render", lambda _: 1 / 0)
     monkeypatch.setenv("JOBRUNNER_CACHE", ws.env["JOBRUNNER_CACHE"])
     ws.job(shell("a", "true"))
     ws.run()
@@ -39,28 +41,28 @@ def test_a_fault_in_drawing_changes_nothing(ws, monkeypatch):
 
 def test_a_chart_that_cannot_be_drawn_costs_only_itself(monkeypatch):
     monkeypatch.setattr(plot, "draw", lambda *_: 1 / 0)
-    page = run.render(audit())
+    page = rendering.page(audit())
     assert "Could not be drawn: ZeroDivisionError" in page and "19,653 weights differ" in page
 
 
 @pytest.mark.parametrize("log", ["", "xy"])
 @pytest.mark.parametrize("points", [[], [(1, 1)], [(1, nan), (2, inf)], [(0, 0), (-1, -1)], [(nan, 1), (1, 3e38)]])
 def test_odd_lines_are_drawn(points, log):
-    page = run.render(results(a=record(charts={"c": Chart(lines={"_l": points}, log=log)})))
+    page = rendering.page(results(a=record(charts={"c": Chart(lines={"_l": points}, log=log)})))
     assert 'class="plot"' in page
 
 
 def test_a_close_up_is_added_only_when_a_line_dwarfs_the_others():
     chart = audit().stages["gpt_smoke"].charts["Training loss"]
-    low, high = figures.close_up(chart)
+    low, high = charts.close_up(chart)
     assert low < 7.3 and 11.1 < high < 12
     del chart.lines["linear"]
-    assert figures.close_up(chart) is None
+    assert charts.close_up(chart) is None
 
 
 def test_lines_keep_their_colours_whatever_order_they_arrived_in():
     def page(*names):
-        return run.render(results(a=record(charts={"c": Chart(lines={name: [(0, len(name))] for name in names})})))
+        return rendering.page(results(a=record(charts={"c": Chart(lines={name: [(0, len(name))] for name in names})})))
 
     assert page("linear", "ref", "flash") == page("ref", "flash", "linear")
 
@@ -68,6 +70,6 @@ def test_lines_keep_their_colours_whatever_order_they_arrived_in():
 def test_an_ok_with_a_refuted_claim_is_not_green():
     made = audit()
     made.status, made.stages = "ok", {"a": record()}
-    assert 'class="verdict warn"' in run.render(made)
+    assert 'class="verdict warn"' in rendering.page(made)
     made.claims.pop()
-    assert 'class="verdict good"' in run.render(made)
+    assert 'class="verdict good"' in rendering.page(made)

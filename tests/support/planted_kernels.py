@@ -459,6 +459,11 @@ def swallows_nan(x, w):
     return (x * w).nan_to_num(0.0)
 
 
+def scale_with_one_wrong_column(x, w):
+    """Its relative error depends on the width."""
+    return scale(x, w) * torch.where(torch.arange(x.shape[1]) == 0, 2, 1)
+
+
 def has_two_faults(x, w):
     if not torch.is_grad_enabled():
         raise UnboundLocalError("saved")

@@ -12,7 +12,7 @@ from ...known import accepting
 from ...known.writing import KnownFile
 from ...records import reading
 from ...records.results import CHECKER_STAGES, Results
-from ...report import document, faults, terminal
+from ...report import faults, output, terminal
 from ...report.faults import Ranked
 
 
@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     results, path = reading.read_whole(args.results), reading.results_path(args.results)
-    document.refuse_to_overwrite(args.output, [path])
+    output.refuse_to_overwrite(args.output, [path])
     chosen = faults.numbered(results, args.fault) if args.fault else faults.ranked(results)
     chosen = [each for first in chosen for each in first.in_each_stage]
     for each in chosen:

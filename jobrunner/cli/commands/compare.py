@@ -1,14 +1,12 @@
 """`jobrunner compare`: what changed between runs, and whether it matters."""
 
 import argparse
-import io
-from contextlib import redirect_stdout
 from pathlib import Path
 
-from ...compare import Series
 from ...records import reading
-from ...report import compared, compared_junit, document, markdown, revisions
-from ...report.html import comparison as page
+from ...report import compared_json, compared_junit, output, revisions, terminal
+from ...report.documents import comparison
+from ...report.render import markdown, text
 
 _FORMATS = ("table", "markdown", "json", "html", "junit")
 
@@ -38,26 +36,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     paths = [args.base, *args.new]
     series = revisions.read_series(paths, args.set, fail_on_change=args.fail_on == "change")
-    document.refuse_to_overwrite(args.output, map(reading.results_path, paths))
+    output.refuse_to_overwrite(args.output, map(reading.results_path, paths))
+    document = comparison.document(series, {})
     writers = {
-        "table": _table,
-        "markdown": markdown.of_series,
-        "json": compared.as_json,
-        "html": page.render,
-        "junit": compared_junit.of_series,
+        "table": lambda: text.opening(document, terminal.Screen() if args.output else terminal.screen()),
+        "markdown": lambda: markdown.render(document),
+        "json": lambda: compared_json.of_series(series),
+        "html": lambda: revisions.page(series, paths, args.output),
+        "junit": lambda: compared_junit.of_series(series),
     }
-    chosen = document.chosen_format(args.format, args.output, _FORMATS, "table")
-    if chosen == "table" and not args.output:
-        compared.print_table(series)
-    else:
-        document.emit(writers[chosen](series), args.output)
+    output.emit(writers[output.chosen_format(args.format, args.output, _FORMATS, "table")](), args.output)
     if args.output:
-        compared.print_verdicts(series)
-    document.add_to_step_summary(lambda: markdown.of_series(series))
+        terminal.write(text.verdict(document, terminal.screen()))
+    output.add_to_step_summary(writers["markdown"])
     return int(not series.passes)
-
-
-def _table(series: Series) -> str:
-    with redirect_stdout(io.StringIO()) as text:
-        compared.print_table(series)
-    return text.getvalue()

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from ...base.errors import UserError
 from ...records import reading
-from ...report import document, issue, junit, markdown
-from ...report.html import run as page
+from ...report import issue, junit, output
+from ...report.documents import run
+from ...report.documents.place import Place
+from ...report.render import html, markdown
 
 _FORMATS = ("html", "markdown", "junit", "issue", "json")
 
@@ -30,17 +32,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    chosen = document.chosen_format(args.format, args.output, _FORMATS, "markdown")
+    chosen = output.chosen_format(args.format, args.output, _FORMATS, "markdown")
     if args.fault and chosen != "issue":
         raise UserError("--fault goes with --format issue")
     results, path = reading.read_whole(args.results), reading.results_path(args.results)
-    document.refuse_to_overwrite(args.output, [path])
+    output.refuse_to_overwrite(args.output, [path])
     writers = {
-        "html": lambda: page.render(results, path.parent),
-        "markdown": lambda: markdown.of_run(results),
+        "html": lambda: html.render(run.document(results, Place(path))),
+        "markdown": lambda: markdown.render(run.document(results, Place(path))),
         "junit": lambda: junit.of_run(results),
         "issue": lambda: issue.of_run(results, path.parent, args.fault),
         "json": lambda: results.model_dump_json(indent=1) + "\n",
     }
-    document.emit(writers[chosen](), args.output)
+    output.emit(writers[chosen](), args.output)
     return 0

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from ...base.errors import StorageError, UserError
 from ...compare import sameness
+from ...records import reading
 from ...records.results import Results
 from ...records.store import saving, write_atomically
-from ...report import reproduction as words
-from ...report import terminal
-from ...report.html import reproduction as page
+from ...report import output, terminal
+from ...report.documents import reproduction
+from ...report.render import html, text
 from ...reproduce.announcing import announce
+from ...reproduce.one_fault import run_reproducer
 from ...reproduce.preparing import Preparation, Supplies
 from ...reproduce.received import Received
 from ...reproduce.workplace import Workplace
@@ -34,17 +36,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     }
     for flag, (metavar, meaning) in repeatable.items():
         parser.add_argument(flag, metavar=metavar, action="append", default=[], help=meaning)
+    parser.add_argument("--fault", metavar="N", type=int, help="run only the reproducer of this fault")
     parser.add_argument("--dry-run", action="store_true", help="only say what would run, and what is missing")
 
 
 def main(args: argparse.Namespace) -> int:
     received = Received.open(args.results)
-    folder = _new_folder(received, args.out or os.environ.get("OUT_DIR"))
+    if args.fault is not None and (args.only or args.out):
+        raise UserError("--fault runs one script and writes no results, so it takes neither --only nor --out")
     for path in args.file:
         if not os.path.exists(path):
             raise UserError(f"--file: there is nothing at {path}")
     supplies = Supplies([Path(path).resolve() for path in args.file], args.upstream, args.set)
     with tempfile.TemporaryDirectory(prefix="jobrunner-", ignore_cleanup_errors=True) as scratch:
+        if args.fault is not None:
+            return run_reproducer(received, args.fault, supplies, Path(scratch), dry_run=args.dry_run)
+        folder = _new_folder(received, args.out or os.environ.get("OUT_DIR"))
         preparation = Preparation(received, supplies, Workplace(Path(scratch)))
         prepared = preparation.prepare(Selection.parse(args.only, [], resume=False).only)
         announce(received, prepared, runner.redactor_for(prepared.audit))
@@ -56,7 +63,7 @@ def main(args: argparse.Namespace) -> int:
             outcome = run_target(target, Selection(skip=others), observers=[_RemovePage()])
             if outcome.exit_code > 128:  # stopped by a signal
                 return outcome.exit_code
-            return _conclude(sameness.judge(received.results, outcome.results, prepared.stages), folder)
+            return _conclude(sameness.judge(received.results, outcome.results, prepared.stages), received, folder)
         except StorageError as error:
             error.exit_code = 1
             raise
@@ -84,9 +91,12 @@ def _command(args: argparse.Namespace, folder: Path) -> list[str]:
     return command
 
 
-def _conclude(reproduction: sameness.Reproduction, folder: Path) -> int:
+def _conclude(judged: sameness.Reproduction, received: Received, folder: Path) -> int:
+    folders = {judged.comparison.base.label: received.folder, judged.comparison.new.label: folder}
+    files = {label: each / reading.FILE_NAME for label, each in folders.items()}
+    document = reproduction.document(judged, output.report_addresses(files, folder / _PAGE))
     with saving(folder / _PAGE):
-        write_atomically(folder / _PAGE, page.render(reproduction).encode())
-    terminal.say(f"Reproduction: {folder / _PAGE}")
-    words.print_summary(reproduction)
-    return int(not reproduction.is_same)
+        write_atomically(folder / _PAGE, html.render(document).encode())
+    terminal.say(f"Reproduction: {folder / _PAGE}\n")
+    terminal.write(text.summary(document))
+    return int(not judged.is_same)

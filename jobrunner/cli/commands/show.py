@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...base.errors import UserError, suggest
 from ...records import reading
-from ...report import summary
+from ...report import printing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,9 +19,9 @@ def main(args: argparse.Namespace) -> int:
     results, path = reading.read(args.results), reading.results_path(args.results)
     names = [*results.stages, *results.removed_stages]
     if args.stage is None:
-        summary.print_job(results, path)
+        printing.print_summary(results, path)
     elif args.stage in names:
-        summary.print_stage(results, args.stage, path.parent)
+        printing.print_stage(results, args.stage, path)
     else:
         raise UserError(f"{path} has no stage '{args.stage}'; {suggest(args.stage, names)}")
     return 0

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from jobrunner.base.text import some
 
+from .families import meaning
+
 
 class Basics:
     """A goal, such as one relation, is met by any one case that serves it and runs to its end."""
@@ -23,5 +25,5 @@ class Basics:
         by_reason: dict[str, list[str]] = {}
         for goal, why in self._why_missed.items():
             if goal not in self._met:
-                by_reason.setdefault(why, []).append(goal)
+                by_reason.setdefault(why, []).append(meaning(goal))
         return [f"basic cases did not run ({some(goals)}), as {why}" for why, goals in by_reason.items()]

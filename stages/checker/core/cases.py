@@ -38,6 +38,11 @@ class Variation:
         raise NotImplementedError
 
     @property
+    def general_phrase(self) -> str:
+        """Without the name of its target, so that it is the same for any function."""
+        return self.phrase
+
+    @property
     def cause(self) -> str:
         """Variations that one mistake would get wrong together have the same, such as the layouts of one input."""
         return self.axis

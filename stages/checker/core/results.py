@@ -10,6 +10,7 @@ from jobrunner.base.ranking import rank
 from jobrunner.base.sketches import Sketch
 from jobrunner.base.text import count
 
+from .families import meaning
 from .selection import Selection
 
 Outcome = Literal["running", "passed", "wrong", "crashed", "hung", "refused", "vacuous", "not run"]
@@ -73,6 +74,8 @@ class Fault:
     location: str | None = None
     checks: list[str] = field(default_factory=list)
     needs: list[str] = field(default_factory=list)
+    #: Those of its needs that make it rare, in words that are the same for any function.
+    rare_needs: list[str] = field(default_factory=list)
     regardless: list[str] = field(default_factory=list)
     smallest: str = ""
     detail: str = ""
@@ -82,6 +85,7 @@ class Fault:
     words: str = ""
     known: str | None = None
     reproducer: Reproducer | None = field(default=None, repr=False)
+    why_no_reproducer: str = ""
 
 
 @dataclass
@@ -177,4 +181,4 @@ def gaps_of(namesakes: Mapping[str, Findings]) -> list[str]:
 
 
 def describe_cut(reason: str, families: Counter[str]) -> str:
-    return f"{count(families.total(), 'case')} did not run, as {reason}: {', '.join(families)}"
+    return f"{count(families.total(), 'case')} did not run, as {reason}: {', '.join(map(meaning, families))}"

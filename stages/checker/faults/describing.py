@@ -14,7 +14,8 @@ def describe(name: str, cause: Cause, ledger: Ledger) -> Fault:
     """`name` is the subject's. The fault has no reproducer yet."""
     example, smallest, words = cause.example, cause.smallest, _Wording(cause, ledger)
     triggers = words.triggers()
-    title = example.defects[0].statement + (f" when {' and '.join(triggers)}" if triggers else "")
+    # The detail and the reproducer are of the smallest case, so the size of the error must be too.
+    title = smallest.defects[0].statement + (f" when {' and '.join(triggers)}" if triggers else "")
     others = [phrase for phrase in words.like_triggers() if phrase not in triggers][:_LISTED_TRIGGERS]
     also = f". It also shows when {'; when '.join(others)}"
     return Fault(
@@ -25,6 +26,7 @@ def describe(name: str, cause: Cause, ledger: Ledger) -> Fault:
         location=example.location,
         checks=sorted({failure.check for failure in cause.failures}),
         needs=[phrase for phrase, was_tried in triggers.items() if was_tried],
+        rare_needs=sorted({each.general_phrase for each in (*cause.variations, *cause.conditions) if each.is_rare}),
         regardless=words.regardless(),
         smallest=f"{smallest.origin.dtype} {smallest.case}".strip(),
         detail=smallest.detail.removesuffix(".") + also if others else smallest.detail,

@@ -16,6 +16,8 @@ from . import locations
 # Up to this many times its limit, an error may pass at the next size or on the next draw.
 _SLIGHT = 3
 _TITLE_CHARS = 120
+#: From here on, a relative error is a multiple and no longer a percentage.
+TIMES_FROM = 9.5
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,11 @@ def has_passed(ledger: Ledger, case: Case, aspect: str) -> bool:
     return any(result.aspect == aspect and result.outcome == "passed" for result in ledger.get(case, ()))
 
 
+def amount(error: float) -> str:
+    if error >= TIMES_FROM:
+        return f"{float(f'{error:.2g}'):,.0f} times" if error < 1e6 else f"{error:.0e} times"
+    return f"{float(f'{100 * error:.2g}'):g} %"
+
+
 def amount_off(error: float) -> str:
-    if error >= 9.5:
-        return f"{float(f'{error:.2g}'):,.0f} times off" if error < 1e6 else f"{error:.0e} times off"
-    return f"{float(f'{100 * error:.2g}'):g} % off"
+    return f"{amount(error)} off"

@@ -11,7 +11,7 @@ from ..core.results import Fault, Findings
 
 def merged(parts: Sequence[Fault]) -> Fault:
     """It is told in the words of a part that ordinary code meets, and of those in one that has a reproducer."""
-    telling = min(parts, key=lambda part: (part.reach == "rare", part.reproducer is None))
+    telling = min(parts, key=lambda part: (part.reach == "rare", part.reproducer is None, not part.why_no_reproducer))
     return replace(
         telling,
         checks=sorted({check for part in parts for check in part.checks}),

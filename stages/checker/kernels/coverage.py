@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from jobrunner.base.text import some
 
+from ..core.families import meaning
 from ..core.results import FAILURES
 from ..numerics.compare import Blind
 from .entries import Entry
@@ -116,7 +117,7 @@ def _skipped(outline: Outline, entries: Sequence[Entry]) -> Iterator[str]:
     for entry in entries:
         case = entry.case
         resized = ",".join(f"{name}={size}" for name, size in outline.resized_in(case).items())
-        label = " ".join(filter(None, [resized, *map(str, case.variations)])) or case.dtype
+        label = " ".join(filter(None, [resized, *(meaning(str(each)) for each in case.variations)])) or case.dtype
         skipped = [result for result in entry.results if result.outcome in ("refused", "not run")]
         for result in skipped:
             add(result.outcome, result.detail, "the backward pass of " * (result.aspect == "backward") + label)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..core.cases import Case
+from ..core.families import meaning
 from .outline import Outline
 from .relations.fresh_memory import Poisoned
 from .relations.options import Option
@@ -20,7 +21,7 @@ def of(outline: Outline, cases: Sequence[Case]) -> Goals:
     for case in first_of_each(goals) if not outline.has_reference else ():
         for name, value in outline.resized_in(case).items():
             if value > outline.shapes.sizes[name].default:
-                goals[case.varied(Poisoned(), family="poisoned")] = [f"poisoned at {name}={value}"]
+                goals[case.varied(Poisoned(), family="poisoned")] = [f"{meaning('poisoned')} at {name}={value}"]
     for case in cases:
         if case.variations:
             goals[case] = [case.family, *(str(option) for option in case.each(Option) if option.is_owed(outline))]

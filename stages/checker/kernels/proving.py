@@ -20,7 +20,7 @@ from .facts import KernelResult
 from .outline import Outline
 
 ONLY_ON_RECORDED_VALUES = (
-    "has no reproducer: it could not be shown on made-up values, and the recorded ones may be private; "
+    "it could not be shown on made-up values, and the recorded ones may be private; "
     "with `--keep-recorded-values` they are saved beside one"
 )
 
@@ -37,13 +37,13 @@ class Write:
 
 @dataclass(eq=False)
 class Suspect:
-    """`remark` says why the fault has no reproducer, and `doubt` why it does not count."""
+    """`shown` is the failure that its reproducer shows, and `doubt` says why it does not count."""
 
     cause: Cause
     fault: Fault
     was_seen_again: bool = False
     has_script_passed: bool = False
-    remark: str = ""
+    shown: KernelResult | None = None
     doubt: str = ""
     failures_released: int = 0
 
@@ -79,17 +79,25 @@ def failures_to_show(
 
 
 def add_reproducers(
-    failures: Mapping[Suspect, KernelResult], keeps_given: bool, lane: str, *, makes_up: bool
+    failures: Mapping[Suspect, KernelResult],
+    titles: Mapping[Suspect, str],
+    keeps_given: bool,
+    lane: str,
+    *,
+    makes_up: bool,
 ) -> Generator[list[Task], list[Reply], None]:
     requests = [
-        Write(failure, suspect.fault.title, keeps_given, makes_up and suspect.is_private)
+        Write(failure, titles[suspect], keeps_given, makes_up and suspect.is_private)
         for suspect, failure in failures.items()
     ]
     replies = yield [Task(request, lane, EXPLAINING, essential=True) for request in requests]
     for suspect, reply in zip(failures, replies, strict=True):
         suspect.fault.reproducer = reply.messages[0] if reply.messages else None
+        suspect.shown = failures[suspect]
         if reply.death:
-            suspect.remark = f"no reproducer could be written for '{suspect.fault.title}': {reply.death.reason}"
+            suspect.fault.why_no_reproducer = f"it could not be written: {reply.death.reason}"
+        elif not suspect.fault.reproducer:
+            suspect.fault.why_no_reproducer = "a script cannot import the functions, or cannot hold their arguments"
 
 
 def try_reproducers(suspects: list[Suspect]) -> Generator[list[Task], list[Reply], None]:
@@ -103,7 +111,7 @@ def try_reproducers(suspects: list[Suspect]) -> Generator[list[Task], list[Reply
         suspect.was_seen_again, suspect.has_script_passed = reply.messages == [1], reply.messages == [0]
         if not suspect.was_seen_again:
             suspect.fault.reproducer = None
-            suspect.remark = f"'{suspect.fault.title}' has no reproducer: a script of its smallest case did not show it"
+            suspect.fault.why_no_reproducer = "a script of its smallest case did not show it"
 
 
 def replay(

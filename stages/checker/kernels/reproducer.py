@@ -17,7 +17,7 @@ from jobrunner.base import recorded
 from ...internals.launches import forcing_lines
 from ..core.results import Reproducer
 from ..faults import scripts
-from ..faults.failures import Defect
+from ..faults.failures import TIMES_FROM, Defect
 from .arguments.arguments import Arguments
 from .arguments.recipes import Cast, Recipe, Slot, Stored, seed_of, source_of
 from .arguments.space import Space
@@ -159,11 +159,13 @@ class Script:
             raise _NotExpressible
         return defect.tensor.name
 
-    def judging(self, verb: str, limit: float) -> list[str]:
-        """The last lines, once `error` is known."""
-        said = f"{self.defect.tensor} {verb} by"
+    def judging(self, verb: str, limit: float, scale: float = 0) -> list[str]:
+        """The last lines, once `error` is known. With a `scale` they state it as the fault's title does."""
+        factor, unit = (1.0, " times") if self.defect.error >= TIMES_FROM else (100, " %")
+        factor, unit = (factor / scale, unit) if scale else (1, "")
+        said, explained = f"{self.defect.tensor} {verb} by", f"where rounding explains {factor * limit:.3g}{unit}"
         return [
-            f"print({said!r}, error, 'where rounding explains {limit:.3g}')",
+            f"print({said!r}, f'{{{factor:.6g} * error:.3g}}{unit}, {explained}')",
             f"sys.exit(int(not error <= {limit:.6g}))",
         ]
 

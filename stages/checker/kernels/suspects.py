@@ -74,8 +74,8 @@ class Suspects:
         (reply,) = yield [self._task_for(case, EXPLAINING, essential=essential)]
         return None if reply.cut else Entry.of(case, reply, self._outline).results
 
-    def _described(self, cause: Cause) -> Fault:
-        return describe(self._name, cause, self._explainer.ledger)
+    def _described(self, cause: Cause, shown: CaseResult | None = None) -> Fault:
+        return describe(self._name, replace(cause, smallest=shown or cause.smallest), self._explainer.ledger)
 
     def follow_up(self, entries: Sequence[Entry]) -> Rounds:
         """`entries` only grows from one call to the next."""
@@ -106,10 +106,12 @@ class Suspects:
                 for failure in suspect.cause.failures:
                     failure.outcome = "not run"  # so that the coverage counts it as unjudged
                 continue
-            fault = self._described(suspect.cause)
-            self._findings.add_fault(replace(fault, key=suspect.fault.key, reproducer=suspect.fault.reproducer))
-            if suspect.remark:
-                self._findings.note(suspect.remark)
+            first, cause = suspect.fault, suspect.cause
+            # On made-up values an error has another size, and the fault must state the one that its script prints.
+            is_scripted = first.reproducer and suspect.shown and suspect.shown.origin == suspect.case
+            fault = self._described(cause, suspect.shown if is_scripted else None)
+            why = "" if first.reproducer else first.why_no_reproducer
+            self._findings.add_fault(replace(fault, key=first.key, reproducer=first.reproducer, why_no_reproducer=why))
 
     def _doubt_from_a_misfit(self, suspect: Suspect) -> str:
         """Where the shapes do not fit, one stray write can spoil anything else in the same case."""
@@ -133,7 +135,7 @@ class Suspects:
             return self._task_for(case, EXPLAINING, fresh=True, essential=True)
 
         failures = yield from proving.failures_to_show(unproven(), self._outline, self._task_for)
-        yield from proving.add_reproducers(failures, self._keeps_given, self._outline.plain().dtype, makes_up=True)
+        yield from self._add_reproducers(failures, makes_up=True)
         tried = unproven()
         if standard.is_isolated:
             yield from proving.try_reproducers(tried)
@@ -155,19 +157,22 @@ class Suspects:
             else:
                 standard.confirmed.add(suspect.fault.key)
 
+    def _add_reproducers(self, failures: dict[Suspect, KernelResult], *, makes_up: bool) -> Rounds:
+        titles = {suspect: self._described(suspect.cause, failure).title for suspect, failure in failures.items()}
+        lane = self._outline.plain().dtype
+        yield from proving.add_reproducers(failures, titles, self._keeps_given, lane, makes_up=makes_up)
+
     def _fall_back_on_recorded_values(self, private: list[Suspect]) -> Rounds:
         for suspect in private:
             suspect.was_seen_again = False  # made-up values may be invalid, so they prove nothing
-        # A recorded module has no reproducer on any values.
+            if self._outline.is_module:
+                suspect.fault.why_no_reproducer = "a script would have to hold the recorded module and its weights"
         lacking = [suspect for suspect in private if not (suspect.fault.reproducer or self._outline.is_module)]
         if not self._standard.keeps_recorded_values:
             for suspect in lacking:
-                suspect.remark = f"'{suspect.fault.title}' {proving.ONLY_ON_RECORDED_VALUES}"
+                suspect.fault.why_no_reproducer = proving.ONLY_ON_RECORDED_VALUES
             return
-        for suspect in lacking:
-            suspect.remark = ""
-        failures = {suspect: suspect.smallest for suspect in lacking}
-        yield from proving.add_reproducers(failures, self._keeps_given, self._outline.plain().dtype, makes_up=False)
+        yield from self._add_reproducers({suspect: suspect.smallest for suspect in lacking}, makes_up=False)
         if self._standard.is_isolated:
             yield from proving.try_reproducers(lacking)
 

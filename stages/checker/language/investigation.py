@@ -178,7 +178,7 @@ class LanguageInvestigation(Investigation):
             if isinstance(made, Reproducer):
                 self.findings.add_fault(replace(fault, reproducer=made))
             else:
-                self.findings.note(f"'{fault.title}' has no reproducer: {made}")
+                self.findings.add_fault(replace(fault, why_no_reproducer=made))
 
     def _described(self, cause: Cause) -> Fault:
         fault, kind = describe(self.name, cause, self._explainer.ledger), self._plan.traits.kind

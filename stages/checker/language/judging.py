@@ -11,7 +11,7 @@ from functools import partial
 from ...internals.launches import Launches
 from ..core import errors
 from ..faults import locations
-from ..faults.failures import CaseResult, Defect, Symptom, amount_off
+from ..faults.failures import CaseResult, Defect, Symptom, amount
 from ..kernels.arguments.recipes import DTYPES
 from ..numerics.compare import GROSS, Blind, margin_for
 from ..numerics.rounding import TF32_ROUNDOFF, roundoff
@@ -123,8 +123,7 @@ class _Examination:
         is_finite = math.isfinite(wrong.error)
         statement = f"{self.relation.culprit} gives NaN, infinity or another shape as the {wrong.tensor}"
         if is_finite:
-            amount = amount_off(wrong.error).removesuffix(" off")
-            statement = self.relation.statement.format(tensor=wrong.tensor, amount=amount)
+            statement = self.relation.statement.format(tensor=wrong.tensor, amount=amount(wrong.error))
         detail = f"the {wrong.tensor}: relative error {wrong.error:.3g}, where rounding allows {wrong.limit:.2g}"
         defect = Defect(
             wrong.tensor,

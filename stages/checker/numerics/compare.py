@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 import torch
 from torch import Tensor
 
-from ..faults.failures import Symptom, amount_off
+from ..faults.failures import Symptom, amount
 from . import GROSS
 from .limits import Excess, Limits, Measure, rows
 from .rounding import roundoff, smallest
@@ -222,9 +222,11 @@ class _Comparison:
             excess, excused = self._excess_beside_jumps(limits)
         data = {"error": float(self.error.norm()) / (self.scale or 1), "allowed": limits.whole / (self.scale or 1)}
         if excess:
-            effect = f"is {amount_off(data['error'])}" if excess.measure.stop is None else "is wrong in some elements"
-            summary = f"is off{excess.place} by {excess.times:.3g} times the limit"
-            summary += f" (relative error of the whole: {data['error']:.3g})"
+            size, over = amount(data["error"]), f"{excess.times:.3g} times the limit"
+            effect, summary = f"is {size} off", f"is off by {size} (relative error of the whole), which is {over}"
+            if excess.measure.stop is not None:
+                effect = "is wrong in some elements"
+                summary = f"is off{excess.place} by {over} (relative error of the whole: {size})"
             return self._wrong(effect if self.scale else "is not 0", summary, excess, data)
         if not self.is_all_finite and self.undefined.sum() > _MOSTLY * self.undefined.numel():
             return Verdict.vacuous(Blind.UNDEFINED)

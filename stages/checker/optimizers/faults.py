@@ -82,6 +82,7 @@ def fault_of(audit: Audit, interface: Interface, cause: Cause, ledger: Ledger) -
     title = describe("", replace(cause, example=stated), ledger).title.removeprefix(": ")
     if example.symptom == OFF and not cause.variations and not cause.is_unsteady:
         title += " at ordinary settings"
+    reproducer = Script(audit, interface, case_of(smallest), smallest).write(title)
     return replace(
         fault,
         key=key_of(audit, example),
@@ -90,5 +91,6 @@ def fault_of(audit: Audit, interface: Interface, cause: Cause, ledger: Ledger) -
         axes=[*fault.axes, "shape"] if "sizes" in _needs(example) else fault.axes,
         regardless=[],  # a few shorter runs do not show that the number of steps never matters
         patterns=[],
-        reproducer=Script(audit, interface, case_of(smallest), smallest).write(title),
+        reproducer=reproducer,
+        why_no_reproducer="" if reproducer else "a script cannot import the optimizers or spell out their options",
     )

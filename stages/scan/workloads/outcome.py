@@ -16,4 +16,6 @@ class Outcome:
     files: dict[str, str] = field(default_factory=dict)
     #: Whether all of a test suite could be imported.
     is_importable: bool = True
+    #: Of a test suite: how many tests were `found`, `run` and, of those, `skipped`.
+    tests: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

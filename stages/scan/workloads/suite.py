@@ -219,8 +219,9 @@ class Sampler:
             return Outcome(False, f"the tests cannot be run: {why}", is_importable=False)
         opened = {part.file for part in parts if part.tests is not None}
         counts = ", ".join(f"{count:,} {outcome}" for outcome, count in self._outcomes.most_common())
+        found = sum(part.tests or 0 for part in parts)
         detail = (
-            f"{self._outcomes.total():,} of {text.count(sum(part.tests or 0 for part in parts), 'test')} "
+            f"{self._outcomes.total():,} of {text.count(found, 'test')} "
             f"in {len(opened)} of {text.count(len(self._files), 'file')} were run{f' ({counts})' if counts else ''}"
         )
         errors = [f"{text.count(count, 'test')} failed with {error}" for error, count in self._errors.most_common(1)]
@@ -236,6 +237,7 @@ class Sampler:
             gap=trouble and f"{trouble}, or leave it out with `ignore`",
             files={name: file.gap for name, file in self._files.items()},
             is_importable=not notes,
+            tests={"found": found, "run": self._outcomes.total(), "skipped": self._outcomes["skipped"]},
             notes=notes,
         )
 

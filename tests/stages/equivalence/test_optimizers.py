@@ -47,5 +47,7 @@ def test_a_misspelt_optimizer_is_named(audit):
 
 def test_the_error_is_charted_and_sketched(audit):
     record = audit.record("equivalence")
-    assert len(record["charts"]["Update error against gradient scale"]["lines"]["adamw-a"]) == 8
+    lines = record["charts"]["Update error against gradient scale"]["lines"]
+    assert len(lines["adamw-a"]) == 8
+    assert all(f"tolerance of {name}" in lines for name in lines if not name.startswith("tolerance"))
     assert record["metrics"]["adamw-a.update_error"]["value"] < 1e-5 and record["sketches"]["adamw-a"]

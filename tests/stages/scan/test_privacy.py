@@ -102,9 +102,12 @@ def test_every_fault_is_found_and_no_recorded_value_is_told(ws):
         "Rare": False,
     }
     record = ws.record("scan")
-    assert any(note.startswith("Rare") and "--keep-recorded-values" in note for note in record["notes"])
+    assert "--keep-recorded-values" in faults["Rare"]["why_no_reproducer"]
     assert "OSError: no record of … in […]" in faults["Quote"]["title"]
-    assert exit_code(ws, "out", faults["Gate"]) == 1
+    # The script has made-up values, and the title states the error that it prints.
+    assert ws.cli("reproduce", "out", "--fault", record["faults"].index(faults["Gate"]) + 1) == 1
+    stated, printed = (float(re.search(size, ws.output)[1]) for size in (r"is ([\d.]+) % off", r"off by ([\d.]+) %"))
+    assert printed == pytest.approx(stated, rel=0.05)
     assert "'over columns', 1e-05)" in (ws.folder / "out" / faults["Gate"]["reproducer"]).read_text()
     cases = {name: [each.case for each in sketches.unpack(packed)] for name, packed in record["sketches"].items()}
     assert "Copy" not in cases and not [case for case in cases["Rare"] if "as given" in case]

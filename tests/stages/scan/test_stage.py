@@ -98,6 +98,13 @@ def test_a_consistent_error_shows_against_an_attached_reference(scanned):
     assert [fault["severity"] for fault in faults_of(scanned, "Shrink")] == ["wrong"]
 
 
+def test_the_verdict_totals_what_was_left_unchecked(scanned):
+    assert scanned.cli("show", "out") == 0
+    verdict = scanned.output.partition("Left unchecked")[2]
+    assert "3 of the 3 that the workload called were checked" in verdict and "2 of 3 functions had none" in verdict
+    assert scanned.record("scan")["info"]["tests"] == {"found": 4, "run": 4, "skipped": 0}
+
+
 def test_a_surrogate_gradient_is_no_fault(scanned):
     assert not faults_of(scanned, "Reverse")
 

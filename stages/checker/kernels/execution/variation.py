@@ -1,6 +1,7 @@
 """What a variation of a kernel's call can do. Each relation defines its own, and overrides what it needs."""
 
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ...core.cases import Case, Variation
@@ -39,6 +40,10 @@ class CallVariation(Variation):
     def subject(self) -> str:
         """Its target, in a sentence."""
         return {GRAD_OUTPUT: "the upstream gradient", EVERY_INPUT: "each input"}.get(self.target, self.target)
+
+    @property
+    def general_phrase(self) -> str:
+        return replace(self, target="a tensor").phrase if self.target else self.phrase
 
     @property
     def is_crossed(self) -> bool:

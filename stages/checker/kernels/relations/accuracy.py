@@ -38,7 +38,7 @@ class Distance:
         script.ending = [
             f"got, want = {script.TESTED}.double(), run({script.other}, values, {self.wide}).double()",
             f"error = float(torch.where((got == want) | want.isnan(), 0, got - want).flatten(){part}.norm())",
-            *script.judging("is off", measure.limit),
+            *script.judging("is off", measure.limit, 0 if part else defect.scale),
         ]
 
 

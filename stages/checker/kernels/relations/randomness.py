@@ -40,6 +40,7 @@ def statistics(x: Tensor, anchor: Tensor) -> Tensor:
 class _Bias:
     statistic: int
     limit: float
+    size: float
     wide: torch.dtype | None
 
     def write(self, script: "Script", defect: Defect) -> None:
@@ -50,7 +51,7 @@ class _Bias:
             f"anchor, seeds = {truth}).double(), {seeds}",
             f"differences = [{got} - {measured}({truth}, seed=seed), anchor) for seed in seeds]",
             f"error = abs(float(torch.stack(differences).mean(0)[{self.statistic}]))",
-            *script.judging("is off on average", self.limit),
+            *script.judging("is off on average", self.limit, self.size),
         ]
 
 
@@ -95,7 +96,7 @@ def _verdict(examination: "Examination", name: TensorId, right: Tensor, bias: Te
     if excess[worst] > 1:
         error = abs(float(bias[worst])) / (size or 1)
         effect = f"is {amount_off(error)} on average" if worst < 2 else "has another distribution in some elements"
-        evidence = _Bias(worst, float(limits[worst]), examination.oracle.wide)
+        evidence = _Bias(worst, float(limits[worst]), size, examination.oracle.wide)
         return Verdict.wrong(_DISTRIBUTION, effect, evidence, data={"error": error}, excess=float(excess[worst]))
     if allowed >= GROSS:
         return Verdict.vacuous(Blind.TOO_WIDE)

@@ -58,6 +58,7 @@ class _Miss:
     seeds: list[int]
     step: float
     limit: float
+    slope: float
 
     def write(self, script: "Script", defect: Defect) -> None:
         name = script.input_of(defect)
@@ -73,7 +74,7 @@ class _Miss:
             f"    high, low = (run(candidate, values | {{{name!r}: each}})[0] for each in (ahead, behind))",
             f"    errors.append(float(high - low - (gradient * (ahead.double() - behind)).sum()) / {2 * self.step})",
             "error = float(torch.tensor(errors).square().mean().sqrt())",
-            *script.judging(f"differs {_WORDS}", self.limit),
+            *script.judging(f"differs {_WORDS}", self.limit, self.slope),
         ]
 
 
@@ -149,7 +150,7 @@ class _Slopes:
         )
         if miss > limit + _KINKS * kink and disagreement < scale / 10:
             effect = f"is {amount_off(data['error'])} {_WORDS}"
-            return Verdict.wrong(SLOPE, effect, _Miss(seeds, step, limit), data=data, excess=miss / limit)
+            return Verdict.wrong(SLOPE, effect, _Miss(seeds, step, limit, slope), data=data, excess=miss / limit)
         if miss > limit or limit > scale / 2:
             return Verdict.vacuous(Blind.UNSETTLED)
         return Verdict("passed", f"within {data['error']:.2g} of the slope", data=data)

@@ -1,5 +1,8 @@
 """From failing cases to faults."""
 
+import re
+import sys
+
 import pytest
 import torch
 
@@ -29,6 +32,17 @@ def test_shrinking_does_not_slide_into_another_fault():
     )
     smallest = {fault.needs[0]: fault.smallest for fault in report.faults}
     assert smallest == {"width is 1": "fp32 rows=3,width=1", "x is transposed": "fp32 rows=3,width=7 x: transposed"}
+
+
+def test_the_title_the_detail_and_the_reproducer_give_one_size_of_error(capsys, monkeypatch):
+    report = quick(planted.scale_with_one_wrong_column, planted.scale, inputs=NORM, sizes={"width": [96, 7]})
+    (fault,) = report.faults
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
+    with pytest.raises(SystemExit, match="1"):
+        exec(fault.reproducer.script, {})
+    texts = (fault.title, fault.detail, capsys.readouterr().out)
+    stated, detailed, printed = (float(re.search(r"([\d.]+) %", text)[1]) for text in texts)
+    assert "width=7" in fault.smallest and stated == detailed == pytest.approx(printed, rel=0.05)
 
 
 def entries_of(fault, report):

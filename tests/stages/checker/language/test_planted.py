@@ -121,4 +121,6 @@ def test_a_fault_that_needs_the_real_weights_says_so():
     model = planted.OnlyWithLargeWeights(planted.config())
     model.lm_head.weight.data *= 1e4
     report = scanned(model)
-    assert report.faults[0].reproducer is None and "seeded weights did not show it" in report.notes[0]
+    assert (
+        report.faults[0].reproducer is None and "seeded weights did not show it" in report.faults[0].why_no_reproducer
+    )

@@ -4,15 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
-from xml.etree.ElementTree import Element
 
-from ...base.markup import tag
 from ...base.text import count, size_unit
 from ...compare import Run, Series, metrics
 from ...compare.timings import is_timing
 from ...records.metrics import Chart, Metric
 from ...records.results import Record
-from . import figures
+from ..blocks import Block, Paragraph, Span
+from . import charts
 
 _MOST_FIGURES = 12
 # A smaller move would be drawn as a flat line. These are shares of a metric's value, of its tolerance, and of a
@@ -31,7 +30,7 @@ class _Moved(NamedTuple):
     ticks: Sequence[str] = ()
 
 
-def draw(series: Series) -> list[Element]:
+def figures(series: Series) -> Iterator[Block]:
     """Regressions first. Then the stages take turns, so that one with many metrics cannot crowd out loss or memory."""
     runs = series.runs
     judged = {
@@ -50,15 +49,10 @@ def draw(series: Series) -> list[Element]:
             (regressed if judged.get((stage, name)) == "regression" else others).append(moved)
 
     every = [*_taking_turns(regressed), *_taking_turns(others)]
-    drawn = [
-        figure
-        for moved in every[:_MOST_FIGURES]
-        for figure in figures.of_chart(moved.title, moved.chart, moved.source, ticks=moved.ticks)
-    ]
-    parts = [tag("div.figure-grid", drawn)] if drawn else []
+    for moved in every[:_MOST_FIGURES]:
+        yield from charts.of_chart(moved.title, moved.chart, moved.source, ticks=moved.ticks)
     if rest := len(every[_MOST_FIGURES:]):
-        parts.append(tag("p.muted", f"Not drawn: {count(rest, 'more figure')} that moved."))
-    return parts
+        yield Paragraph(Span(f"Not drawn: {count(rest, 'more figure')} that moved.", "muted"))
 
 
 def _label(run: Run) -> str:
@@ -107,9 +101,9 @@ def _of_metric(stage: str, name: str, found: Sequence[Metric | None], labels: Se
     allowed = metrics.allowed_move(first, last)
     if last.better and 0 < allowed < math.inf:
         limit = (first.value + allowed if last.better == "lower" else first.value - allowed) / scale
-        lines[f"{figures.TOLERANCE} against {labels[found.index(first)]}"] = [(0, limit), (len(found) - 1, limit)]
+        lines[f"{charts.TOLERANCE} against {labels[found.index(first)]}"] = [(0, limit), (len(found) - 1, limit)]
     chart = Chart(y_label=unit, lines=lines)
-    if figures.spans_decades(chart):
+    if charts.spans_decades(chart):
         chart.log = "y"
     return _Moved(stage, name, chart, f"{stage}, {last.better} is better" if last.better else stage, labels)
 
@@ -117,18 +111,18 @@ def _of_metric(stage: str, name: str, found: Sequence[Metric | None], labels: Se
 def _curves(runs: Sequence[Run]) -> Iterator[_Moved]:
     """A figure for each line of a stage's chart that differs between runs, with every run's version of it."""
     versions: dict[tuple[str, str, str], dict[str, _Points]] = {}
-    charts: dict[tuple[str, str], Chart] = {}
+    latest: dict[tuple[str, str], Chart] = {}
     for run in runs:
         for stage, record in run.results.stages.items():
             for title, chart in record.charts.items():
-                charts[stage, title] = chart
+                latest[stage, title] = chart
                 for line, points in chart.lines.items():
                     versions.setdefault((stage, title, line), {})[_label(run)] = points
     for (stage, title, line), by_run in versions.items():
         first, *later = by_run.values()
-        chart = charts[stage, title]
-        if not line.startswith(figures.TOLERANCE) and any(_curves_differ(first, points, chart) for points in later):
-            limits = {name: points for name, points in chart.lines.items() if name.startswith(figures.TOLERANCE)}
+        chart = latest[stage, title]
+        if not line.startswith(charts.TOLERANCE) and any(_curves_differ(first, points, chart) for points in later):
+            limits = charts.limits_of(chart, line)
             overlaid = chart.model_copy(update={"lines": by_run | limits})
             yield _Moved(stage, f"{title}: {line}" if line else title, overlaid, stage)
 

@@ -1,46 +1,43 @@
-"""What a stage checked and what it left out, the same for every format."""
+"""What a stage of the checker covered, and what it left out."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
-from ..base.text import number, share
-from ..records.results import Record
+from ...base.text import count, number, share, some
+from ...records.results import CHECKER_STAGES, Record
+from ..blocks import Block, Fold, Level, Table
 
 #: The keys of a record's `info` that are shown here, and so not again with the rest.
-KEYS = ("coverage", "not_covered", "unreached", "sensitivity")
-SENSITIVITY_COLUMNS = ("Passed", "Sensitivity")
-_USES = ("equivalence", "scan")
-_LISTED_SUBJECTS = 3
+_KEYS = ("coverage", "not_covered", "unreached", "sensitivity")
+_LISTED_SUBJECTS, _MOST_SUBJECTS = 3, 60
+_UNFOLDED_ROWS = 15
 
 
-class Coverage(NamedTuple):
-    """`gaps` pairs some subjects with what was not covered for them."""
-
-    columns: list[str]
-    rows: list[list[str]]
-    gaps: list[tuple[str, list[str]]]
-    unreached: list[str]
-    sensitivity: list[list[str]]
-
-
-def of(record: Record) -> Coverage | None:
+def of_stage(name: str, record: Record) -> Iterator[Block]:
     """A user's stage may keep anything under these keys, so only the checker's stages are read."""
-    if record.uses not in _USES:
-        return None
-    table = [row for row in _as_list(record.info.get("coverage")) if isinstance(row, dict)]
-    every_key = dict.fromkeys(key for row in table for key in row)
-    keys = [key for key in every_key if any(_cell(row.get(key)) for row in table)]
-    found = Coverage(
-        columns=[key.replace("_", " ").capitalize() for key in keys],
-        rows=[[_cell(row.get(key)) for key in keys] for row in table],
-        gaps=_gaps(record.info.get("not_covered")),
-        unreached=[str(name) for name in _as_list(record.info.get("unreached"))],
-        sensitivity=_sensitivity(record),
+    if record.uses not in CHECKER_STAGES:
+        return
+    listed = [row for row in _as_list(record.info.get("coverage")) if isinstance(row, dict)]
+    keys = list(dict.fromkeys(key for row in listed for key in row))
+    columns = [key.replace("_", " ").capitalize() for key in keys]
+    rows = [[_cell(row.get(key)) for key in keys] for row in listed]
+    yield _folded(f"Covered by {name}", Table(columns, rows, "coverage", needs_labels=True))
+    gaps = _gaps(record.info.get("not_covered"))
+    yield _folded(f"Not covered by {name}", Table(("Subjects", "Not covered"), gaps, "gaps"))
+    if unreached := [str(each) for each in _as_list(record.info.get("unreached"))]:
+        yield Fold(f"Never called in {name} ({len(unreached):,})", [Table(("Name",), [[", ".join(unreached)]])])
+    passed = Table(("Passed", "Sensitivity"), _sensitivity(record), "gaps")
+    yield _folded(f"Sensitivity of {name}", passed, Level.SUMMARY)
+
+
+def _folded(title: str, table: Table, level: Level = Level.CONTEXT) -> Fold:
+    return Fold(
+        f"{title} ({count(len(table.rows), 'row')})", [table], level=level, is_open=len(table.rows) <= _UNFOLDED_ROWS
     )
-    return found if any(found) else None
 
 
 def other_info(record: Record) -> dict[str, Any]:
-    return {key: value for key, value in record.info.items() if key not in KEYS or record.uses not in _USES}
+    return {key: value for key, value in record.info.items() if key not in _KEYS or record.uses not in CHECKER_STAGES}
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -74,7 +71,7 @@ def _sensitivity(record: Record) -> list[list[str]]:
     return rows
 
 
-def _gaps(not_covered: Any) -> list[tuple[str, list[str]]]:
+def _gaps(not_covered: Any) -> list[list[str]]:
     """Each phrase stands once, with all the subjects that share it: most are true of every subject."""
     if not isinstance(not_covered, dict):
         return []
@@ -82,8 +79,8 @@ def _gaps(not_covered: Any) -> list[tuple[str, list[str]]]:
     for subject, phrases in not_covered.items():
         for phrase in dict.fromkeys(map(str, _as_list(phrases))):
             subjects_by_phrase.setdefault(phrase, []).append(subject)
-    grouped: dict[str, list[str]] = {}
+    rows = []
     for phrase, subjects in sorted(subjects_by_phrase.items(), key=lambda item: -len(item[1])):
         is_everyone = len(subjects) == len(not_covered) > _LISTED_SUBJECTS
-        grouped.setdefault(f"all {len(subjects)}" if is_everyone else ", ".join(subjects), []).append(phrase)
-    return list(grouped.items())
+        rows.append([f"all {len(subjects)}" if is_everyone else some(subjects, _MOST_SUBJECTS), phrase])
+    return rows

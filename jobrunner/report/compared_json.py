@@ -1,4 +1,4 @@
-"""Comparisons for a terminal, and as JSON."""
+"""Comparisons as JSON."""
 
 import json
 import math
@@ -6,41 +6,12 @@ from typing import Any
 
 from ..compare import Comparison, Run, Series
 from ..compare.model import Drift
-from . import changes, facts, terminal, verdicts
+from . import facts, verdicts
 
 _FAULT_FIELDS = {"title", "severity", "reach", "location", "checks", "known", "key"}
 
 
-def print_table(series: Series) -> None:
-    print_verdicts(series)
-    _, sentence = verdicts.comparability(series.comparisons)
-    terminal.say(f"\n{sentence}")
-    terminal.table([[*row[:2], "; ".join(filter(None, row[2:]))] for row in map(verdicts.run_row, series.runs)])
-    for comparison in series.comparisons:
-        if len(series.comparisons) > 1:
-            terminal.say(f"\n=== {verdicts.pair(comparison)} ===")
-        for section in changes.sections(comparison, most=40, alike=4):
-            terminal.say(f"\n{section.title}")
-            terminal.table([_three_columns(row, is_fault="Fault" in section.columns) for row in section.rows])
-        terminal.say(f"\n{changes.unchanged(comparison)}")
-
-
-def print_verdicts(series: Series) -> None:
-    for comparison in series.comparisons:
-        terminal.write(terminal.paint(verdicts.word(comparison)))
-        terminal.say(f"  {verdicts.pair(comparison)}: {verdicts.verdict(comparison)}")
-
-
-def _three_columns(row: list[str], *, is_fault: bool) -> list[str]:
-    """Only the last column can wrap, so the long ones share it."""
-    stage, what, *rest = row
-    parts = [cell for cell in rest if cell]
-    if is_fault and len(parts) == 2:
-        return [stage, what, f"{parts[0]} ({parts[1]})"]
-    return [stage, what, ": ".join(parts)]
-
-
-def as_json(series: Series) -> str:
+def of_series(series: Series) -> str:
     document = {
         "passed": series.passes,
         "regressed": series.regressed,

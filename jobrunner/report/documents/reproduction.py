@@ -1,23 +1,38 @@
-"""How a job that was run again came out, in words and for a terminal."""
+"""How a job that was run again came out, beside its record."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Mapping
 
-from ..base.text import count, one_line, some
-from ..compare import sameness
-from ..compare.sameness import Reproduction
-from ..records import grouping
-from ..records.results import ClaimRecord, Record
-from . import terminal
+from ...base.text import count, one_line, some
+from ...compare import sameness
+from ...compare.sameness import Reproduction
+from ...records import grouping
+from ...records.results import ClaimRecord
+from .. import facts
+from ..blocks import Document, Level, Paragraph, Section, Span, Table, Text, Verdict, status
+from . import comparison as compared
 
-_LISTED_OF_A_STAGE = 12
-
-
-def word(reproduction: Reproduction) -> str:
-    return "reproduced" if reproduction.is_same else "not reproduced"
+_LISTED_OF_A_STAGE = 200
 
 
-def verdict(reproduction: Reproduction) -> str:
+def document(reproduction: Reproduction, reports: Mapping[str, str]) -> Document:
+    """`reports` has the address of each run's own page, by its label."""
+    runs = [reproduction.comparison.base, reproduction.comparison.new]
+    claims = [[then.claim, _claim(then), _claim(now)] for then, now in reproduction.claims]
+    differences = Table(("Stage", "What", "Change"), _mismatch_rows(reproduction), "changes")
+    blocks = [
+        Section("Differences", [differences]),
+        Section("Claims", [Table(("Claim", "Then", "Now"), claims, needs_labels=True)]),
+        Section("Not as in the record", [Table(("What", "Change"), _machine_rows(reproduction), "changes")]),
+        Section("Runs", compared.of_runs(runs, reports), level=Level.EVIDENCE),
+    ]
+    how = Paragraph(Span(_how_judged(reproduction), tone="plain" if reproduction.is_same_machine else "warn"))
+    word = "reproduced" if reproduction.is_same else "not reproduced"
+    verdict = Verdict(word, _decision(reproduction), [how], is_qualified=bool(reproduction.left_out))
+    return Document("Reproduction", runs[0].results.job, "", verdict, blocks)
+
+
+def _decision(reproduction: Reproduction) -> str:
     if reproduction.is_same:
         records = reproduction.comparison.new.results.stages.values()
         faults = sum(len(grouping.faults(record)) for record in records)
@@ -44,16 +59,15 @@ def _numbers(reproduction: Reproduction) -> str:
     return f"numbers {level}{' where they could be compared' if is_partial else ''}"
 
 
-def how_judged(reproduction: Reproduction) -> str:
+def _how_judged(reproduction: Reproduction) -> str:
     where, rounding = "The same torch, Triton and hardware", sameness.ROUNDING
     if not reproduction.is_same_machine:
         where, rounding = "Another machine or torch", sameness.ROUNDING_ELSEWHERE
     return f"{where}, so a metric without a tolerance may move by {rounding}. Timings are not judged."
 
 
-def mismatch_rows(reproduction: Reproduction, most: int) -> list[list[str]]:
-    """`most` of each stage."""
-    rows, seen = [], Counter[str]()
+def _mismatch_rows(reproduction: Reproduction) -> list[list[str]]:
+    rows, seen, most = [], Counter[str](), _LISTED_OF_A_STAGE
     for stage, what, detail in reproduction.mismatches:
         seen[stage] += 1
         if seen[stage] <= most:
@@ -61,7 +75,7 @@ def mismatch_rows(reproduction: Reproduction, most: int) -> list[list[str]]:
     return rows + [[stage, "…", f"{amount - most:,} more"] for stage, amount in seen.items() if amount > most]
 
 
-def machine_rows(reproduction: Reproduction) -> list[list[str]]:
+def _machine_rows(reproduction: Reproduction) -> list[list[str]]:
     """What differs besides the results. Paths and settings do in any reproduction, and are left out."""
     comparison = reproduction.comparison
     rows = [
@@ -69,35 +83,10 @@ def machine_rows(reproduction: Reproduction) -> list[list[str]]:
         for what, before, after, _ in comparison.differences
         if not what.kind and what.name not in ("compile caches", "run", "uses", "packages")
     ]
-    then, now = (packages(run.results.stages.values()) for run in (comparison.base, comparison.new))
+    then, now = (facts.packages(run.results.stages.values()) for run in (comparison.base, comparison.new))
     moved = (name for name in then if now.get(name, then[name]) != then[name])
     return rows + [[name, f"{then[name]} → {now[name]}"] for name in moved]
 
 
-def packages(records: Collection[Record]) -> dict[str, str]:
-    """The machine's own that these stages imported, but for those that its description has."""
-    found = {name: version for record in records if record.recipe for name, version in record.recipe.packages.items()}
-    return {name: found[name] for name in sorted(found.keys() - {"torch", "triton", "audit-jobrunner"})}
-
-
-def measured(claim: ClaimRecord | None) -> str:
-    return one_line(claim.measured or "", 120) if claim else ""
-
-
-def print_summary(reproduction: Reproduction) -> None:
-    claims = []
-    for then, now in reproduction.claims:
-        figures = " → ".join(dict.fromkeys(filter(None, (measured(then), measured(now)))))
-        claims.append([then.verdict, now.verdict if now else "not run", then.claim + f" ({figures})" * bool(figures)])
-    sections = {
-        "Not as in the record:": machine_rows(reproduction),
-        "Differences:": mismatch_rows(reproduction, _LISTED_OF_A_STAGE),
-        "Claims:": [["then", "now", ""], *claims] if claims else [],
-    }
-    for title, rows in sections.items():
-        if rows:
-            terminal.say(f"\n{title}")
-            terminal.table(rows)
-    terminal.say(f"\n{how_judged(reproduction)}")
-    terminal.write(terminal.paint(word(reproduction)))
-    terminal.say(f": {verdict(reproduction)}")
+def _claim(claim: ClaimRecord | None) -> Text:
+    return [status(claim.verdict), " ", one_line(claim.measured or "", 120)] if claim else status("not run")

@@ -2,13 +2,18 @@
 
 import os
 import sys
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
+from urllib.parse import quote
 
 from ..base.errors import UserError
 from ..base.text import one_line
+from ..records import reading
+from ..records.store import write_atomically
 from . import terminal
 
+#: A run's own page, beside its results.
+REPORT = "report.html"
 _STDOUT = 1
 _FORMATS = {".html": "html", ".htm": "html", ".md": "markdown", ".xml": "junit", ".json": "json"}
 _STEP_SUMMARY_BYTES = 1 << 20  # GitHub drops a step's whole summary if it is larger
@@ -36,6 +41,22 @@ def emit(text: str, path: Path | None = None) -> None:
         pass
     except OSError as error:
         raise UserError(f"cannot write to {path or 'stdout'}: {error.strerror}") from None
+
+
+def leave_page(path: Path, label: str, render: Callable[[], str]) -> None:
+    """The results are saved by now, so no fault here may change the outcome."""
+    try:
+        write_atomically(path, render().encode())
+        terminal.say(f"{label} {terminal.short(path)}")
+    except Exception as error:
+        terminal.say(one_line(f"{path.name} was not written: {type(error).__name__}: {error}"), sys.stderr)
+
+
+def report_addresses(results_files: Mapping[str, Path], page: Path | None) -> dict[str, str]:
+    """Links from this page to those of the runs, by the same keys. A run that left none has no link."""
+    start = page.absolute().parent if page else Path.cwd()
+    reports = {key: path.with_name(REPORT) for key, path in results_files.items() if path.name == reading.FILE_NAME}
+    return {key: quote(os.fsencode(os.path.relpath(path, start))) for key, path in reports.items() if path.is_file()}
 
 
 def add_to_step_summary(markdown: Callable[[], str]) -> None:

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from typing import Any
-from xml.etree.ElementTree import Element
 
-from ...base.markup import tag
 from ...records.results import Record
+from ..blocks import Facts
 
 _ROLES = {
     "track": "should track the reference",
@@ -33,7 +32,7 @@ def settings(record: Record) -> dict[str, dict[str, Any]]:
     return {name: arm for name, arm in arms.items() if isinstance(arm, dict)} if isinstance(arms, dict) else {}
 
 
-def explained(record: Record) -> Element | None:
+def explained(record: Record) -> Facts:
     arms = settings(record)
     items = []
     for index, (name, arm) in enumerate(arms.items()):
@@ -41,8 +40,8 @@ def explained(record: Record) -> Element | None:
         if record.uses == "train":
             role = "the reference" if index == 0 else _ROLES.get(str(arm.get("expect")))
             words = f"{words}; {role}" if role else words
-        items.append(tag("div", tag("dt", name), tag("dd", words)))
-    return tag("dl.arms", items) if items else None
+        items.append((name, words))
+    return Facts(items, "arms")
 
 
 def _described(arm: Mapping[str, Any]) -> str:

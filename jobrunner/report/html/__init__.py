@@ -1,1 +1,0 @@
-"""Self-contained pages: no script, and nothing to fetch."""

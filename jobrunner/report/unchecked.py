@@ -1,0 +1,155 @@
+"""What a run left unchecked, in totals with their denominators."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..base.text import count, one_line, some
+from ..records.results import CHECKER_STAGES, Record, Results
+
+_TEST_FILTERS = {
+    "paths": "tests outside {}",
+    "ignore": "the tests in {}",
+    "k": "tests that do not match -k {!r}",
+    "markers": "tests that do not match -m {!r}",
+}
+_UNFINISHED = {
+    "crashed": "crashed",
+    "timeout": "timed out",
+    "interrupted": "interrupted",
+    "blocked": "blocked",
+    "skipped": "skipped",
+    "running": "still running",
+    "pending": "not reached",
+}
+_OTHER_FUNCTIONS = {
+    "in_part": "of them only in part",
+    "through": "only through those that they call",
+    "watched": "only watched for NaN",
+    "left_out": "left out",
+    "unchecked": "not checked",
+}
+_CAVEAT_CHARS, _TOTAL_CHARS = 600, 240
+
+
+def totals(results: Results) -> dict[str, str]:
+    """By heading. It is empty only if all that the run set out to do was done."""
+    found = {
+        "Stages": "; ".join(_stages(results)),
+        "Functions": _of_each(results, _functions),
+        "References": _of_each(results, _references),
+        "Tests": _of_each(results, _tests),
+        "Checks": _of_each(results, _idle_checks),
+        "Not tried": _of_each(results, _gaps),
+        **caveats(results),
+    }
+    return {heading: one_line(text, _TOTAL_CHARS) for heading, text in found.items() if text}
+
+
+def caveats(results: Results) -> dict[str, str]:
+    """Those of the totals that make the verdict say less than that of a whole, plain run. Every format has these."""
+    found = {
+        "Narrowed": "; ".join(results.narrowing),
+        "Left out by the job": _of_each(results, _tests_left_out),
+        "Not judged": _of_each(results, _shortfall),
+        "Cut short": _of_each(results, _cases_cut),
+        "Workers": _of_each(results, _workers),
+    }
+    return {heading: one_line(text, _CAVEAT_CHARS) for heading, text in found.items() if text}
+
+
+def _of_each(results: Results, phrase: Callable[[Record], str]) -> str:
+    return "; ".join(f"{name}: {text}" for name, record in results.stages.items() if (text := phrase(record)))
+
+
+def _stages(results: Results) -> Iterator[str]:
+    stages = results.stages
+    ended = {name: _UNFINISHED.get(record.status) for name, record in stages.items()}
+    ended |= {name: "ended early" for name, record in stages.items() if record.ended_early and not ended[name]}
+    if unfinished := [f"{name} ({how})" for name, how in ended.items() if how]:
+        yield f"{len(unfinished):,} of {len(stages):,} did not run to the end: {some(unfinished, 4)}"
+    if stale := [name for name, record in stages.items() if record.stale]:
+        yield f"{len(stale):,} of {len(stages):,} ran before their code or settings changed (stale): {some(stale, 4)}"
+
+
+def _of_scan(record: Record, key: str) -> Any:
+    """A user's stage may keep anything under such a key."""
+    return record.info.get(key) if record.uses == "scan" else None
+
+
+def _functions(record: Record) -> str:
+    rows, amounts = _of_scan(record, "coverage"), _of_scan(record, "functions") or {}
+    if not rows:
+        return ""
+    checked, unreached = sum(bool(row.get("calls_checked")) for row in rows), _of_scan(record, "unreached")
+    details = [f"{amounts[key]:,} {words}" for key, words in _OTHER_FUNCTIONS.items() if amounts.get(key)]
+    if checked == len(rows) and not details and not unreached:
+        return ""
+    text = f"{checked:,} of the {len(rows):,} that the workload called were checked"
+    text += f" ({', '.join(details)})" if details else ""
+    return f"{text}; it never called {len(unreached):,} more" if unreached else text
+
+
+def _references(record: Record) -> str:
+    amounts = _of_scan(record, "functions") or {}
+    if not (lacking := amounts.get("without_reference")):
+        return ""
+    return f"{lacking:,} of {count(amounts['checked'], 'function')} had none, so a result that is always wrong may pass"
+
+
+def _tests(record: Record) -> str:
+    if sample := _of_scan(record, "tests"):
+        parts = {"did not run": sample["found"] - sample["run"], "were skipped": sample["skipped"]}
+        total = sample["found"]
+    elif record.tests:
+        counts = record.tests.counts
+        parts = {"were skipped": counts.get("skipped", 0), "are expected to fail": counts.get("xfailed", 0)}
+        total = sum(counts.values())
+    else:
+        return ""
+    return ", ".join(f"{amount:,} of {total:,} {what}" for what, amount in parts.items() if amount > 0)
+
+
+def _idle_checks(record: Record) -> str:
+    idle = sum(check.state == "unjudged" for check in record.checks.values())
+    return f"{idle:,} of {len(record.checks):,} showed nothing (refused, not run, or unable to fail)" if idle else ""
+
+
+def _tests_left_out(record: Record) -> str:
+    params = record.settings.get("with") if record.uses in ("pytest", "scan") else None
+    if not isinstance(params, dict):
+        return ""
+    given = {key: params[key] for key in _TEST_FILTERS if params.get(key)}
+    return ", ".join(
+        _TEST_FILTERS[key].format(value if isinstance(value, str) else some(value)) for key, value in given.items()
+    )
+
+
+def _shortfall(record: Record) -> str:
+    """Of a stage that broke off, it goes without saying."""
+    if not (record.scope and record.unjudged):
+        return record.reason or "" if record.status == "incomplete" else ""
+    if not (record.ran_to_its_end or record.status == "incomplete"):
+        return ""
+    (first, why), *others = record.unjudged.items()
+    amount = f"{record.scope.planned - record.scope.judged:,} of {record.scope.planned:,} things that it was to check"
+    return f"{amount}{', such as' if others else ':'} {first}: {why}"
+
+
+def _gaps(record: Record) -> str:
+    gaps = record.info.get("not_covered") if record.uses in CHECKER_STAGES else None
+    if not isinstance(gaps, dict) or not gaps:
+        return ""
+    return f"some inputs or options of {some([one_line(name, 40) for name in gaps], 1)}; see the coverage"
+
+
+def _cases_cut(record: Record) -> str:
+    if not record.cases_cut:
+        return ""
+    return f"{record.cases_cut:,} of {record.info['depth']['planned']:,} cases did not run"
+
+
+def _workers(record: Record) -> str:
+    amount = record.info.get("workers") if record.uses == "pytest" else None
+    if not isinstance(amount, int) or amount < 2:
+        return ""
+    return f"tests ran on {amount:,} workers, which can hide a failure that depends on their order"
