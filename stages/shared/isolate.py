@@ -22,6 +22,7 @@ from jobrunner.api import Failed
 from jobrunner.base import causes, machine, tree
 
 _EXIT_SECONDS = 5
+_SECONDS_BETWEEN_LOOKS_AT_AN_EXIT = 0.005
 
 
 def preload(*modules: str) -> None:
@@ -110,6 +111,8 @@ class Child:
         self._process.start()
         theirs.close()
         self._last_heard = time.monotonic()
+        #: What it said as it began to exit. Giving back a CUDA context takes a while, and others must not wait for it.
+        self.last_words: Ending | None = None
 
     @property
     def pid(self) -> int:
@@ -128,15 +131,17 @@ class Child:
             return found
         alive = self._process.is_alive()  # asked first, so that whatever it sent before it died is read below
         with suppress(EOFError, OSError):
-            while self.connection.poll():
+            while not self.last_words and self.connection.poll():
                 kind, body = self.connection.recv()
                 self._last_heard = time.monotonic()
                 if kind == "end":
-                    self._process.join(_EXIT_SECONDS)
-                    self._finish(body)
-                    return found
-                found.append(body)
-        if not alive:
+                    self.last_words = body
+                else:
+                    found.append(body)
+        if self.last_words:
+            if not alive or time.monotonic() - self._last_heard > _EXIT_SECONDS:
+                self._finish(self.last_words)
+        elif not alive:
             self._finish(Ending("died", reason=self._cause_of_death()))
         elif self.patience and time.monotonic() - self._last_heard > self.patience:
             self._finish(Ending("stalled", reason=f"hung: no progress for {self.patience:g}s", trace=self._stacks()))
@@ -159,7 +164,7 @@ class Child:
         self.connection.close()
 
     def abandon(self) -> None:
-        self._finish(Ending("abandoned", reason="it was no longer waited for"))
+        self._finish(self.last_words or Ending("abandoned", reason="it was no longer waited for"))
 
     def _finish(self, ending: Ending) -> None:
         self.kill()
@@ -168,7 +173,9 @@ class Child:
 
 def wait_for_any(children: Iterable[Child]) -> None:
     """Returns when one has something to say, and often enough to notice a stall."""
-    wait([child.connection for child in children if not child.ending], timeout=0.2)
+    living = [child for child in children if not child.ending]
+    talking = [child.connection for child in living if not child.last_words]
+    wait(talking, timeout=0.2 if len(talking) == len(living) else _SECONDS_BETWEEN_LOOKS_AT_AN_EXIT)
 
 
 def run_isolated(
