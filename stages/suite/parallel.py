@@ -9,7 +9,7 @@ from typing import Any, Literal
 from ..shared.isolate import Ending
 from ..shared.pool import Order, Pool, Worker
 from . import schedule
-from .messages import Collection, Outcome
+from .messages import Collection, Finished, Outcome
 from .rounds import Listener, Round
 from .session import Setup
 from .worker import Turn, work
@@ -67,7 +67,7 @@ class _Dispatcher:
         self._should_stop = should_stop
         self._pool = Pool(partial(work, setup), self, collectors, setup.test_timeout)
         self._listeners: dict[Worker[Turn], Listener] = {}
-        self._batches: deque[list[str]] = deque()
+        self._batches = schedule.Backlog()
         self._reserved: defaultdict[Worker[Turn], deque[str]] = defaultdict(deque)
         self._loose: set[str] = set()
         self._is_assigned = False
@@ -86,7 +86,7 @@ class _Dispatcher:
             return None
         reserved = self._reserved[worker]
         while len(reserved) < 2 and self._batches:
-            reserved.extend(self._batches.popleft())
+            reserved.extend(self._batches.take())
         if len(reserved) == 1 and (taken := schedule.take_over(self._reserved.values(), self._loose)):
             reserved.append(taken)
         if not reserved:
@@ -105,6 +105,8 @@ class _Dispatcher:
 
     def on_message(self, worker: Worker[Turn], message: Any) -> None:
         self._listeners[worker].hear(message)
+        if isinstance(message, Finished):
+            self._batches.hear(message.outcome.name, message.outcome.secs)
         if not isinstance(message, Collection):
             return
         assert self._round.collection
@@ -112,7 +114,7 @@ class _Dispatcher:
             self._give_up(UNSTABLE)
         elif not self._is_assigned and not self._cannot_go_on and not self._still_collecting():
             assignment = self._assign(self._round.collection)
-            self._batches.extend(schedule.batches(assignment.names, assignment.workers))
+            self._batches = schedule.Backlog(schedule.batches(assignment.names, assignment.workers))
             self._loose = schedule.loose(assignment.names, assignment.workers)
             self._pool.size = assignment.workers
             self._is_assigned = True
@@ -128,7 +130,7 @@ class _Dispatcher:
             self._give_up("a worker ended outside any test")
         reserved = self._reserved.pop(worker, None)
         if reserved:
-            self._batches.appendleft(list(reserved))
+            self._batches.put_back(list(reserved))
 
     def _give_up(self, why: str) -> None:
         self._round.add_trouble(why)
