@@ -92,7 +92,7 @@ class Row:
 
 
 ROWS = {
-    "audit-cold": Row("The `flashoptim` audit, cold", 130, Bench.audit),
+    "audit-cold": Row("The `flashoptim` audit, cold", 85, Bench.audit),
     "audit-warm": Row("The same, warm", 60, Bench.audit),
     "causal_conv1d": Row("fla-core's `causal_conv1d`, fp32 and bf16, cold", 45, Bench.fla_kernel),
     "linear_attention": Row("fla-core's `chunk_simple_gla`, likewise", 120, Bench.fla_kernel),

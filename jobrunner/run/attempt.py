@@ -24,6 +24,7 @@ from .blame import Blame
 from .context import RunContext
 from .evidence import Evidence
 from .findings import record_fields, weigh
+from .head_start import Waiting
 from .inputs.recorder import Recorder
 from .lines import Lines, Tail
 from .logs import AppendedFile, Log, last_text
@@ -44,12 +45,19 @@ OnProgress = Callable[[dict[str, Any]], None]
 
 class Attempt:
     def __init__(
-        self, context: RunContext, step: Step, number: int, environment: dict[str, Any] | None, previous: Path | None
+        self,
+        context: RunContext,
+        step: Step,
+        number: int,
+        environment: dict[str, Any] | None,
+        previous: Path | None,
+        waiting: Waiting | None,
     ) -> None:
-        """`previous` has the artifacts of the attempt that this one continues."""
-        self.context, self.step = context, step
+        """`previous` has the artifacts of the attempt that this one continues. `waiting` has had a head start."""
+        self.context, self.step, self.waiting = context, step, waiting
+        self.supervisor = waiting.supervisor if waiting else context.supervisor
         self.folder = context.store.attempt_folder(step.name, number)
-        self.channels = launch.Channels(context.supervisor.scratch / "stage")
+        self.channels = launch.Channels.of(self.supervisor)
         self.journal = AppendedFile(self.folder / JOURNAL)
         self.evidence = Evidence(context.redactor, self.journal.write)
         self.tails = [
@@ -61,12 +69,14 @@ class Attempt:
         self.stdout = Log(self.folder / "stdout.log", context.redactor, self.summaries.feed if self.summaries else None)
         self.stderr = Log(self.folder / "stderr.log", context.redactor)
         self.logs = {"stdout": context.store.name(self.stdout.path), "stderr": context.store.name(self.stderr.path)}
-        with saving(self.channels.folder):
-            self.channels.create()
-            self.argv = launch.command(step, self.channels, environment)
-        self.env = launch.variables(
-            context.audit, step, self.channels, self.folder / "artifacts", environment, previous, context.redactor
-        )
+        if not waiting:
+            with saving(self.channels.folder):
+                self.channels.create()
+                self.argv = launch.command(step, self.channels, environment)
+        self.env = launch.variables(context.audit, step, self.channels, environment, context.redactor)
+        self.env["JOBRUNNER_OUT"] = str(self.folder / "artifacts")
+        if previous:
+            self.env["JOBRUNNER_PREVIOUS"] = str(previous)
         seconds_left = min(step.stage.timeout or math.inf, context.deadline - time.monotonic())
         self.env["JOBRUNNER_DEADLINE"] = str(time.time() + seconds_left)
         self.recorder = Recorder(
@@ -96,15 +106,7 @@ class Attempt:
         """
         context, stage = self.context, self.step.stage
         gpu_before, oom_before, began = machine.gpu_memory(), machine.oom_kills(), time.monotonic()
-        context.supervisor.start(
-            self.argv,
-            context.audit.folder,
-            self.env,
-            self.stdout.feed,
-            self.stderr.feed,
-            artifacts=self.folder / "artifacts",
-            secrets=context.redactor.values,
-        )
+        self._start()
         savers = [
             Saver(lambda: self.recorder.progress, self._save_inputs_so_far, saved=(0, 0)),
             Saver(lambda: self.evidence.failures_heard, lambda: on_failures(self._so_far(record)), saved=0),
@@ -154,6 +156,19 @@ class Attempt:
             }
         )
 
+    def _start(self) -> None:
+        if self.waiting:
+            self.waiting.hand_over(self.env)
+            start = partial(self.supervisor.release)
+        else:
+            start = partial(self.supervisor.start, self.argv, self.context.audit.folder, self.env)
+        start(
+            self.stdout.feed,
+            self.stderr.feed,
+            artifacts=self.folder / "artifacts",
+            secrets=self.context.redactor.values,
+        )
+
     def _so_far(self, record: Record) -> Record:
         findings = weigh(self.step.stage, self.evidence, Blame(self.step))
         fields = record_fields(self.evidence, findings, self.context.store.name(self.folder / "artifacts"))
@@ -164,8 +179,8 @@ class Attempt:
             self.evidence.take_metrics(text, f"stdout after {self.step.stage.metrics_from!r}")
 
     def _watch(self, began: float, on_progress: OnProgress, savers: list[Saver]) -> Exit:
-        supervisor, last_report = self.context.supervisor, began
-        while not (ended := supervisor.poll(_TICK_SECONDS)):
+        last_report = began
+        while not (ended := self.supervisor.poll(_TICK_SECONDS)):
             self.recorder.poll()
             for tail in self.tails:
                 # A slice at a time, so that a flood of reports cannot starve the deadlines.
@@ -195,7 +210,7 @@ class Attempt:
         else:
             self.stopped = self._interruption()
         if self.stopped:
-            self.context.supervisor.stop()
+            self.supervisor.stop()
 
     def _passed_limit(self, began: float, last_report: float) -> str | None:
         stage, now = self.step.stage, time.monotonic()
@@ -216,7 +231,7 @@ class Attempt:
 
     def _save_stacks(self) -> None:
         with suppress(OSError):  # the kill must follow, whatever the stage did to its files
-            dumped = tree.stacks(self.context.supervisor.processes(), str(self.channels.stacks))
+            dumped = tree.stacks(self.supervisor.processes(), str(self.channels.stacks))
             if dumped:
                 last = f"Last reported: {figures(self.evidence.progress)}\n\n" if self.evidence.progress else ""
                 self.stacks = self.context.redactor.text(last + dumped)

@@ -6,6 +6,7 @@ from ..base.redact import Redactor
 from ..base.signals import Interruption
 from ..job.loader import Audit
 from ..records.store import Store
+from .head_start import HeadStarts
 from .inputs.recorder import Scope
 from .process import Supervisor
 
@@ -21,3 +22,4 @@ class RunContext:
     interruption: Interruption
     deadline: float
     scope: Scope
+    head_starts: HeadStarts

@@ -19,6 +19,7 @@ from ..job import scripts
 from ..job.loader import Audit, Step
 from ..job.spec import BUILTINS
 from ..sdk import events
+from .process import Supervisor
 
 _HOOK = str(Path(__file__).parents[1] / "sdk/hook")
 # What an outer jobrunner set for the stage that runs this one.
@@ -37,6 +38,10 @@ class Channels:
 
     folder: Path
 
+    @classmethod
+    def of(cls, supervisor: Supervisor) -> "Channels":
+        return cls(supervisor.scratch / "stage")
+
     @property
     def events(self) -> Path:
         return self.folder / "events.jsonl"
@@ -52,6 +57,10 @@ class Channels:
     @property
     def accesses(self) -> Path:
         return self.folder / "accesses"
+
+    @property
+    def late_variables(self) -> Path:
+        return self.folder / "variables.json"
 
     def create(self) -> None:
         self.folder.mkdir(parents=True)
@@ -75,20 +84,14 @@ def compile_caches() -> dict[str, str]:
 
 
 def variables(
-    audit: Audit,
-    step: Step,
-    channels: Channels,
-    out: Path,
-    environment: dict[str, Any] | None,
-    previous: Path | None,
-    redactor: Redactor,
+    audit: Audit, step: Step, channels: Channels, environment: dict[str, Any] | None, redactor: Redactor
 ) -> dict[str, str]:
+    """All but those that differ from one attempt to the next."""
     chosen = {name: value for name, value in os.environ.items() if name not in _INHERITED}
     chosen |= audit.job.env | step.stage.env
     env = {
         **_defaults(chosen),
         **chosen,
-        "JOBRUNNER_OUT": str(out),
         "JOBRUNNER_CACHE": str(machine.cache_folder()),
         "JOBRUNNER_METRICS": str(channels.metrics),
         "JOBRUNNER_STACKS": str(channels.stacks),
@@ -119,8 +122,6 @@ def variables(
     if step.uses in BUILTINS:
         env["JOBRUNNER_KNOWN"] = json.dumps(list(step.stage.known))
         env["JOBRUNNER_JOB_ENV"] = json.dumps(_env_without_secrets(audit, step, redactor))
-    if previous:
-        env["JOBRUNNER_PREVIOUS"] = str(previous)
     return env
 
 
@@ -181,7 +182,7 @@ def _visible_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def command(step: Step, channels: Channels, environment: dict[str, Any] | None) -> list[str]:
+def command(step: Step, channels: Channels, environment: dict[str, Any] | None, waits: bool = False) -> list[str]:
     if step.stage.run is not None:
         return shell.bash(step.stage.run)
     module = BUILTINS.get(step.uses or "")
@@ -189,4 +190,5 @@ def command(step: Step, channels: Channels, environment: dict[str, Any] | None) 
     typed = step.params if module else step.stage.params
     request.write_text(json.dumps({"uses": step.uses, "module": module, "params": step.params, "typed": typed}))
     python = f"{environment['folder']}/venv/bin/python" if environment else sys.executable
-    return [python, "-P", "-m", "jobrunner.sdk.worker", str(request)]
+    late_variables = [str(channels.late_variables)] if waits else []
+    return [python, "-P", "-m", "jobrunner.sdk.worker", str(request), *late_variables]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ..base import tree
 from . import scratch, supervisor
@@ -29,6 +29,10 @@ class Exit:
     peak_rss: int = 0
     survivors: int = 0
     error: str = ""
+
+
+def _cleanup(artifacts: Path | None, secrets: Sequence[str]) -> dict[str, Any]:
+    return {"artifacts": artifacts and str(artifacts), "secrets": [*map(str, secrets)]}
 
 
 class Supervisor:
@@ -70,14 +74,27 @@ class Supervisor:
         secrets: Sequence[str] = (),
     ) -> None:
         """If the runner dies, the supervisor takes the `secrets` out of the folder `artifacts`."""
-        request = {"argv": argv, "cwd": str(cwd), "env": env}
-        cleanup = {"artifacts": artifacts and str(artifacts), "secrets": [*map(str, secrets)]}
+        self._start({"argv": argv, "cwd": str(cwd), "env": env, **_cleanup(artifacts, secrets)}, stdout, stderr)
+
+    def start_held(self, argv: list[str], cwd: Path, env: dict[str, str]) -> None:
+        """The command's standard input stays open until `release`, and its output stays in the pipes."""
+        self._start({"argv": argv, "cwd": str(cwd), "env": env, "held": True}, lambda _: None, lambda _: None)
+
+    def release(self, stdout: Sink, stderr: Sink, *, artifacts: Path, secrets: Sequence[str]) -> None:
+        self._sinks = dict(zip(self._sinks, (stdout, stderr), strict=True))
+        with suppress(ConnectionError):
+            supervisor.send(self._channel, _cleanup(artifacts, secrets))
+
+    def _start(self, request: dict[str, Any], stdout: Sink, stderr: Sink) -> None:
         (out, out_end), (err, err_end) = os.pipe(), os.pipe()
         self._sinks = {out: stdout, err: stderr}
         with suppress(ConnectionError):  # poll reports a supervisor that has died
-            supervisor.send(self._channel, request | cleanup, (out_end, err_end))
+            supervisor.send(self._channel, request, (out_end, err_end))
         os.close(out_end)
         os.close(err_end)
+
+    def has_ended(self) -> bool:
+        return bool(select.select([self._channel], [], [], 0)[0])
 
     def poll(self, seconds: float) -> Exit | None:
         """Pump output for this long, or until the command and all its descendants are gone."""

@@ -17,7 +17,7 @@ from ..records import recipe
 from ..records.results import Results
 from ..records.store import Store
 from ..sources import cache
-from . import launch, plan
+from . import head_start, launch, plan
 from .context import RunContext
 from .inputs.recorder import Scope
 from .inputs.watcher import Watcher
@@ -56,12 +56,16 @@ def run(
         interruption = stack.enter_context(signals.deferred())
         store = stack.enter_context(closing(Store(folder)))
         supervisor = stack.enter_context(closing(Supervisor()))
+        room = head_start.room(audit.steps)
+        spares = [stack.enter_context(closing(Supervisor())) for _ in range(room)]
         stack.enter_context(cache.in_use(launch.compile_caches().values()))
-        job_folder, ignored = os.path.realpath(audit.folder), _never_inputs(audit, store, supervisor)
+        job_folder, ignored = os.path.realpath(audit.folder), _never_inputs(audit, store, [supervisor, *spares])
         working_folders = {path for step in audit.steps for path in step.mentions.working_folders}
         watcher = stack.enter_context(closing(Watcher(job_folder, ignored, working_folders)))
         scope = Scope(job_folder, ignored, watcher, audit.job.env)
-        context = RunContext(audit, store, supervisor, redactor_for(audit), interruption, deadline, scope)
+        redactor = redactor_for(audit)
+        head_starts = head_start.HeadStarts(audit, spares, redactor)
+        context = RunContext(audit, store, supervisor, redactor, interruption, deadline, scope, head_starts)
         loop = StageLoop(context, selection, command, observers)
         loop.start()
         _prefetch(audit, loop.waiting[1:], stack)
@@ -76,10 +80,10 @@ def run(
     return Outcome(loop.results, plan.exit_code(steps, loop.results.stages, fail_on))
 
 
-def _never_inputs(audit: Audit, store: Store, supervisor: Supervisor) -> tuple[str, ...]:
+def _never_inputs(audit: Audit, store: Store, supervisors: Sequence[Supervisor]) -> tuple[str, ...]:
     """What the runner writes, and what each stage's fingerprint covers more exactly."""
     ours = [importlib.import_module(name).__path__[0] for name in ("jobrunner", "jobrunner.stages")]
-    paths: list[str | Path] = [audit.path, supervisor.scratch, *launch.compile_caches().values()]
+    paths: list[str | Path] = [audit.path, *(each.scratch for each in supervisors), *launch.compile_caches().values()]
     # Not whole packages: once installed, they hold the shipped jobs.
     paths += [entry.path for package in ours for entry in os.scandir(package) if entry.name != "jobs"]
     paths += [machine.cache_folder() / area for area in (*cache.KEYED_AREAS, "hub")]

@@ -119,6 +119,7 @@ class StageLoop:
     def _run(self, step: Step) -> None:
         self.ran.add(step.name)
         if obstacle := self._unmet_need(step) or self._obstacle(step):
+            self._context.head_starts.drop(step)
             self._end(step, self._next_record(step, "blocked", reason=obstacle))
             return
         for tried in range(step.stage.retries + 1):
@@ -180,7 +181,8 @@ class StageLoop:
         if environment:
             environment.remember_files()
         number = context.store.new_attempt(step.name, last.attempt)
-        attempt = Attempt(context, step, number, environment.facts if environment else None, previous)
+        facts, waiting = environment.facts if environment else None, context.head_starts.take(step, environment)
+        attempt = Attempt(context, step, number, facts, previous, waiting)
         attempt.env["JOBRUNNER_INSTALLS"] = json.dumps(self._environments.needed_by(step))
         inputs = attempt.declared_inputs().on_top_of(last.inputs if previous else None)
         changers = environment.changes.keys() - {step.name} if environment else set()
@@ -202,7 +204,13 @@ class StageLoop:
         for observer in self._observers:
             observer.stage_started(step.name, record)
 
+        # Only beside a stage that is itself still importing, so that nothing that it times is disturbed.
+        if step.is_builtin and step.uses != "install" and not waiting and not (environment and environment.changes):
+            context.head_starts.give(self.waiting, step.install, facts)
+
         def on_progress(figures: dict[str, Any]) -> None:
+            if step.uses == "install" and (built := attempt.evidence.info.get("environment")):
+                context.head_starts.give(self.waiting, step.name, built)
             for observer in self._observers:
                 observer.stage_progressed(step.name, figures)
 

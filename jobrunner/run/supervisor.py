@@ -51,6 +51,7 @@ class Stage:
         self._process = subprocess.Popen(
             request["argv"],
             env=request["env"],
+            stdin=subprocess.PIPE if request.get("held") else None,
             stdout=fds[0],
             stderr=fds[1],
             close_fds=False,
@@ -58,6 +59,10 @@ class Stage:
             preexec_fn=_unshield,
         )
         self.pid = self._process.pid
+
+    def release(self) -> None:
+        if self._process.stdin:
+            self._process.stdin.close()
 
     def reap(self) -> bool:
         """Collect what has ended, and say whether anything is left."""
@@ -105,9 +110,12 @@ def _supervise(channel: socket.socket, wakeups: int, request: dict, fds: list[in
     try:
         while stage.reap() and stage.code is None:
             if channel.fileno() in select.select([channel.fileno(), wakeups], [], [])[0]:
-                receive(channel)  # a request to stop
-                break
-            os.read(wakeups, 4096)
+                if not (cleanup := receive(channel)[0]):  # a request to stop
+                    break
+                request.update(cleanup)
+                stage.release()
+            else:
+                os.read(wakeups, 4096)
     except EOFError:
         stage.kill_tree(grace=0)  # nobody is left to read its output, and a resumed run may be on its way
         raise
@@ -130,7 +138,7 @@ def main() -> None:
     try:
         while True:
             request, fds = receive(channel)
-            if fds:  # otherwise a request to stop, which crossed the stage's own end
+            if fds:  # otherwise a request to stop or to go on, which crossed the stage's own end
                 last = request
                 send(channel, _supervise(channel, wakeups, request, fds))
     except (EOFError, ConnectionError):

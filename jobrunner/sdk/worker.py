@@ -15,6 +15,15 @@ from .params import rebuild
 from .refs import load_file
 
 
+def _wait_for_turn(late_variables: Path) -> None:
+    """The runner closes our standard input when the stages before this one have ended."""
+    os.read(0, 1)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.environ.update(json.loads(late_variables.read_bytes()))
+    importlib.invalidate_caches()
+
+
 def _run(request: dict[str, Any]) -> None:
     uses = request["uses"]
     if request["module"] and sys.pycache_prefix:
@@ -32,6 +41,9 @@ def _run(request: dict[str, Any]) -> None:
         params = rebuild(getattr(module, "Params", dict), request["params"], request["typed"])
     except (TypeError, ValueError) as error:
         raise Failed(f"bad parameters for {uses}: {error}") from None
+    if sys.argv[2:]:  # it has a head start
+        module.prepare(params)
+        _wait_for_turn(Path(sys.argv[2]))
     if module.run(params, Context()) is False:
         raise Failed("run returned False")
 

@@ -20,7 +20,8 @@ def record(ctx: Context) -> None:
     ctx.info("platform", platform.platform())
     ctx.info("ram_bytes", machine.memory_bytes())
     # Reversed, so that the copy that `import` finds wins.
-    packages = {found.name.lower(): found.version for found in reversed(list(metadata.distributions())) if found.name}
+    described = [found.metadata for found in reversed(list(metadata.distributions()))]
+    packages = {each["Name"].lower(): each["Version"] for each in described if each and "Name" in each}
     ctx.info("packages", dict(sorted(packages.items())))
     relevant = sorted(name for name in os.environ if variables.SWITCH.match(name) or name == "PYTHONHASHSEED")
     shown = {name: variables.shown(name, os.environ[name]) for name in relevant if not variables.looks_secret(name)}

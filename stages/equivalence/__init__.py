@@ -58,10 +58,17 @@ class Params(Settings):
             raise ValueError(f"a kernel and a module are both named '{name}', and would share their checks")
 
 
-def run(params: Params, ctx: Context) -> None:
+def prepare(params: Params) -> str:
     from ..shared.isolate import preload
 
     preload("torch")
+    from .stage import prepare_to_fork
+
+    return prepare_to_fork(params)
+
+
+def run(params: Params, ctx: Context) -> None:
+    device = prepare(params)
     from .stage import compare
 
-    compare(params, ctx)
+    compare(params, device, ctx)

@@ -20,16 +20,20 @@ from . import Params, kernel_stage, language_stage, optimizer_stage
 from .custom import Custom
 
 
-def compare(params: Params, ctx: Context) -> None:
+def prepare_to_fork(params: Params) -> str:
+    """Imports what each worker would spend seconds on, and returns the device. The job's code may touch CUDA."""
     device = devices.choose(params.device)
-    ctx.info("device", device)
-    # What each worker would otherwise spend seconds on. The job's own code waits: it may touch CUDA.
     if params.optimizers:
         preload(DYNAMO)
     if device == "cuda":
         triton_sharing.preload()
         if params.kernels:
             triton_sharing.omit_line_numbers()
+    return device
+
+
+def compare(params: Params, device: str, ctx: Context) -> None:
+    ctx.info("device", device)
     check = partial(_check, params, device, ctx)
     if params.optimizers or params.checks:
         check()

@@ -55,11 +55,12 @@ def install(params: Params, ctx: Context) -> None:
         ctx.note(fetched.note)
     if facts["version"].startswith(UNKNOWN_VERSION):
         ctx.note(f"the upstream takes its version from git tags, and none was found, so it is {facts['version']}")
+    # Before the proofs, so that the next stages can start their imports meanwhile.
+    ctx.info("environment", {**facts, "sha": fetched.sha, "folder": str(folder), "host": request["host"]})
     ctx.progress(doing="importing")
     proof.check_imports(environment, params.imports or proof.main_modules(facts["name"], facts["modules"]), ctx)
     proof.check_files(environment, facts["name"], ctx)
     ctx.info("packages", environment.versions())
-    ctx.info("environment", {**facts, "sha": fetched.sha, "folder": str(folder), "host": request["host"]})
     ctx.info("summary", f"{facts['name']} {facts['version']}{', from the cache' if reused else ''}")
 
 

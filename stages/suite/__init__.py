@@ -45,11 +45,18 @@ class Params(Settings):
     test_timeout: Duration | None = None
 
 
-def run(params: Params, ctx: Context) -> None:
+def prepare(params: Params) -> None:
     from . import hash_seed
 
     hash_seed.restart_with_fixed_seed()
+    if params.workers not in (None, 1):
+        from .workplace import import_for_workers
 
+        import_for_workers()
+
+
+def run(params: Params, ctx: Context) -> None:
+    prepare(params)
     from .stage import run_suite
 
     run_suite(params, ctx)

@@ -13,7 +13,7 @@ from .ledger import Ledger
 from .messages import Collection, Outcome
 from .rounds import Round
 from .session import Setup
-from .workplace import Workplace
+from .workplace import Workplace, import_for_workers
 
 _SLOW_SECS = 30.0
 _HINT = (
@@ -92,7 +92,7 @@ class SuiteRun:
     def _run_apart(self, names: list[str], on_outcome: Callable[[Outcome], None]) -> None:
         """In a new process after each crash. How such a part of a session ends says nothing about the suite."""
         if names:
-            self._workplace.prepare_to_fork()
+            import_for_workers()
             self.strays |= parallel.run_in_one_worker(self._setup, self.collection, names, on_outcome).strays
 
     def _run_one_session(self, limit: Limit) -> Round:

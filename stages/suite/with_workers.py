@@ -45,7 +45,6 @@ class SuiteRunWithWorkers(SuiteRun):
             if self._params.stop_at_first_fault and self._setup.is_new_failure(outcome):
                 self._needs_whole_run = True  # which ends at this failure, unless the test passes there
 
-        self._workplace.prepare_to_fork()
         self._weigh_part(parallel.share(self._setup, self._assign_shares, on_outcome, lambda: self._needs_whole_run))
         if self.ledger.secs < _QUICK_SECS:
             self._needs_whole_run = True

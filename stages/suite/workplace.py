@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from jobrunner.api import Context, Skipped
 from jobrunner.base import digests, machine
@@ -17,15 +18,33 @@ from ..shared.isolate import preload
 _TEST_FILE = re.compile(r"tests?(_.*)?\.py|.*_tests?\.py")
 
 
+def _installed() -> dict[str, Any]:
+    return dict(json.loads(os.environ.get("JOBRUNNER_ENVIRONMENT", "{}")))
+
+
+def _uses_torch() -> bool:
+    return any(re.match(r"(torch|triton)\b", need) for need in _installed().get("requires", []))
+
+
+def import_for_workers() -> None:
+    """What every worker would import. Without a GPU, a conftest may want to set Triton up its own way."""
+    if not _uses_torch():
+        return
+    preload("torch")
+    if "gpu" in machine.describe():
+        devices.ask_through_nvml()
+        preload(DYNAMO)  # every optimizer's constructor imports it
+        triton_sharing.preload()
+
+
 class Workplace:
     """After an install stage, tests run in a copy of the source tree. Without one, they run where they are."""
 
     def __init__(self, ctx: Context) -> None:
-        self._installed = json.loads(os.environ.get("JOBRUNNER_ENVIRONMENT", "{}"))
+        self._installed = _installed()
         self._source = ctx.upstream or Path.cwd()
         self._scratch = Path(os.environ["JOBRUNNER_SCRATCH"]).resolve()
         self._requirements: list[str] = self._installed.get("requires", [])
-        self._uses_torch = any(re.match(r"(torch|triton)\b", need) for need in self._requirements)
         self.root = self._scratch / "source" if self._installed else self._source
 
     def fresh_checkout(self) -> checkout.Checkout | None:
@@ -48,14 +67,4 @@ class Workplace:
         return checkout.unasked_plugins(self._requirements) if self._installed else []
 
     def most_workers(self) -> int:
-        return devices.workers(self._uses_torch)
-
-    def prepare_to_fork(self) -> None:
-        """Imports here what every worker would. Without a GPU, a conftest may want to set Triton up its own way."""
-        if not self._uses_torch:
-            return
-        preload("torch")
-        if "gpu" in machine.describe():
-            devices.ask_through_nvml()
-            preload(DYNAMO)  # every optimizer's constructor imports it
-            triton_sharing.preload()
+        return devices.workers(_uses_torch())

@@ -4,7 +4,13 @@ from jobrunner.api import Context
 
 from .settings import Params
 
-__all__ = ["Params", "run"]
+__all__ = ["Params", "prepare", "run"]
+
+
+def prepare(params: Params) -> None:
+    from ..workload import forking
+
+    forking.prepare(params)
 
 
 def run(params: Params, ctx: Context) -> None:

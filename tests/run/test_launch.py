@@ -23,7 +23,7 @@ def variables(ws, monkeypatch):
     def of_stage(**env):
         ws.job({"name": "env", "env": env}, secrets="MINE")
         audit = loader.load(str(ws.folder / "job.yaml"))
-        return launch.variables(audit, audit.steps[0], channels, ws.folder, None, None, redactor_for(audit))
+        return launch.variables(audit, audit.steps[0], channels, None, redactor_for(audit))
 
     return of_stage
 

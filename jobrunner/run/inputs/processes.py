@@ -129,6 +129,8 @@ class Processes:
     def _add_file(self, path: str, *, is_writing: bool) -> None:
         if not path.startswith("/") or paths.is_system(path) or paths.installed_root(path):
             return
+        if path.endswith("/pyvenv.cfg"):  # every Python holds it for a moment, so seeing it would be chance
+            return
         if is_writing:
             self.writing.add(path)
         elif path not in self.reading:
