@@ -84,6 +84,12 @@ class Params(Settings):
             raise ValueError("with `run` no tests are run, so leave out `tests`, `paths`, `ignore`, `k` and `markers`")
 
 
+def prepare(params: Params) -> None:
+    from .stage import prepare_to_fork
+
+    prepare_to_fork(params)
+
+
 def run(params: Params, ctx: Context) -> None:
     from .stage import scan
 

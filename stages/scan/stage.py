@@ -27,19 +27,24 @@ from .workloads.command import HOW_TO_BE_RECORDED
 from .workloads.outcome import Outcome
 
 
+def prepare_to_fork(params: Params) -> str:
+    """Imports once what all the processes to come would, and returns the device."""
+    device = devices.choose(params.device)
+    if device == "cuda":  # on a CPU, a conftest may still want to set Triton up its own way
+        preload(DYNAMO)
+        triton_sharing.preload()
+        triton_sharing.omit_line_numbers()
+    return device
+
+
 def scan(params: Params, ctx: Context) -> None:
     installed = json.loads(os.environ.get("JOBRUNNER_ENVIRONMENT", "{}"))
     packages = params.packages or installed.get("modules", [])
     if not packages:
         raise Failed("name the modules to scan under `packages`, or add an install stage")
     ctx.plan(scope.WORKLOAD, scope.RECORDING)
-    device = devices.choose(params.device)
+    device = prepare_to_fork(params)
     ctx.info("device", device)
-    if device == "cuda":
-        # Once, for all the processes to come. On a CPU, a conftest may still want to set Triton up its own way.
-        preload(DYNAMO)
-        triton_sharing.preload()
-        triton_sharing.omit_line_numbers()
     # In the scratch folder, not among the results: the tensors may be private data.
     folder = Path(os.environ["JOBRUNNER_SCRATCH"], "recording")
     folder.mkdir()
