@@ -1,8 +1,11 @@
-"""Measures the checker on public bugs, each a broken and a fixed release, and prints the table of docs/findings.md.
+"""Measures the checker on public bugs, each a broken and a fixed release, and prints what it catches.
 
 `check` runs each pair's job on both releases. `scan` scans one ordinary call, and `baseline` gives that call to torch's
 own `assert_close` and `gradcheck`. `all`, the default, does these three. `confirm` shows each bug in plain torch,
 `wheels` saves the releases for a machine with no network, and `table` only reads the results in --out.
+
+The baseline catches a pair if `assert_close`, at its default tolerances or at 1e-3, or `gradcheck` in fast mode fails
+on the broken release alone. A run that reaches its time limit is `unfinished`, and counts against the rate.
 """
 
 import argparse

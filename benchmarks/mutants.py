@@ -1,6 +1,8 @@
-"""Measures the checker on mechanical mutants of sound kernels and optimizers, and prints the tables of docs/mutants.md.
+"""Measures the checker on mechanical mutants of sound kernels and optimizers, and prints what it catches.
 
-Of the held-out set only totals are printed, unless it is measured alone.
+A mutant is caught if the report has a fault; `incomplete` is not caught. Without a reference, the effort is `quick`.
+The held-out set is the first third of each kind of subject, by the SHA-256 of its name. Do not read mutation/held_out/
+while working on the checker. Only its totals are printed, unless it is measured alone.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Training speed on a CUDA GPU, as Markdown. docs/performance.md has the method and the figures."""
+"""Training speed on a CUDA GPU, as Markdown. docs/measured.md has the method and the figures."""
 
 import argparse
 import json

@@ -33,7 +33,7 @@ rotation_at_zero: {first_try: caught, shows_as: 'gradient.*NaN', scan_shows_as: 
 rgba_alpha: {first_try: caught, shows_as: 'output is .* off'}
 dice_weights: {first_try: caught, shows_as: 'must match the size'}
 ycbcr_range: {first_try: caught, shows_as: 'output is .* off'}
-focal_alpha: {first_try: missed}
+focal_alpha: {first_try: missed}  # the job fixes `alpha` at 0.5, where the bug vanishes
 rms_norm_variance: {first_try: caught, shows_as: 'output is .* off'}
 multi_query_scale: {first_try: caught, shows_as: 'output is .* off'}
 generalized_dice_sum: {first_try: caught, shows_as: 'output is .* off'}

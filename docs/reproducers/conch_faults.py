@@ -10,12 +10,14 @@ def _integers(values: list[int]) -> Tensor:
 
 
 def gelu_transposed() -> Verdict:
+    """`gelu_tanh_and_mul` is wrong for a transposed input. Off by 130 %."""
     from conch.ops.activation.gelu_tanh_and_mul import gelu_tanh_and_mul
 
     return under_layout(gelu_tanh_and_mul, torch.randn(16, 512), transposed)
 
 
 def gemma_rms_norm_sliced() -> Verdict:
+    """`gemma_rms_norm` is wrong for a slice of a wider tensor. Off by 50 %."""
     from conch.ops.normalization.gemma_rms_norm import gemma_rms_norm
 
     weight = torch.randn(1024)
@@ -23,6 +25,7 @@ def gemma_rms_norm_sliced() -> Verdict:
 
 
 def paged_attention_transposed() -> Verdict:
+    """`paged_attention` is wrong for a transposed query. Off by 120 %."""
     from conch.ops.attention.paged_attention import paged_attention
 
     keys, values = torch.randn(16, 16, 1, 64).half(), torch.randn(16, 16, 1, 64).half()
@@ -35,6 +38,7 @@ def paged_attention_transposed() -> Verdict:
 
 
 def varlen_attention_transposed() -> Verdict:
+    """`varlen_attention` is wrong for a transposed query. Off by 110 %."""
     from conch.ops.attention.varlen_attention import varlen_attention
 
     keys, values = torch.randn(16, 16, 1, 64).half(), torch.randn(16, 16, 1, 64).half()
@@ -48,6 +52,7 @@ def varlen_attention_transposed() -> Verdict:
 
 
 def reshape_and_cache_channels_last() -> Verdict:
+    """`reshape_and_cache` is wrong for a channels-last cache. Off by 120 %."""
     from conch.ops.vllm.reshape_and_cache import reshape_and_cache
 
     key, value, slots = torch.randn(20, 2, 64), torch.randn(20, 2, 64), torch.randperm(128)[:20]
@@ -60,6 +65,7 @@ def reshape_and_cache_channels_last() -> Verdict:
 
 
 def copy_blocks_transposed() -> Verdict:
+    """`copy_blocks` is wrong for a transposed table of blocks. Off by 90 %."""
     from conch.ops.vllm.copy_blocks import copy_blocks
 
     cache = torch.randn(32, 256)
@@ -73,24 +79,28 @@ def copy_blocks_transposed() -> Verdict:
 
 
 def int8_quantisation_sliced() -> Verdict:
+    """`scaled_int8_quant` is wrong for a slice of a wider tensor. Off by 110 %."""
     from conch.ops.quantization.int8 import scaled_int8_quant
 
     return under_layout(lambda x: scaled_int8_quant(x, torch.tensor([0.05]))[0], torch.randn(7, 67), sliced)
 
 
 def fp8_quantisation_sliced() -> Verdict:
+    """`scaled_fp8_quant` is wrong for a slice of a wider tensor. Off by 110 %."""
     from conch.ops.quantization.fp8 import scaled_fp8_quant
 
     return under_layout(lambda x: scaled_fp8_quant(x, torch.tensor([0.05]))[0].float(), torch.randn(7, 67), sliced)
 
 
 def quantize_blockwise_strided() -> Verdict:
+    """`quantize_blockwise` is wrong for every other element of a tensor. Off by 65 %."""
     from conch.ops.quantization.bitsandbytes.functional import quantize_blockwise
 
     return under_layout(lambda x: quantize_blockwise(x)[0], torch.randn(256), every_other)
 
 
 def dequantize_blockwise_strided_output() -> Verdict:
+    """`dequantize_blockwise` writes beside its `out`, when that is a column of a matrix."""
     from conch.ops.quantization.bitsandbytes.functional import dequantize_blockwise
 
     codes, scales = torch.randint(256, (128, 1), dtype=torch.uint8), torch.full([4], 10.0)
@@ -103,6 +113,7 @@ def dequantize_blockwise_strided_output() -> Verdict:
 
 
 def mixed_precision_gemm_sliced() -> Verdict:
+    """`mixed_precision_gemm` is wrong when the scales are a slice of a wider tensor."""
     from conch.ops.quantization.gemm import mixed_precision_gemm
 
     x, packed = torch.randn(128, 256).half(), torch.randint(2**31 - 1, (32, 128), dtype=torch.int32)
@@ -115,6 +126,7 @@ def mixed_precision_gemm_sliced() -> Verdict:
 
 
 def mixed_precision_gemm_small_groups() -> Verdict:
+    """`mixed_precision_gemm` is wrong for a `group_size` of 32. At 64 it is right. Off by 46 %."""
     from conch.ops.quantization.gemm import mixed_precision_gemm
 
     x, scales = torch.randn(128, 256).half(), torch.rand(8, 128).half()
@@ -132,6 +144,7 @@ def _int8_matrix(rows: int, columns: int) -> Tensor:
 
 
 def scaled_gemm_inner_size() -> Verdict:
+    """`scaled_gemm` is wrong for an inner size of 96. At 128 it is right. Off by 58 %."""
     from conch.ops.quantization.gemm import scaled_gemm
 
     a, b, one = _int8_matrix(128, 96), _int8_matrix(96, 128), torch.ones(1, 1)
@@ -141,6 +154,7 @@ def scaled_gemm_inner_size() -> Verdict:
 
 
 def scaled_gemm_sliced() -> Verdict:
+    """`scaled_gemm` is wrong when the scales are a slice of a wider tensor. Off by 90 %."""
     from conch.ops.quantization.gemm import scaled_gemm
 
     a, b, one = _int8_matrix(128, 128), _int8_matrix(128, 128), torch.ones(1, 1)
@@ -148,6 +162,7 @@ def scaled_gemm_sliced() -> Verdict:
 
 
 def rotary_embedding_transposed() -> Verdict:
+    """`rotary_embedding` is wrong for a transposed query. Off by 120 %."""
     from conch.ops.embedding.rotary_embedding import rotary_embedding
 
     positions, key, cosines_and_sines = torch.arange(16), torch.randn(16, 256), torch.randn(16, 64)
@@ -166,6 +181,7 @@ def _one_point_in_each_cell() -> tuple[Tensor, Tensor, Tensor]:
 
 
 def bev_pool_transposed() -> Verdict:
+    """`bev_pool` is wrong for transposed features. Off by 120 %."""
     from conch.ops.vision.bev_pool import bev_pool
 
     cells = _one_point_in_each_cell()
@@ -173,6 +189,7 @@ def bev_pool_transposed() -> Verdict:
 
 
 def bev_pool_backward_transposed() -> Verdict:
+    """`bev_pool_backward` is wrong for a transposed upstream gradient. Off by 140 %."""
     from conch.ops.vision.bev_pool import bev_pool_backward
 
     cells = _one_point_in_each_cell()
@@ -180,6 +197,7 @@ def bev_pool_backward_transposed() -> Verdict:
 
 
 def point_features_transposed() -> Verdict:
+    """`collect_point_features` is wrong for transposed points. Off by 120 %."""
     from conch.ops.vision.voxelization import VoxelizationParameter
     from conch.reference.vision.voxelization import collect_point_features
 
@@ -191,6 +209,7 @@ def point_features_transposed() -> Verdict:
 
 
 def voxels_transposed() -> Verdict:
+    """`generate_voxels` is wrong for transposed points."""
     from conch.ops.vision.voxelization import VoxelizationParameter, generate_voxels
 
     grid = VoxelizationParameter((0, 0, 0), (4, 4, 4), (1, 1, 1), max_num_points_per_voxel=2)

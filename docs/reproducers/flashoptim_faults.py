@@ -20,15 +20,17 @@ def _against_adamw(gradient_scale: float) -> Verdict:
 
 
 def small_gradients() -> Verdict:
+    """FlashAdamW's update is wrong for gradients of 1e-5 and less. Off by 6.8 times at 1e-7."""
     return _against_adamw(1e-7)
 
 
 def large_gradients() -> Verdict:
+    """FlashAdamW's update is NaN for gradients of 1e6."""
     return _against_adamw(1e6)
 
 
 def huge_parameter() -> Verdict:
-    """Needs 40 GiB of free GPU memory."""
+    """A step on more than 2³¹ elements raises. Needs 40 GiB of free GPU memory."""
     from flashoptim import FlashAdamW
 
     weight = Parameter(torch.zeros(2**31 + 4096, dtype=torch.bfloat16))
@@ -37,6 +39,7 @@ def huge_parameter() -> Verdict:
 
 
 def unfused_adam_changes_gradient() -> Verdict:
+    """Unfused FlashAdam adds weight decay to the caller's fp32 gradient."""
     from flashoptim import FlashAdam
 
     weight = Parameter(torch.ones(64))

@@ -1,8 +1,10 @@
 """The command line and the comparisons that the reproducers share."""
 
 import argparse
+import inspect
 import subprocess
 import sys
+import textwrap
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -90,6 +92,10 @@ def _described(error: Exception) -> str:
     return f"{type(error).__name__}: {first_line}"
 
 
+def _listed(fault: Callable[[], Verdict]) -> str:
+    return fault.__name__ + "\n" + textwrap.indent(inspect.getdoc(fault) or "", "    ")
+
+
 def _run_here(fault: Callable[[], Verdict], device: str) -> int:
     torch.manual_seed(0)
     torch.set_default_device(device)
@@ -118,8 +124,12 @@ def _run_apart(name: str, device: str) -> int:
 def main(faults: Sequence[Callable[[], Verdict]], devices: Sequence[str]) -> None:
     """`devices` are those on which the faults can show. The first is the default."""
     by_name = {fault.__name__: fault for fault in faults}
-    parser = argparse.ArgumentParser(epilog="Exits 1 while a fault is present, 0 once fixed, and 2 if not judged.")
-    parser.add_argument("name", nargs="?", choices=list(by_name), help="one fault; by default, all of them")
+    parser = argparse.ArgumentParser(
+        description="Exits 1 while a fault is present, 0 once it is fixed, and 2 if it could not be judged.",
+        epilog="\n".join(map(_listed, faults)),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("name", nargs="?", choices=list(by_name), metavar="FAULT", help="by default, all of them")
     parser.add_argument("--device", choices=devices, default=devices[0])
     parser.add_argument("--parallel", type=int, default=1, help="how many faults to run at once")
     arguments = parser.parse_args()

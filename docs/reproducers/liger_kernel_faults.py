@@ -1,4 +1,7 @@
-"""Faults of liger-kernel 0.8.7. `--device cpu` needs TRITON_INTERPRET=1."""
+"""Faults of liger-kernel 0.8.7. `--device cpu` needs TRITON_INTERPRET=1, and does not run them all.
+
+Writes that an option turns off are not listed. Those here are deliberate too, but autograd is not told of them.
+"""
 
 import torch
 from harness import Verdict, compare, compare_unless_refused, main, second_backward
@@ -6,6 +9,9 @@ from torch.nn import functional
 
 
 def cross_entropy_transposed() -> Verdict:
+    """Cross-entropy's gradient is wrong when the rows of the logits are not contiguous, as in `torch.randn(31, 141).T`.
+    Off by 770 times.
+    """
     from liger_kernel.ops.cross_entropy import LigerCrossEntropyFunction
 
     logits, target = torch.randn(31, 141).T.requires_grad_(), torch.randint(31, (141,))
@@ -18,6 +24,7 @@ def cross_entropy_transposed() -> Verdict:
 
 
 def cross_entropy_masked_block() -> Verdict:
+    """Cross-entropy is NaN when the first 32,768 logits of a row are -inf, as with a masked vocabulary."""
     from liger_kernel.ops.cross_entropy import LigerCrossEntropyFunction
 
     logits, target = torch.randn(2, 50_257), torch.tensor([40_000, 50_000])
@@ -27,6 +34,7 @@ def cross_entropy_masked_block() -> Verdict:
 
 
 def cross_entropy_overwrites_logits() -> Verdict:
+    """Cross-entropy leaves its gradient in the caller's logits, whenever they want a gradient. Off by 100 %."""
     from liger_kernel.ops.cross_entropy import LigerCrossEntropyFunction
 
     logits = torch.randn(12, 40, requires_grad=True)
@@ -36,6 +44,9 @@ def cross_entropy_overwrites_logits() -> Verdict:
 
 
 def rope_overwrites_queries() -> Verdict:
+    """RoPE turns the caller's queries and keys in place, and their upstream gradients too, in the layout that a
+    projection gives. Off by 83 %.
+    """
     from liger_kernel.ops.rope import LigerRopeFunction
 
     q, k = (torch.randn(2, 9, 4, 64).transpose(1, 2) for _ in range(2))  # the layout that a projection gives
@@ -46,6 +57,9 @@ def rope_overwrites_queries() -> Verdict:
 
 
 def linear_cross_entropy_frozen_input() -> Verdict:
+    """Fused linear cross-entropy gives the weight and the bias no gradient when the hidden states want none, as when
+    only the output layer is trained.
+    """
     from liger_kernel.ops.fused_linear_cross_entropy import LigerFusedLinearCrossEntropyFunction
 
     x, weight, target = torch.randn(12, 16), torch.randn(40, 16, requires_grad=True), torch.randint(40, (12,))
@@ -55,6 +69,9 @@ def linear_cross_entropy_frozen_input() -> Verdict:
 
 
 def linear_cross_entropy_twice() -> Verdict:
+    """Fused linear cross-entropy's second backward pass, with `retain_graph=True`, multiplies by the upstream gradient
+    again. Off by 100 % for an upstream gradient of 2.
+    """
     from liger_kernel.ops.fused_linear_cross_entropy import LigerFusedLinearCrossEntropyFunction
 
     x, weight, target = torch.randn(12, 16, requires_grad=True), torch.randn(40, 16), torch.randint(40, (12,))
@@ -62,6 +79,7 @@ def linear_cross_entropy_twice() -> Verdict:
 
 
 def linear_kl_divergence_twice() -> Verdict:
+    """Fused linear KL divergence's second backward pass multiplies by the upstream gradient again."""
     from liger_kernel.ops.fused_linear_kl_div import LigerFusedLinearKLDivFunction
 
     x, weight, target = torch.randn(12, 16, requires_grad=True), torch.randn(40, 16), torch.randn(12, 40).softmax(-1)
@@ -69,6 +87,7 @@ def linear_kl_divergence_twice() -> Verdict:
 
 
 def linear_jsd_twice() -> Verdict:
+    """Fused linear JSD's second backward pass multiplies by the upstream gradient again."""
     from liger_kernel.ops.fused_linear_jsd import LigerFusedLinearJSDFunction
 
     x, weight = torch.randn(12, 16, requires_grad=True), torch.randn(40, 16)
@@ -77,6 +96,9 @@ def linear_jsd_twice() -> Verdict:
 
 
 def vocab_parallel_cross_entropy_twice() -> Verdict:
+    """The second backward pass of vocabulary-parallel cross-entropy reads the first one's result as its input. Off by
+    15 %.
+    """
     from liger_kernel.ops.vocab_parallel_cross_entropy import LigerVocabParallelCEFunction
 
     logits, target = torch.randn(6, 2, 40, requires_grad=True), torch.randint(40, (6, 2))
@@ -85,6 +107,9 @@ def vocab_parallel_cross_entropy_twice() -> Verdict:
 
 
 def swiglu_twice() -> Verdict:
+    """SwiGLU's second backward pass is wrong, because the first leaves its gradients in the caller's inputs. Off by 130
+    %.
+    """
     from liger_kernel.ops.swiglu import LigerSiLUMulFunction
 
     gate, up = torch.randn(12, 64, requires_grad=True), torch.randn(12, 64)
@@ -92,6 +117,7 @@ def swiglu_twice() -> Verdict:
 
 
 def geglu_twice() -> Verdict:
+    """GeGLU's second backward pass reads the first one's result as its input. Off by 130 %."""
     from liger_kernel.ops.geglu import LigerGELUMulFunction
 
     gate, up = torch.randn(12, 64, requires_grad=True), torch.randn(12, 64)
@@ -99,6 +125,7 @@ def geglu_twice() -> Verdict:
 
 
 def mlp_twice() -> Verdict:
+    """The fused MLP's second backward pass reads the first one's result as its input. Off by 250 %."""
     from liger_kernel.ops import mlp
     from triton.runtime import Autotuner
 
@@ -111,6 +138,9 @@ def mlp_twice() -> Verdict:
 
 
 def grpo_twice() -> Verdict:
+    """The GRPO loss's second backward pass reads the first one's result as its input, unless `inplace` is off. Off by
+    31 %.
+    """
     from liger_kernel.transformers.grpo_loss import triton_grpo_loss
 
     logits, tokens = torch.randn(2, 9, 50, requires_grad=True), torch.randint(50, (2, 8))
@@ -119,6 +149,9 @@ def grpo_twice() -> Verdict:
 
 
 def routing_transposed() -> Verdict:
+    """`compute_routing_metadata` sends tokens to the wrong experts when its indices are transposed. The fused MoE layer
+    is safe, because it copies them first. Off by 20 %.
+    """
     from liger_kernel.ops.fused_moe import compute_routing_metadata
 
     experts = torch.stack([torch.randperm(8)[:2] for _ in range(64)], dim=1).int().T

@@ -1,4 +1,4 @@
-"""Faults of libraries in plain torch. upstream-faults.md names their releases."""
+"""Faults of libraries in plain torch."""
 
 from typing import Any
 
@@ -16,6 +16,7 @@ def _step(optimizer: Any, times: int = 1) -> None:
 
 
 def radam_group_rate() -> Verdict:
+    """torch-optimizer 0.3.0: RAdam gives a second group the first one's learning rate. Off by 99 %."""
     from torch_optimizer import RAdam
 
     first, second, alone = (Parameter(torch.zeros(8)) for _ in range(3))
@@ -25,18 +26,21 @@ def radam_group_rate() -> Verdict:
 
 
 def adafactor_three_dimensions() -> Verdict:
+    """torch-optimizer 0.3.0: Adafactor raises for a parameter of shape [7, 11, 13]."""
     from torch_optimizer import Adafactor
 
     return must_not_raise(lambda: _step(Adafactor([Parameter(torch.ones(7, 11, 13))])), RuntimeError)
 
 
 def adamp_transposed() -> Verdict:
+    """torch-optimizer 0.3.0: AdamP raises for a transposed parameter."""
     from torch_optimizer import AdamP
 
     return must_not_raise(lambda: _step(AdamP([Parameter(transposed(torch.eye(4, 6) + 1))])), RuntimeError)
 
 
 def aggmo_scheduled_betas() -> Verdict:
+    """torch-optimizer 0.3.0: AggMo raises once a schedule has changed its `betas`."""
     from torch_optimizer import AggMo
 
     optimizer = AggMo([Parameter(torch.zeros(8))])
@@ -46,6 +50,7 @@ def aggmo_scheduled_betas() -> Verdict:
 
 
 def changes_gradient() -> Verdict:
+    """torch-optimizer 0.3.0: AggMo, DiffGrad, MADGRAD, NovoGrad, PID and QHAdam overwrite the caller's gradient."""
     import torch_optimizer
 
     changing = []
@@ -57,6 +62,7 @@ def changes_gradient() -> Verdict:
 
 
 def lamb_clips_gradient() -> Verdict:
+    """timm 1.0.29: Lamb clips the caller's gradient in place if its norm is above 1, by 75 % at a norm of 4."""
     from timm.optim import Lamb
 
     weight = Parameter(torch.ones(16))
@@ -65,6 +71,7 @@ def lamb_clips_gradient() -> Verdict:
 
 
 def madgrad_frozen_state() -> Verdict:
+    """torch-optimizer 0.3.0: MADGRAD allocates state for a frozen parameter."""
     from torch_optimizer import MADGRAD
 
     frozen = Parameter(torch.ones(8), requires_grad=False)
@@ -73,7 +80,10 @@ def madgrad_frozen_state() -> Verdict:
 
 
 def ssim_under_autocast() -> Verdict:
-    """Its variances are differences of two blurred squares, each of which autocast rounds to 16 bits."""
+    """pytorch-msssim 1.0.0: `ssim`, `ms_ssim` and `SSIM` are wrong under autocast, for bright images of low contrast
+    most of all. Off by 79 % in bf16. Its variances are differences of two blurred squares, each of which autocast
+    rounds to 16 bits.
+    """
     from pytorch_msssim import ssim
 
     image = 0.7 + 0.05 * torch.rand(2, 3, 32, 32)
@@ -84,7 +94,10 @@ def ssim_under_autocast() -> Verdict:
 
 
 def ntxent_under_autocast() -> Verdict:
-    """It adds the dtype's smallest normal number to each probability, which caps a pair's loss at 9.7 in fp16."""
+    """pytorch-metric-learning 2.9.0: `NTXentLoss` is too small under autocast to fp16, where a pair's loss is capped at
+    9.7. Off by 21 %. It adds the dtype's smallest normal number to each probability, which caps a pair's loss at 9.7 in
+    fp16.
+    """
     from pytorch_metric_learning.losses import NTXentLoss
 
     embeddings, labels = torch.randn(24, 8), torch.arange(24) % 4
@@ -94,6 +107,7 @@ def ntxent_under_autocast() -> Verdict:
 
 
 def prodigy_group_betas() -> Verdict:
+    """prodigyopt 1.1.2: Prodigy ignores the `betas` of every group but the first."""
     from prodigyopt import Prodigy
 
     def update(**own: Any) -> torch.Tensor:
@@ -106,12 +120,14 @@ def prodigy_group_betas() -> Verdict:
 
 
 def dct1_transposed() -> Verdict:
+    """torch-dct 0.1.6: `dct1` raises for a transposed input."""
     from torch_dct import dct1
 
     return must_not_raise(lambda: dct1(transposed(torch.randn(4, 12, 10))), RuntimeError)
 
 
 def sinkhorn_enables_gradients() -> Verdict:
+    """geomloss 0.3.1: The Sinkhorn loss switches gradients on inside `torch.no_grad()`, and leaves them so."""
     from geomloss import SamplesLoss
 
     with torch.no_grad():
@@ -121,6 +137,7 @@ def sinkhorn_enables_gradients() -> Verdict:
 
 
 def potentials_gradient() -> Verdict:
+    """geomloss 0.3.1: With `potentials=True`, a kernel loss's gradient is not its slope. Off by 340 %."""
     from geomloss import SamplesLoss
 
     potentials = SamplesLoss("gaussian", blur=0.5, potentials=True, backend="tensorized")
@@ -131,7 +148,9 @@ def potentials_gradient() -> Verdict:
 
 
 def gaussian_loss_bf16() -> Verdict:
-    """It takes a squared distance as a difference of large products, so a point is not at distance 0 from itself."""
+    """geomloss 0.3.1: The Gaussian loss is wrong in bf16 and under autocast, for a `blur` of 0.1. Off by 105 %. It
+    takes a squared distance as a difference of large products, so a point is not at distance 0 from itself.
+    """
     from geomloss import SamplesLoss
 
     loss, x, y = SamplesLoss("gaussian", blur=0.1, backend="tensorized"), torch.randn(30, 3), torch.randn(20, 3)
@@ -141,7 +160,9 @@ def gaussian_loss_bf16() -> Verdict:
 
 
 def keops_missing() -> Verdict:
-    """Without KeOps it falls back on plain torch, but skips the clamp before the square root."""
+    """geomloss 0.3.1: `use_keops=True` gives NaN where KeOps is not installed. Without KeOps it falls back on plain
+    torch, but skips the clamp before the square root.
+    """
     from geomloss._legacy.utils import distances
 
     x = torch.randn(30, 3)

@@ -25,6 +25,9 @@ def _update_after(name: str, idle_steps: int, gradients: Tensor) -> Tensor:
 
 
 def late_parameter() -> Verdict:
+    """ADOPT, AdamG, AdEMAMix, GrokFast and AdamP count steps by group, so a parameter that has no gradient in the first
+    4 of 10 steps gets the wrong update. Off by 195 % for ADOPT, and 23 to 28 % for the others.
+    """
     gradients = torch.randn(6, 32)
     errors = {
         name: relative_error(_update_after(name, 4, gradients), _update_after(name, 0, gradients))
@@ -41,10 +44,12 @@ def _step_transposed(name: str) -> Verdict:
 
 
 def adamp_transposed() -> Verdict:
+    """AdamP raises for a transposed parameter."""
     return _step_transposed("AdamP")
 
 
 def sgdp_transposed() -> Verdict:
+    """SGDP raises for a transposed parameter."""
     return _step_transposed("SGDP")
 
 
@@ -56,10 +61,12 @@ def _gradient_after_step(name: str, **options: Any) -> Verdict:
 
 
 def grokfast_changes_gradient() -> Verdict:
+    """GrokFast triples the caller's gradient. Off by 200 %."""
     return _gradient_after_step("GrokFastAdamW")
 
 
 def adopt_changes_gradient() -> Verdict:
+    """ADOPT adds weight decay to the caller's gradient."""
     return _gradient_after_step("ADOPT", weight_decay=0.5)
 
 

@@ -28,14 +28,19 @@ def _gradient_of_attention(inputs: list[Tensor], upstream: Tensor) -> Tensor:
 
 
 def attention_offset_bf16() -> Verdict:
+    """Attention is wrong in bf16 when its inputs start one element into their storage. Off by 137 %."""
     return _attention_at_offset_1(torch.bfloat16)
 
 
 def attention_offset_fp32() -> Verdict:
+    """Attention crashes in fp32 when its inputs start one element into their storage."""
     return _attention_at_offset_1(torch.float32)
 
 
 def attention_sliced_upstream() -> Verdict:
+    """Attention's bf16 gradient is wrong for a sliced upstream gradient, after a call with a contiguous one. Off by 141
+    %.
+    """
     inputs = [torch.randn(SHAPE, dtype=torch.bfloat16, requires_grad=True) for _ in range(3)]
     upstream = torch.randn(2, 2, 129, 48, dtype=torch.bfloat16)[..., :32]
     expected = _gradient_of_attention(inputs, upstream.contiguous())
@@ -43,6 +48,7 @@ def attention_sliced_upstream() -> Verdict:
 
 
 def attention_offset_upstream() -> Verdict:
+    """Attention's backward pass crashes when the upstream gradient starts one element into its storage."""
     inputs = [torch.randn(SHAPE, dtype=torch.bfloat16, requires_grad=True) for _ in range(3)]
     upstream = torch.randn(SHAPE, dtype=torch.bfloat16)
     _gradient_of_attention(inputs, upstream)
@@ -50,12 +56,14 @@ def attention_offset_upstream() -> Verdict:
 
 
 def attention_only_mask_gradient() -> Verdict:
+    """Attention's backward pass raises when only a floating-point `attn_mask` wants a gradient."""
     q, k, v = (torch.randn(SHAPE, dtype=torch.bfloat16) for _ in range(3))
     mask = torch.randn(2, 2, 129, 129, dtype=torch.bfloat16, requires_grad=True)
     return must_not_raise(attention(q, k, v, attn_mask=mask).sum().backward, RuntimeError)
 
 
 def attention_masked_row() -> Verdict:
+    """In 16 bits, attention gives a query that may see no key a nonzero output, where fp32 gives zeros."""
     q, k, v = (torch.randn(SHAPE, dtype=torch.bfloat16, requires_grad=True) for _ in range(3))
     mask = torch.ones(2, 1, 129, 129, dtype=torch.bool)
     mask[:, :, 0] = False
@@ -69,18 +77,24 @@ def _against_one_rounding(came: Tensor, exact: Tensor) -> Verdict:
 
 
 def cumsum_fp16() -> Verdict:
+    """An fp16 `cumsum` loses precision over rows of 131,072. Off by 21 times the error that it has on a CPU."""
     x = torch.randn(13, 131_072).half()
     return _against_one_rounding(x.cumsum(-1), x.double().cumsum(-1))
 
 
 def embedding_gradient_fp16() -> Verdict:
+    """An embedding's fp16 gradient loses precision when one row is used 2,000 times. With torch 2.13 on a CPU it loses
+    more. Off by 2.7 times the error of one rounding.
+    """
     table, upstream = torch.zeros(1, 256).half().requires_grad_(), torch.randn(2000, 256).half()
     (gradient,) = torch.autograd.grad(functional.embedding(torch.zeros(2000, dtype=torch.long), table), table, upstream)
     return _against_one_rounding(gradient[0], upstream.double().sum(0))
 
 
 def roi_align_deterministic() -> Verdict:
-    """On a GPU that mode picks other code, which repeats the image's edge where the kernel takes zeros."""
+    """In deterministic mode, torchvision 0.26's `roi_align` repeats the image's edge for a box that reaches beyond it,
+    where it otherwise gives zeros. On a GPU that mode picks other code.
+    """
     from torchvision.ops import roi_align
 
     image, boxes = torch.ones(1, 1, 4, 4), torch.tensor([[0.0, 0, 0, 12, 12]])

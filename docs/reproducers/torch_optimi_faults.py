@@ -6,6 +6,7 @@ from torch.nn import Parameter
 
 
 def sgd_group_without_gradients() -> Verdict:
+    """`SGD(foreach=True)` raises when a group has no gradients."""
     import optimi
 
     used, unused = Parameter(torch.ones(4)), Parameter(torch.ones(4))
@@ -15,6 +16,7 @@ def sgd_group_without_gradients() -> Verdict:
 
 
 def sgd_changes_gradient() -> Verdict:
+    """SGD adds weight decay to the caller's gradient."""
     import optimi
 
     weight = Parameter(torch.ones(4))

@@ -60,15 +60,20 @@ def under_autocast(model: Any, given: Tensor, **arguments: Any) -> Any:
 
 
 def decoders_look_ahead() -> Verdict:
+    """BigBird, Megatron-BERT, RemBERT and RoFormer see later tokens, although `is_decoder` is set. Off by 60 to 85 %.
+    Gone in 5.27.1.
+    """
     architectures = "BigBirdForCausalLM MegatronBertForCausalLM RemBertForCausalLM RoFormerForCausalLM"
     return of_each(architectures, lambda name: later_tokens(small(name, **LAYERS, sep_token_id=2)))
 
 
 def doge_looks_ahead() -> Verdict:
+    """Doge with SDPA sees later tokens, unless some token is masked. Off by 130 %. Gone in 5.27.1."""
     return later_tokens(small("DogeForCausalLM", **LAYERS))
 
 
 def prophetnet_looks_ahead() -> Verdict:
+    """ProphetNet's logits depend on later tokens. Off by 63 %."""
     kind = transformers.ProphetNetForCausalLM
     sizes = {"num_decoder_layers": 2, "num_decoder_attention_heads": 4, "decoder_ffn_dim": 64}
     return later_tokens(kind(kind.config_class(vocab_size=99, hidden_size=64, init_std=0.4, **sizes)).eval())
@@ -79,21 +84,28 @@ def moshi(**settings: Any) -> Any:
 
 
 def moshi_eager_looks_ahead() -> Verdict:
+    """Given no mask, Moshi builds none, so eager attention sees later tokens. Off by 130 %. Gone in 5.27.1."""
     return later_tokens(moshi(attn_implementation="eager"))
 
 
 def moshi_packed() -> Verdict:
+    """Moshi builds no mask unless it is given one, so its packed sequences see each other. Off by 110 %. Gone in
+    5.27.1.
+    """
     model, row = moshi(), tokens()
     packed = model(row, position_ids=torch.arange(6).repeat(2)[None], use_cache=False).logits[:, 6:]
     return compare(packed, model(row[:, 6:]).logits, "the logits of the second sequence alone")
 
 
 def moshi_window() -> Verdict:
+    """Moshi's cache keeps to the sliding window, and a full pass does not. Off by 72 %."""
     return cache(moshi(sliding_window=8), tokens(length=6), steps=10)
 
 
 def sdpa_ignores_softcap() -> Verdict:
-    """The cap is low here, as a trained model's scores are high."""
+    """SDPA leaves out the soft cap on the scores of Gemma 2 and VaultGemma. Off by 32 to 47 % at a cap of 2. Gone in
+    5.27.1. The cap is low here, as a trained model's scores are high.
+    """
 
     def against_eager(name: str) -> Verdict:
         given, settings = tokens(), {"head_dim": 16, "query_pre_attn_scalar": 16, "attn_logit_softcapping": 2.0}
@@ -108,6 +120,9 @@ def sdpa_ignores_softcap() -> Verdict:
 
 
 def roberta_cache() -> Verdict:
+    """`generate` counts positions from 0, and a full pass from after the padding token, in RoBERTa, CamemBERT,
+    Data2Vec, RoBERTa-PreLayerNorm, XLM-RoBERTa, its XL and X-MOD. Off by 33 to 95 %.
+    """
     architectures = """CamembertForCausalLM Data2VecTextForCausalLM RobertaForCausalLM RobertaPreLayerNormForCausalLM
         XLMRobertaForCausalLM XLMRobertaXLForCausalLM XmodForCausalLM"""
     return of_each(architectures, lambda name: cache(small(name, **LAYERS, default_language="en_XX"), tokens()))
@@ -118,15 +133,20 @@ def git() -> Any:
 
 
 def git_cache() -> Verdict:
+    """Without an image, GIT's steps of decoding add the length of the cache to their position again. Off by 79 %. Gone
+    in 5.27.1.
+    """
     return cache(git(), tokens())
 
 
 def git_loss() -> Verdict:
+    """Without an image, GIT's loss raises."""
     given = tokens()
     return must_not_raise(lambda: git()(given, labels=given), ValueError)
 
 
 def rwkv_cache() -> Verdict:
+    """RWKV's cache is wrong for several rows, and right for one. Off by 92 %."""
     return cache(small("RwkvForCausalLM", **LAYERS), tokens(rows=3))
 
 
@@ -135,26 +155,31 @@ def recurrent_gemma() -> Any:
 
 
 def recurrent_gemma_mask() -> Verdict:
+    """Masked tokens move RecurrentGemma's logits. Off by 10 %."""
     return masked_tokens(recurrent_gemma())
 
 
 def recurrent_gemma_short_prompt() -> Verdict:
+    """From a prompt of one token, RecurrentGemma continues from the previous call's state. Off by 12 %."""
     model = recurrent_gemma()
     generated(model, tokens())
     return cache(model, tokens(length=1), steps=3)
 
 
 def deepseek_v4_mask() -> Verdict:
+    """Masked tokens move DeepSeek-V4's logits. Off by 15 %. Gone in 5.27.1."""
     sizes = {"head_dim": 16, "q_lora_rank": 16, "o_lora_rank": 16, "o_groups": 2, "index_head_dim": 16}
     experts = {"n_routed_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
     return masked_tokens(small("DeepseekV4ForCausalLM", num_hidden_layers=4, **sizes, **experts))
 
 
 def xlstm_mask() -> Verdict:
+    """xLSTM takes a mask without a word, and ignores it. Off by 73 %."""
     return masked_tokens(small("xLSTMForCausalLM", hidden_size=128, num_hidden_layers=2, num_heads=4))
 
 
 def reformer_left_padding() -> Verdict:
+    """Reformer's `generate` drops the mask. Off by 58 %."""
     model, prompt = small("ReformerModelWithLMHead", attn_layers=["local"], axial_pos_embds=False), tokens()
     mask = (torch.arange(12) >= 5).long()[None]
     first = [generated(model, each, 1, attention_mask=mask).logits[0] for each in (prompt, prompt * mask)]
@@ -162,7 +187,10 @@ def reformer_left_padding() -> Verdict:
 
 
 def item_count_ignored() -> Verdict:
-    """The Trainer passes `num_items_in_batch` to a `forward` with **kwargs, and then does not divide the loss."""
+    """BART's decoder, ten of its relatives, CPM-Ant, ProphetNet, XLM and XLNet take `num_items_in_batch` and ignore it.
+    With 4 steps of accumulation, the Trainer then gave BART 4 times the loss and the gradient. Off by 100 % for two
+    parts. The Trainer passes `num_items_in_batch` to a `forward` with **kwargs, and then does not divide the loss.
+    """
     own: dict[str, dict[str, Any]] = {
         "CpmAntForCausalLM": {"num_hidden_layers": 1, "dim_ff": 64},
         "ProphetNetForCausalLM": {"num_decoder_layers": 1},
@@ -182,12 +210,16 @@ def item_count_ignored() -> Verdict:
 
 
 def roformer_checkpointing() -> Verdict:
+    """RoFormer raises under activation checkpointing, as it keeps its cache."""
     model, given = small("RoFormerForCausalLM", **LAYERS).train(), tokens()
     model.gradient_checkpointing_enable()
     return must_not_raise(lambda: model(given, labels=given).loss.backward(), RuntimeError)
 
 
 def bloom_autocast() -> Verdict:
+    """Under autocast, BLOOM adds ALiBi to its scores in bf16, which spoils the attention weights at 2,048 positions.
+    Off by 44 %.
+    """
     model, given = small("BloomForCausalLM", n_layer=1, initializer_range=0.02), tokens(length=2048)
     exact = model(given, output_attentions=True).attentions[0][:, :, -16:]
     mixed = under_autocast(model, given, output_attentions=True).attentions[0][:, :, -16:]
@@ -195,17 +227,20 @@ def bloom_autocast() -> Verdict:
 
 
 def dbrx_autocast() -> Verdict:
+    """DBRX raises under autocast, on a CPU."""
     attention = {"kv_n_heads": 2, "rope_theta": 1e4, "clip_qkv": 8.0}
     model = small("DbrxForCausalLM", d_model=64, n_layers=1, attn_config=attention, ffn_config={"ffn_hidden_size": 64})
     return must_not_raise(lambda: under_autocast(model, tokens()), RuntimeError)
 
 
 def xmod_autocast() -> Verdict:
+    """X-MOD raises under autocast."""
     model = small("XmodForCausalLM", **LAYERS, default_language="en_XX")
     return must_not_raise(lambda: under_autocast(model, tokens()), RuntimeError)
 
 
 def inkling_autocast() -> Verdict:
+    """Inkling raises under autocast, on a GPU."""
     heads = {"num_key_value_heads": 2, "head_dim": 16}
     heads |= {f"swa_{name}": size for name, size in heads.items()} | {"swa_num_attention_heads": 4}
     experts = {"moe_intermediate_size": 32, "n_routed_experts": 4, "num_experts_per_tok": 2}
@@ -214,6 +249,9 @@ def inkling_autocast() -> Verdict:
 
 
 def xlnet_autocast() -> Verdict:
+    """Under autocast on a GPU, XLNet computes its angles in bf16, which spoils its table of 2,048 positions. Off by 46
+    %.
+    """
     config = transformers.XLNetConfig(vocab_size=99, d_model=64, n_layer=1, n_head=4, d_inner=64)
     table = transformers.XLNetModel(config).relative_positional_encoding
     with torch.autocast(torch.get_default_device().type, torch.bfloat16):

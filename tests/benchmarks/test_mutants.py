@@ -140,7 +140,7 @@ def first_with(parts, verdict, count, versions, expectations, folder):
     ("name", "mutants", "rewrites"), [("torch_segment_mean", 4, 1), ("torch_layer_norm", 4, 0), ("optimizer_sgd", 1, 1)]
 )
 def test_the_checker_catches_seeded_mutants_and_passes_rewrites(parts, tmp_path, name, mutants, rewrites):
-    """Guards what is caught today. docs/mutants.md lists the survivors, none of which is among these."""
+    """Guards what is caught today. None of the benchmark's survivors is among these."""
     subject = open_subject(parts, name)
     expectations = parts.labels.expectations_of(subject.original.load(tmp_path), subject.kind)
     for verdict, count, versions, status in [
