@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal
 
+from ..base.text import ranges
 from ..records.metrics import Chart
 
 Tone = Literal["good", "bad", "warn", "plain"]
@@ -153,7 +154,7 @@ class Strip:
 
 @dataclass
 class Figure:
-    """`in_words` stands for the drawing where nothing can be drawn. The `notes` go with either."""
+    """`in_words` stands for the drawing where nothing can be drawn. The `notes` explain the drawing."""
 
     title: str
     source: str
@@ -202,6 +203,10 @@ class Card(Group):
     def __bool__(self) -> bool:
         return True
 
+    @property
+    def prefix(self) -> str:
+        return f"{ranges(self.numbers)}. " if self.numbers else ""
+
 
 Block = Paragraph | Facts | Table | Code | Index | Figure | Section | Fold | Card
 
@@ -229,6 +234,7 @@ class Document:
     subject: str
     verdict: Verdict
     blocks: Sequence[Block]
+    description: str = ""
 
     @property
     def heading(self) -> str:

@@ -30,10 +30,8 @@ def decision(results: Results) -> str:
     new, known = faults.split(faults.ranked(results))
     found = []
     if new:
-        stages = {each.stage for first in (*new, *known) for each in first.in_each_stage}
-        found.append(
-            f"{faults.tally(len(new), len(known))} in {some([name for name in results.stages if name in stages])}"
-        )
+        finders = [name for name, record in results.stages.items() if faults.of_record(record)]
+        found.append(f"{faults.tally([each.fault for each in (*new, *known)])} in {some(finders)}")
     troubled: dict[str, list[str]] = {}
     for name, record in results.stages.items():
         if record.has_trouble_besides_faults or record.status in ("blocked", "running", "pending"):
@@ -79,8 +77,7 @@ def gist(record: Record) -> str:
     """One line: why the stage is not ok, or else what it showed."""
     parts = [record.reason] if record.reason else _shown(record)
     if record.only_faults:
-        known = [bool(fault.known) for fault in faults.of_record(record)]
-        parts = [faults.tally(known.count(False), known.count(True))]
+        parts = [faults.tally(faults.of_record(record))]
     parts += ["narrowed"] if record.narrowing else []
     if record.attempt > 1:
         parts.append(f"attempt {record.attempt}")
@@ -175,19 +172,13 @@ def provenance(results: Results) -> dict[str, str]:
         "Started": date(results.started),
         "Time in stages": duration(sum(record.secs or 0 for record in results.stages.values())),
         **{MACHINE_WORDS.get(what, what): value for what, value in machine(results).items()},
+        "Source digest": results.upstream.digest if results.upstream else None,
     }
-    return {what: value for what, value in found.items() if value}
-
-
-def digests(results: Results) -> dict[str, str]:
-    found = {}
-    if results.upstream and results.upstream.digest:
-        found["Source digest"] = results.upstream.digest
     for name, record in results.stages.items():
         data = record.info.get("data")
         if isinstance(data, dict) and data.get("sha256"):
             found[f"Data sha256, {name}"] = str(data["sha256"])
-    return found
+    return {what: value for what, value in found.items() if value}
 
 
 def unlisted_tests(record: Record) -> str | None:

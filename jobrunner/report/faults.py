@@ -80,8 +80,10 @@ def split(every: list[Ranked]) -> tuple[list[Ranked], list[Ranked]]:
     return [each for each in every if not each.fault.known], [each for each in every if each.fault.known]
 
 
-def tally(new: int, known: int) -> str:
+def tally(listed: Sequence[Fault]) -> str:
     """`4 new, 5 known faults`. Where none is known, none is called new."""
+    known = sum(bool(fault.known) for fault in listed)
+    new = len(listed) - known
     return f"{new:,} new, {known:,} known faults" if known else count(new, "fault")
 
 

@@ -7,7 +7,7 @@ from typing import get_args
 from ..base.text import count, one_line, some
 from ..compare import Change, Comparison, drift
 from ..compare.conditions import HARDWARE, UNFINISHED
-from ..compare.model import ABSENT, Condition, Effect, Fate
+from ..compare.model import ABSENT, Condition, Drift, Effect, Fate
 from . import facts, unchecked
 
 _WORST_FIRST = ("regression", "failed", "incomplete", "changed", "ok")
@@ -104,12 +104,15 @@ def _numbers(comparison: Comparison) -> str:
         largest = max(changed, key=lambda each: each.size or 0)
         others = f", and in {len(changed) - 1} more" if len(changed) > 1 else ""
         return f"numbers {drift.amount(largest.size)} in {one_line(largest.subject, 100)}{others}"
+    return sameness(drifts) or f"numbers not compared ({drifts[0].detail})"
+
+
+def sameness(drifts: Sequence[Drift]) -> str:
+    """How alike numbers are of which none changed. Empty if none could be compared."""
     states = {each.state for each in drifts}
-    if states == {"not comparable"}:
-        return f"numbers not compared ({drifts[0].detail})"
-    sameness = next(state for state in ("within tolerance", "within rounding", "identical") if state in states)
+    level = next((state for state in ("within tolerance", "within rounding", "identical") if state in states), None)
     is_partial = "not comparable" in states or any("not comparable" in each.cases for each in drifts)
-    return f"numbers {sameness}{' where they could be compared' if is_partial else ''}"
+    return f"numbers {level}{' where they could be compared' if is_partial else ''}" if level else ""
 
 
 def _qualifiers(comparison: Comparison) -> list[str]:

@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from ..base.errors import UserError
 from ..job.loader import Audit, Step
 from ..records import reading
+from ..records.recipe import FOLDER
 from ..report import facts, faults, printing, terminal
 from ..report.faults import Ranked
 from ..run import runner
@@ -27,21 +29,24 @@ def run_reproducer(received: Received, number: int, supplies: Supplies, scratch:
 
     # Where the job's code still lies in its place, the script sees a fix that was made to it.
     addresses = [received.recipe.address(name) for name in received.code_of(each.stage)]
-    root = "" if all(map(os.path.exists, [received.recipe.folder, *addresses])) else str(workplace.root)
-    folders = [root + folder for folder in dict.fromkeys([received.recipe.folder, *map(os.path.dirname, addresses)])]
-    library = facts.libraries(received.results, each.record) if step.install else "this Python's own"
+    is_in_place = all(map(os.path.exists, addresses))
+    code = "as it is now" if is_in_place else f"as it was, from {received.folder / FOLDER}"
+    packages = facts.libraries(received.results, each.record) if step.install else "those of this Python"
     terminal.say(f"Fault {number}: {each.fault.title}\nThis code will run, with your rights:")
-    code = f"as it was, from {received.folder}" if root else f"as it is now, in {received.recipe.folder}"
-    terminal.table([["script", str(script)], ["packages", library], ["job's code", code]])
+    terminal.table([["script", str(script)], ["packages", packages], *[["job's code", code]] * bool(addresses)])
     if dry_run:
         return 0
 
     withheld = secrets.withheld_variables(received.recipe)
     given = {name: value for name, value in (audit.job.env | step.stage.env).items() if name not in withheld}
-    env = os.environ | {name: value.replace(str(workplace.root), root) for name, value in given.items()}
+    folder = workplace.path(received.recipe.address("."))
+    if is_in_place:
+        given = {name: value.replace(str(workplace.root), "") for name, value in given.items()}
+        folder = Path(received.recipe.folder) if os.path.isdir(received.recipe.folder) else folder
+    else:
+        script = _moved(script, workplace.mover(addresses), scratch)
     python = _python(received, audit, step, scratch / "install")
-    command = [python, "-B", str(script), *(folders if root else ())]
-    exit_code = subprocess.run(command, cwd=folders[0], env=env).returncode
+    exit_code = subprocess.run([python, "-B", script], cwd=folder, env=os.environ | given).returncode
     terminal.say({0: "The fault does not show.", 1: "The fault shows."}.get(exit_code, "The script could not judge."))
     return exit_code if exit_code in (0, 1) else 2
 
@@ -52,6 +57,14 @@ def _script(each: Ranked, received: Received) -> Path:
     if path := faults.reproducer_path(each.fault, received.folder):
         return path
     raise UserError(f"{each.fault.reproducer} is not in {received.folder}; copy the whole results folder again")
+
+
+def _moved(script: Path, mover: Callable[[str], str], folder: Path) -> Path:
+    """A copy that imports the job's code from where that now lies, beside the file of its inputs."""
+    copy = folder / script.name
+    copy.write_text(mover(script.read_text(encoding="utf-8")), encoding="utf-8")
+    copy.with_suffix(".pt").symlink_to(script.with_suffix(".pt"))
+    return copy
 
 
 def _python(received: Received, audit: Audit, step: Step, folder: Path) -> str:

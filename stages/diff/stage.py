@@ -80,6 +80,8 @@ def _report_checks(findings: Findings, ctx: Context) -> None:
     for judgement in findings.judgements:
         name = wording.check_name(judgement)
         worst[name] = max(worst.get(name, judgement), judgement, key=severity)
+    failing = sorted((each for each in findings.judgements if each.fails), key=lambda each: each.observation.order)
+    earliest = {wording.check_name(each): each for each in reversed(failing)}
     position: dict[str | None, tuple[int, ...]] = {}
     for index, facts in enumerate(findings.tape.modules.values()):
         position[facts.name] = (*position.get(facts.parent, ()), index)
@@ -87,6 +89,8 @@ def _report_checks(findings: Findings, ctx: Context) -> None:
         worst.values(), key=lambda each: (position.get(each.place.module, ()), PHASES.index(each.place.phase))
     ):
         said = [f"{wording.statement(each)} in step {each.place.step}", each.blind or wording.against_its_limit(each)]
+        if (first := earliest.get(wording.check_name(each), each)) is not each:  # which a fault's title states
+            said[0] = f"first {wording.statement(first)} in step {first.place.step}; at worst {said[0]}"
         data = {"error": _rounded(each.size), "allowed": _rounded(each.allowed)}
         data |= {"unjudged": True} if each.blind else {}
         ctx.check(wording.check_name(each), not each.fails, "; ".join(filter(None, said)), **data)

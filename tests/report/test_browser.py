@@ -118,7 +118,7 @@ def test_the_first_screen_has_the_verdict_the_failing_claim_and_what_was_left_un
     page.click(".index li:nth-child(2) a")
     assert abs(top(page.locator("#fault-2"))) < 2
     assert "KeyError: 0" in page.inner_text("#fault-2") and "KeyError" not in page.inner_text("#fault-1")
-    page.click("#fault-1 summary:has-text('The reproducer')")
+    page.click("#fault-1 summary:has-text('script')")
     assert page.locator("#fault-1 pre").first.inner_text() == "import torch  # resumes once"
     assert "could not be replayed" in page.inner_text(".coverage")
 
@@ -153,10 +153,7 @@ def test_memory_bars_have_an_axis_and_their_parts_add_up_to_their_bold_numbers(v
     page = visit("audit")
     held, peak = page.locator(".bars").all()
     assert held.locator(".figures").all_inner_texts() == ["4 + 8 + 4 = 16", "2 + 3.125 + 2 = 7.125"]
-    assert peak.locator(".figures").all_inner_texts() == [
-        "178 KiB + 355 KiB + 799 KiB = 1.30 MiB",
-        "88.8 KiB + 139 KiB + 732 KiB = 960 KiB",
-    ]
+    assert peak.locator(".figures").all_inner_texts() == ["0.173 + 0.347 + 0.78 = 1.3", "0.087 + 0.135 + 0.715 = 0.937"]
     assert [figure.locator(".unit").inner_text() for figure in (held, peak)] == ["bytes per parameter", "MiB"]
     for figure, values in ((held, (16, 7.125)), (peak, (1.30, 960 / 1024))):
         per_unit = widths(figure, ".ticks")[0] / float(figure.locator(".ticks span").last.inner_text())

@@ -12,7 +12,7 @@ import helper
 from jobrunner.sdk.events import emit
 
 SCRIPT = """import os, sys
-sys.path += sys.argv[1:] or [%r]
+sys.path[:0] = [%r]
 import gadget, helper
 print("seen:", gadget.VALUE, os.environ["MODE"], os.environ.get("API_KEY"))
 sys.exit(helper.IS_WRONG)

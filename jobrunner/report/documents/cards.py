@@ -57,18 +57,18 @@ def _particulars(each: Ranked, results: Results, place: Place) -> Iterator[Block
     is_detail_a_block = "\n" in fault.detail.strip() and "Detail" in rows
     if is_detail_a_block:
         del rows["Detail"]
-    script = faults.reproducer_text(fault, place.folder)
     rows["Version"] = facts.libraries(results, each.record)
     rows["Fails"] = f"in {each.place}, {faults.failing(fault)}" if fault.checks else f"in {each.place}"
     rows["Reproducer"] = _how_to_reproduce(each, results, place)
+    rows["Script"] = place.path(fault.reproducer) if fault.reproducer and results.recipe else ""
     yield Facts(list(rows.items()))
     if is_detail_a_block and fault.detail.strip() not in fault.traceback:
         yield Code("Detail", fault.detail)
     yield Code("Traceback", fault.traceback)
-    title = [Span("The reproducer ", "name"), Span(place.path(fault.reproducer or ""), "muted")]
-    yield Fold(title, [Code("", script or "")], level=Level.EVIDENCE) if place.travels else Paragraph("")
-    failing = Span(count(len(fault.checks), f"failing {faults.noun(fault)}"), "name")
-    yield Fold(failing, _failing(each), level=Level.EVIDENCE) if place.travels else Paragraph("")
+    if place.travels:  # in a terminal, the script is a file at hand and the checks have their own list
+        script = faults.reproducer_text(fault, place.folder) or ""
+        yield Fold("The script's text", [Code("", script)], level=Level.EVIDENCE)
+        yield Fold(count(len(fault.checks), f"failing {faults.noun(fault)}"), _failing(each), level=Level.EVIDENCE)
 
 
 def _how_to_reproduce(each: Ranked, results: Results, place: Place) -> Text:

@@ -103,8 +103,7 @@ def _conditions(run: Run) -> list[Text]:
 def _stage(name: str, record: Record | None) -> Span:
     if record is None:
         return status("absent", f"{name}: absent")
-    known = [bool(fault.known) for fault in faults.of_record(record)]
-    remarks = [faults.tally(known.count(False), known.count(True))] if known else []
+    remarks = [faults.tally(found)] if (found := faults.of_record(record)) else []
     return _qualified(record.status, remarks + ["stale"] * record.stale + ["narrowed"] * bool(record.narrowing), name)
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...base.text import count, number, share, some
+from ...base.text import count, number, share
 from ...records.results import CHECKER_STAGES, Record
 from ..blocks import Block, Fold, Level, Table
 
 #: The keys of a record's `info` that are shown here, and so not again with the rest.
 _KEYS = ("coverage", "not_covered", "unreached", "sensitivity")
-_LISTED_SUBJECTS, _MOST_SUBJECTS = 3, 60
+_COLUMNS = {"relations_held": "Checks passed", "unjudged": "Showed nothing"}
+_LISTED_SUBJECTS = 3
 _UNFOLDED_ROWS = 15
 
 
@@ -19,7 +20,7 @@ def of_stage(name: str, record: Record) -> Iterator[Block]:
         return
     listed = [row for row in _as_list(record.info.get("coverage")) if isinstance(row, dict)]
     keys = list(dict.fromkeys(key for row in listed for key in row))
-    columns = [key.replace("_", " ").capitalize() for key in keys]
+    columns = [_COLUMNS.get(key) or key.replace("_", " ").capitalize() for key in keys]
     rows = [[_cell(row.get(key)) for key in keys] for row in listed]
     yield _folded(f"Covered by {name}", Table(columns, rows, "coverage", needs_labels=True))
     gaps = _gaps(record.info.get("not_covered"))
@@ -79,8 +80,8 @@ def _gaps(not_covered: Any) -> list[list[str]]:
     for subject, phrases in not_covered.items():
         for phrase in dict.fromkeys(map(str, _as_list(phrases))):
             subjects_by_phrase.setdefault(phrase, []).append(subject)
-    rows = []
+    grouped: dict[str, list[str]] = {}
     for phrase, subjects in sorted(subjects_by_phrase.items(), key=lambda item: -len(item[1])):
         is_everyone = len(subjects) == len(not_covered) > _LISTED_SUBJECTS
-        rows.append([f"all {len(subjects)}" if is_everyone else some(subjects, _MOST_SUBJECTS), phrase])
-    return rows
+        grouped.setdefault(f"all {len(subjects)}" if is_everyone else ", ".join(subjects), []).append(phrase)
+    return [[subjects, "; ".join(phrases)] for subjects, phrases in grouped.items()]

@@ -10,6 +10,7 @@ from ..blocks import Block, Facts, Figure, Fold, Paragraph, Span, Strip, Table, 
 _PHASES = ("input", "weights", "forward", "backward", "update")
 _DRAWN = {"forward": "Forward pass", "backward": "Backward pass", "update": "Optimizer's step"}
 _TONES: dict[str, Tone] = {"failed": "bad", "known": "warn", "unjudged": "warn", "passed": "plain"}
+_LEGEND = "A bar is a difference and a line its limit, on a log scale. A red one fails, if only in some elements."
 _UNFOLDED_ROWS = 40
 
 _Checks = dict[str, Check]
@@ -64,5 +65,5 @@ def _strip(title: str, checks: _Checks) -> Figure:
         )
         for module, check in checks.items()
     ]
-    legend = f"{count(len(columns), 'module')} in order, log scale; a bar is one's own difference, a line its limit"
+    legend = f"{count(len(columns), 'module')} in order. {_LEGEND}"
     return Figure(title, legend, Strip(columns), Facts([]))

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from ...base.text import number, size, size_unit
+from ...base.text import number, size_unit
 from ...records.results import Record
 from ..blocks import Bars, Facts, Figure, Paragraph, Span, Text
 from . import arms
 
 _HELD = {"params_bytes": "parameters", "optimizer_bytes": "optimizer state", "grads_bytes": "gradients"}
-_AT_THE_PEAK = ("parameters", "optimizer state", "activations, gradients and temporary tensors")
+_AT_THE_PEAK = ("parameters", "optimizer state", "the rest: activations, gradients, temporary tensors")
 _WHY_TOGETHER = (
     "Activations are freed as the gradients appear, so the peak does not hold all of both. "
     "Each has its own figure among the stage's metrics."
@@ -48,28 +48,26 @@ def _held_bytes(parts: dict[str, float]) -> float:
     return sum(parts.get(part, 0) for part in _HELD)
 
 
-def _sum(terms: list[str], total: str) -> Text:
-    return [Span(f"{' + '.join(terms)} = ", "muted"), Span(total, "name")]
+def _row(name: str, amounts: list[float]) -> tuple[str, Text, list[float]]:
+    *terms, total = (number(round(amount, 3)) for amount in (*amounts, sum(amounts)))
+    return name, [Span(f"{' + '.join(terms)} = ", "muted"), Span(total, "name")], amounts
 
 
 def _per_parameter(variants: _Variants) -> Bars:
     rows = []
     for name, parts in variants.items():
-        total = parts["bytes_per_param"]
-        shares = [total * parts.get(part, 0) / _held_bytes(parts) for part in _HELD]
-        rows.append((name, _sum([number(round(each, 3)) for each in shares], number(round(total, 3))), shares))
+        per_byte = parts["bytes_per_param"] / _held_bytes(parts)
+        rows.append(_row(name, [per_byte * parts.get(part, 0) for part in _HELD]))
     return Bars(list(_HELD.values()), rows, "bytes per parameter")
 
 
 def _peaks(variants: _Variants) -> Bars:
     """Only the parameters and the optimizer's state are there throughout a step."""
     unit, unit_bytes = size_unit(max(parts["peak_bytes"] for parts in variants.values()))
-    rows: list[tuple[str, Text, list[float]]] = []
+    rows = []
     for name, parts in variants.items():
-        peak, lasting = parts["peak_bytes"], [parts.get("params_bytes", 0), parts.get("optimizer_bytes", 0)]
+        peak, *lasting = (parts.get(f"{part}_bytes", 0) / unit_bytes for part in ("peak", "params", "optimizer"))
         if sum(lasting) > peak:  # some of them are offloaded, and it is not known which
-            rows.append((name, [Span("not divided: ", "muted"), Span(size(peak), "name")], [0, 0, peak / unit_bytes]))
-            continue
-        amounts = [*lasting, peak - sum(lasting)]
-        rows.append((name, _sum(list(map(size, amounts)), size(peak)), [each / unit_bytes for each in amounts]))
+            lasting = [0, 0]
+        rows.append(_row(name, [*lasting, peak - sum(lasting)]))
     return Bars(_AT_THE_PEAK, rows, unit)

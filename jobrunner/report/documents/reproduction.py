@@ -8,7 +8,7 @@ from ...compare import sameness
 from ...compare.sameness import Reproduction
 from ...records import grouping
 from ...records.results import ClaimRecord
-from .. import facts
+from .. import facts, verdicts
 from ..blocks import Document, Level, Paragraph, Section, Span, Table, Text, Verdict, status
 from . import comparison as compared
 
@@ -39,7 +39,7 @@ def _decision(reproduction: Reproduction) -> str:
         claims = sum(now is not None for _, now in reproduction.claims)
         same = [f"the same status in {count(len(records), 'stage')}"]
         same += [f"the same {count(amount, noun)}" for noun, amount in (("fault", faults), ("claim", claims)) if amount]
-        parts = [", ".join(same), _numbers(reproduction)]
+        parts = [", ".join(same), verdicts.sameness(reproduction.drifts) or "no numbers to compare"]
     else:
         first = reproduction.mismatches[0]
         stages = list(dict.fromkeys(each.stage for each in reproduction.mismatches))
@@ -48,15 +48,6 @@ def _decision(reproduction: Reproduction) -> str:
     if reproduction.left_out:
         parts.append(f"not run again: {some(reproduction.left_out)}")
     return "; ".join(filter(None, parts))
-
-
-def _numbers(reproduction: Reproduction) -> str:
-    states = {drift.state for drift in reproduction.drifts}
-    level = next((state for state in ("within tolerance", "within rounding", "identical") if state in states), None)
-    if level is None:
-        return "no numbers to compare"
-    is_partial = "not comparable" in states or any("not comparable" in drift.cases for drift in reproduction.drifts)
-    return f"numbers {level}{' where they could be compared' if is_partial else ''}"
 
 
 def _how_judged(reproduction: Reproduction) -> str:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
-from ...base.text import count, one_line, ranges
+from ...base.text import count, one_line
 from ...records.results import ClaimRecord, Record, Results
 from .. import facts, faults, unchecked
 from ..blocks import (
@@ -56,11 +56,11 @@ def document(results: Results, place: Place) -> Document:
         Section("Notes", [Table(("Stage", "Note"), notes, "gaps")], level=Level.CONTEXT),
         Section("Coverage", _of_each(results, coverage.of_stage), level=Level.CONTEXT),
         Section("Figures", _figures(results), level=Level.SUMMARY),
-        Section("About the run", _about(results), level=Level.SUMMARY),
+        Section("About the run", [Facts(list(facts.provenance(results).items()), "pairs")], level=Level.SUMMARY),
         Section("All the evidence", evidence, level=Level.EVIDENCE),
     ]
-    verdict = _verdict(results, [*fault_cards, *troubles])
-    return Document("Audit report", results.job, facts.release(results), verdict, blocks)
+    verdict, description = _verdict(results, [*fault_cards, *troubles]), one_line(results.description or "", 200)
+    return Document("Audit report", results.job, facts.release(results), verdict, blocks, description)
 
 
 def _of_each(results: Results, part: Callable[[str, Record], Iterable[Block]]) -> Iterator[Block]:
@@ -75,7 +75,7 @@ def _verdict(results: Results, wrong: Sequence[Card]) -> Verdict:
     claims = Facts([(status(claim.verdict), _claim_line(claim)) for claim in doubtful])
     left = Facts(list(unchecked.totals(results).items()))
     entries: list[Text] = [
-        Span(f"{ranges(card.numbers) or card.label.text}. {one_line(plain(card.title), 160)}", link=f"#{card.anchor}")
+        Span(f"{card.prefix or f'{card.label.text}: '}{one_line(plain(card.title), 160)}", link=f"#{card.anchor}")
         for card in wrong[:_INDEXED_CARDS]
     ]
     if rest := wrong[_INDEXED_CARDS:]:
@@ -134,8 +134,3 @@ def _figures(results: Results) -> Iterator[Block]:
     yield from islice(every, _MOST_FIGURES)
     if rest := len(list(every)):
         yield Paragraph(Span(f"results.json holds {count(rest, 'more chart')}.", "muted"))
-
-
-def _about(results: Results) -> Iterator[Block]:
-    yield Paragraph(results.description or "")
-    yield Facts(list((facts.provenance(results) | facts.digests(results)).items()), "pairs")

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from ... import __version__
 from ...base.markup import Node, tag
-from ...base.text import count, ranges
+from ...base.text import count
 from ..blocks import (
     Block,
     Card,
@@ -48,6 +48,7 @@ def render(document: Document) -> str:
             "header",
             tag("p.kicker", document.kind),
             tag("h1", document.title, tag("small", f" on {document.subject}") if document.subject else None),
+            tag("p.muted", document.description) if document.description else None,
             tag(f"div.verdict.{verdict.tone}", headline, _blocks(verdict.blocks, 4)),
         ),
         _blocks(document.blocks, 2),
@@ -105,7 +106,7 @@ def _block(block: Block, depth: int) -> Node:
 
 
 def _card(card: Card) -> Element:
-    title = [f"{ranges(card.numbers)}. " if card.numbers else "", _text(card.title)]
+    title = [card.prefix, _text(card.title)]
     body = _blocks(card.blocks, 4)
     if card.is_open:
         return tag(f"article.card.{card.label.tone}", _text(card.label), tag("h3", title), body, id=card.anchor)

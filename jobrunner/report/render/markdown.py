@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...base.text import inert, one_line, ranges
+from ...base.text import inert, one_line
 from ..blocks import Block, Card, Code, Document, Facts, Figure, Group, Level, Paragraph, Table, Text, plain, spans
 from .shortening import Room, fitted
 
@@ -30,6 +30,7 @@ def render(document: Document) -> str:
 def _document(document: Document) -> Iterator[str]:
     verdict = document.verdict
     yield f"## {escaped(document.heading)}: {verdict.word}, {escaped(verdict.text)}"
+    yield _line(document.description)
     yield from _blocks(verdict.blocks, 4)
     yield from _blocks(document.blocks, 3)
 
@@ -48,14 +49,13 @@ def _blocks(blocks: Sequence[Block], depth: int) -> Iterator[str]:
             case Code():
                 yield _folded(block.title or "Output", [fenced(block.text)])
             case Card():
-                number = f"{ranges(block.numbers)}. " if block.numbers else ""
                 aside = f" ({block.aside})" if block.aside and not (block.is_open and block.blocks) else ""
-                yield f"{heading} {escaped([number, block.label, ': ', block.title, aside])}"
+                yield f"{heading} {escaped([block.prefix, block.label, ': ', block.title, aside])}"
                 body = list(_blocks(block.blocks, depth + 1))
                 yield from body if block.is_open or not body else [_folded("Details", body)]
             case Figure() if block.in_words:
                 yield f"{heading} {escaped(block.title)} ({escaped(block.source)})"
-                yield from _blocks([block.in_words, *block.notes], depth)
+                yield from _blocks([block.in_words], depth)
             case Group():
                 if body := list(_blocks(block.blocks, depth + 1)):
                     yield from (f"{heading} {escaped(block.title)}", *body)

@@ -1,9 +1,9 @@
 """A document for a terminal. Lines are wrapped only on a screen, so that `grep` finds a sentence in a log."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from ...base.text import inert, ranges
+from ...base.text import inert
 from .. import terminal
 from ..blocks import Block, Card, Code, Document, Facts, Figure, Group, Level, Paragraph, Span, Table, Text, plain
 from .shortening import Room, fitted, shortened
@@ -54,11 +54,12 @@ def verdict(document: Document, screen: terminal.Screen) -> str:
 
 
 def _closing(document: Document, screen: terminal.Screen) -> str:
-    lines = [*screen.table([[document.heading]], ""), *_Writer(screen).top(document.blocks), ""]
+    heading = ": ".join(filter(None, (document.heading, document.description)))
+    lines = [*screen.table([[heading]], ""), *_Writer(screen).top(document.blocks), ""]
     return _joined(lines) + verdict(document, screen)
 
 
-def _joined(lines: Sequence[str] | Iterator[str]) -> str:
+def _joined(lines: Iterable[str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -87,13 +88,12 @@ class _Writer:
                 yield from self.table([[block.title]], indent) if block.title else ()
                 yield from (f"{indent}| {line}" for line in inert(block.text).rstrip().splitlines())
             case Card():
-                number = f"{ranges(block.numbers)}. " if block.numbers else ""
                 aside = f" ({block.aside})" if block.aside and not block.blocks else ""
-                yield from self.table([[[number, block.label, ": ", block.title, aside]]], indent, hanging=4)
+                yield from self.table([[[block.prefix, block.label, ": ", block.title, aside]]], indent, hanging=4)
                 yield from self.blocks(block.blocks, f"{indent}    ")
             case Figure() if block.in_words:
                 yield from self.table([[f"{block.title} ({block.source})"]], indent)
-                yield from self.blocks([block.in_words, *block.notes], f"{indent}  ")
+                yield from self.blocks([block.in_words], f"{indent}  ")
             case Group():
                 if lines := list(self.blocks(block.blocks, f"{indent}  ")):
                     yield from (*self.table([[block.title]], indent), *lines)
