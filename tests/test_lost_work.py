@@ -141,7 +141,7 @@ READS_AS_WHOLE_AND_CLEAN = {
 
 
 def formats_that_read_as_clean(ws, folder, capfd):
-    clean = {"terminal"} if "\nok: no fault. " in ws.output else set()
+    clean = {"terminal"} if "\nok: no fault\n" in ws.output else set()
     for name, reads_as_clean in READS_AS_WHOLE_AND_CLEAN.items():
         capfd.readouterr()
         assert main(["report", str(folder), "--format", name]) == 0

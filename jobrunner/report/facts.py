@@ -48,7 +48,9 @@ def _all_clear(results: Results, known: int) -> str:
         words += " in a narrowed run"
     elif any(record.cases_cut for record in results.stages.values()):
         words += " in the cases that ran"
-    return f"{words}, {known:,} known" if known else words
+    words += f", {known:,} known" if known else ""
+    doubtful = sum(claim.verdict != "holds" for claim in results.claims)
+    return f"{words}; {count(doubtful, 'claim')} not confirmed" if doubtful else words
 
 
 def is_whole(results: Results) -> bool:

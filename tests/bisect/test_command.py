@@ -144,7 +144,7 @@ def test_releases_are_installed_compared_and_bisected(ws):
     )
 
     assert ws.run("--rev", "1.0", "--rev", "1.10") == 0, "the exit code is that of the runs"
-    assert "regression  1.0 → 1.10" in ws.output and "1 check: resume" in ws.output
+    assert "regression: 1.0 → 1.10" in ws.output and "1 check: resume" in ws.output
     assert "1 new fault" in (ws.folder / "out/comparison.html").read_text()
     assert len(list(ws.folder.glob("out/*/report.html"))) == 2
 

@@ -99,7 +99,7 @@ def test_hosts_timeout_keeps_finished_stages(ws, hub, either_client):
     assert submit.returncode == 3
     assert "Job timeout" in output and "--resume" in output
     assert ws.record("quick")["status"] == "ok" and ws.log("quick") == "done\n"
-    assert ws.cli("show", "out") == 0 and "Stages: 1 ok, 1 interrupted" in ws.output
+    assert ws.cli("show", "out") == 0 and "1 of 2 did not run to the end" in ws.output
 
 
 def test_error_before_the_audit_is_not_hidden_by_earlier_results(ws, hub, either_client):

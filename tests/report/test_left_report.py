@@ -70,6 +70,8 @@ def test_lines_keep_their_colours_whatever_order_they_arrived_in():
 def test_an_ok_with_a_refuted_claim_is_not_green():
     made = audit()
     made.status, made.stages = "ok", {"a": record()}
-    assert 'class="verdict warn"' in rendering.page(made)
+    assert 'class="verdict warn"' in rendering.page(made) and "no fault; 1 claim not confirmed" in rendering.ending(
+        made
+    )
     made.claims.pop()
     assert 'class="verdict good"' in rendering.page(made)

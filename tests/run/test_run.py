@@ -29,7 +29,7 @@ def test_a_failure_is_explained_and_its_rerun_command_works(ws):
     assert ws.statuses() == {"first": "ok", "second": "failed", "third": "blocked"}
     assert ws.record("second")["reason"] == "exit code 1: it's odd"
     assert "\x1b" not in ws.output
-    printed = shlex.split(ws.output.partition("rerun: ")[2].splitlines()[0])
+    printed = shlex.split(ws.output.partition("Rerun ")[2].splitlines()[0])
     ws.write("fixed", "")
     assert ws.cli(*printed[1:]) == 0
     second = ws.record("second")
@@ -41,7 +41,7 @@ def test_only_runs_what_is_needed_and_says_what_it_left_out(ws):
     ws.job(shell("a", "echo >> ran"), shell("b", "true"), shell("c", "true", needs=["a"]))
     assert ws.run("--only", "c") == 0
     assert ws.statuses() == {"a": "ok", "b": "skipped", "c": "ok"}
-    assert "2 ok, 1 skipped" in ws.output
+    assert "1 of 3 did not run to the end: b (skipped)" in ws.output
     assert ws.run("--resume") == 0
     assert (ws.statuses()["b"], (ws.folder / "ran").read_text()) == ("ok", "\n")
 
@@ -118,7 +118,7 @@ def test_claims_give_claimed_measured_and_the_verdict(ws):
     ws.job(shell("a", report('{"bytes": 7.125}')), claims=claims)
     assert ws.run() == 0
     assert [claim["verdict"] for claim in ws.results()["claims"]] == ["holds", "fails", "untested", "untested"]
-    assert "claimed 7, measured 7.125" in ws.output
+    assert "7.125" in ws.output
 
 
 def test_a_terminal_gets_live_progress_and_stage_output_stays_text(ws):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from ...base.text import count, figures
-from ...records.results import CHECKER_STAGES, Record, Results
+from ...records.results import Record, Results
 from .. import facts, faults
 from ..blocks import Block, Card, Code, Facts, Fold, Level, Paragraph, Span, Table, Text, status
 from ..faults import Ranked
@@ -119,7 +119,4 @@ def unjudged_table(record: Record) -> Table:
 
 def logs_and_rerun(record: Record, place: Place) -> list[tuple[Text, Text]]:
     logs = place.path(str(PurePath(record.logs["stderr"]).parent)) if "stderr" in record.logs else ""
-    rerun = record.rerun or ""
-    can_narrow = record.faults and record.uses in CHECKER_STAGES and not record.narrowing
-    hint = " (--fault N for one fault)" if can_narrow and rerun.startswith("jobrunner run") else ""
-    return [("Logs", logs), ("Rerun", [Span(rerun, "command"), Span(hint, "muted")])]
+    return [("Logs", logs), ("Rerun", Span(record.rerun or "", "command"))]

@@ -9,7 +9,7 @@ from ...compare.sameness import Reproduction
 from ...records import grouping
 from ...records.results import ClaimRecord
 from .. import facts, verdicts
-from ..blocks import Document, Level, Paragraph, Section, Span, Table, Text, Verdict, status
+from ..blocks import Document, Level, Section, Table, Text, Verdict, status
 from . import comparison as compared
 
 _LISTED_OF_A_STAGE = 200
@@ -26,10 +26,9 @@ def document(reproduction: Reproduction, reports: Mapping[str, str]) -> Document
         Section("Not as in the record", [Table(("What", "Change"), _machine_rows(reproduction), "changes")]),
         Section("Runs", compared.of_runs(runs, reports), level=Level.EVIDENCE),
     ]
-    how = Paragraph(Span(_how_judged(reproduction), tone="plain" if reproduction.is_same_machine else "warn"))
     word = "reproduced" if reproduction.is_same else "not reproduced"
-    verdict = Verdict(word, _decision(reproduction), [how], is_qualified=bool(reproduction.left_out))
-    return Document("Reproduction", runs[0].results.job, "", verdict, blocks)
+    verdict = Verdict(word, _decision(reproduction), is_qualified=bool(reproduction.left_out))
+    return Document("Reproduction", runs[0].results.job, "", verdict, blocks, _how_judged(reproduction))
 
 
 def _decision(reproduction: Reproduction) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 from ...base.text import count, one_line
-from ...records.results import ClaimRecord, Record, Results
+from ...records.results import CHECKER_STAGES, ClaimRecord, Record, Results
 from .. import facts, faults, unchecked
 from ..blocks import (
     Block,
@@ -109,6 +109,8 @@ def _claims(claims: Sequence[ClaimRecord]) -> Table:
 def _next_steps(new: Sequence[Ranked], results: Results, place: Place) -> Iterator[tuple[Text, Text]]:
     for record in {each.stage: each.record for each in new if not each.record.has_trouble_besides_faults}.values():
         yield from cards.logs_and_rerun(record, place)
+        if record.uses in CHECKER_STAGES and not record.narrowing and (record.rerun or "").startswith("jobrunner run"):
+            yield "Rerun one", "add --fault N to that"
     if results.recipe and len([each for each in new if each.fault.reproducer]) > 1:
         yield "Reproduce one", place.command("jobrunner", "reproduce", place.argument, "--fault", "N")
     if any(each.fault.accept for each in new):

@@ -54,8 +54,8 @@ def verdict(document: Document, screen: terminal.Screen) -> str:
 
 
 def _closing(document: Document, screen: terminal.Screen) -> str:
-    heading = ": ".join(filter(None, (document.heading, document.description)))
-    lines = [*screen.table([[heading]], ""), *_Writer(screen).top(document.blocks), ""]
+    heading = [[text] for text in (document.heading, document.description) if text]
+    lines = [*screen.table(heading, ""), *_Writer(screen).top(document.blocks), ""]
     return _joined(lines) + verdict(document, screen)
 
 
