@@ -118,7 +118,7 @@ def test_claims_give_claimed_measured_and_the_verdict(ws):
     ws.job(shell("a", report('{"bytes": 7.125}')), claims=claims)
     assert ws.run() == 0
     assert [claim["verdict"] for claim in ws.results()["claims"]] == ["holds", "fails", "untested", "untested"]
-    assert "7.125" in ws.output
+    assert "tiny: measured 7.125" in ws.output.partition("ok: no fault; 3 claims not confirmed")[2]
 
 
 def test_a_terminal_gets_live_progress_and_stage_output_stays_text(ws):

@@ -8,5 +8,5 @@ def test_the_gaps_of_several_calls_are_summed_and_say_whose_they_are():
     assert gaps_of({"call 1": first, "call 2": second}) == [
         "no reference",
         "call 2: no backward",
-        "4 cases did not run, as time ran out: sizes, twice",
+        "4 cases did not run, as time ran out: sizes, a second backward pass",
     ]

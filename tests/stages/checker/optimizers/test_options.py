@@ -86,4 +86,4 @@ def test_a_constructor_may_reject_a_rate_of_0():
 
 def test_an_option_with_the_wrong_effect_is_named():
     titles = [fault.title for fault in audit("eps_under_the_root", vary={}).faults]
-    assert "AdamW: updates are 21 % off when eps is 0.5" in titles
+    assert "AdamW: updates are 20 % off when eps is 0.5" in titles
