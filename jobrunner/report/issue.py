@@ -95,6 +95,8 @@ class _Writer:
         elif fault.reproducer:
             name = escaped(Path(fault.reproducer).name)
             yield f"The reproducer, {name}, is not in the folder of these results, so it is not shown."
+        elif fault.why_no_reproducer:
+            yield f"There is no reproducer: {escaped(self.public(fault.why_no_reproducer))}."
 
     def _environment(self, chosen: list[Ranked]) -> Iterator[str]:
         """Of the stages that found the faults: others may have run elsewhere."""

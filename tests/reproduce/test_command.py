@@ -127,7 +127,7 @@ def test_the_job_is_kept_with_its_overrides_its_known_faults_and_code_from_besid
     assert reproduce(ws) == 0
 
     assert ws.record("mine", "again")["checks"]["old"]["known"] == "an old friend"
-    assert "It is small  fails 6  fails 6" in ws.output and "the same 2 faults" in ws.output
+    assert "fails  fails  It is small  6" in ws.output and "the same 2 faults" in ws.output
     assert "It is small" in (ws.folder / "again/reproduction.html").read_text()
 
 

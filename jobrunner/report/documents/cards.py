@@ -111,10 +111,10 @@ def unjudged_table(record: Record) -> Table:
     by_reason: dict[str, list[str]] = {}
     for part, why in record.unjudged.items():
         by_reason.setdefault(why, []).append(part)
-    rows = [[f"{len(parts):,}", why, ", ".join(parts)] for why, parts in by_reason.items()]
+    rows = [[f"{len(parts):,} not judged", why, ", ".join(parts)] for why, parts in by_reason.items()]
     if record.scope and rows and (rest := record.scope.planned - record.scope.judged - len(record.unjudged)):
-        rows.append([f"{rest:,}", "more, which are not listed", ""])
-    return Table(("Not judged", "Why", "Which"), rows, "unjudged")
+        rows.append([f"{rest:,} more", "", ""])
+    return Table(("How many", "Why", "Which"), rows, "unjudged")
 
 
 def logs_and_rerun(record: Record, place: Place) -> list[tuple[Text, Text]]:

@@ -18,11 +18,11 @@ _LISTED_OF_A_STAGE = 200
 def document(reproduction: Reproduction, reports: Mapping[str, str]) -> Document:
     """`reports` has the address of each run's own page, by its label."""
     runs = [reproduction.comparison.base, reproduction.comparison.new]
-    claims = [[then.claim, _claim(then), _claim(now)] for then, now in reproduction.claims]
+    claims = [_claim_row(then, now) for then, now in reproduction.claims]
     differences = Table(("Stage", "What", "Change"), _mismatch_rows(reproduction), "changes")
     blocks = [
         Section("Differences", [differences]),
-        Section("Claims", [Table(("Claim", "Then", "Now"), claims, needs_labels=True)]),
+        Section("Claims", [Table(("Then", "Now", "Claim", "Measured"), claims, needs_labels=True)]),
         Section("Not as in the record", [Table(("What", "Change"), _machine_rows(reproduction), "changes")]),
         Section("Runs", compared.of_runs(runs, reports), level=Level.EVIDENCE),
     ]
@@ -78,5 +78,6 @@ def _machine_rows(reproduction: Reproduction) -> list[list[str]]:
     return rows + [[name, f"{then[name]} → {now[name]}"] for name in moved]
 
 
-def _claim(claim: ClaimRecord | None) -> Text:
-    return [status(claim.verdict), " ", one_line(claim.measured or "", 120)] if claim else status("not run")
+def _claim_row(then: ClaimRecord, now: ClaimRecord | None) -> list[Text]:
+    figures = dict.fromkeys(one_line(each.measured, 120) for each in (then, now) if each and each.measured)
+    return [status(then.verdict), status(now.verdict if now else "not run"), then.claim, " → ".join(figures)]
