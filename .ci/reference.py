@@ -17,7 +17,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from jobrunner.cli.dispatch import TASKS, command_parser
-from jobrunner.sdk.params import bare
+from jobrunner.sdk.params import Duration, bare
 
 DOCS = Path(__file__).parents[1] / "docs"
 GENERATED = re.compile(r"(<!-- (?P<kind>\w+) (?P<name>\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -48,7 +48,7 @@ def keys_of(model: type) -> Iterator[Key]:
         return
     commented = re.findall(r"((?:    #: .*\n)+)    (\w+):", inspect.getsource(model))
     descriptions = {name: " ".join(comment.replace("#:", "").split()) for comment, name in commented}
-    hints = typing.get_type_hints(model)
+    hints = typing.get_type_hints(model, include_extras=True)
     for field in dataclasses.fields(model):
         if field.name in inspect.get_annotations(model):
             if field.default_factory is not dataclasses.MISSING:
@@ -63,17 +63,19 @@ def key_row(key: Key) -> tuple[str, str]:
         raise ValueError(f"the key `{key.name}` has no description")
     meaning, hint = key.description, bare(key.hint)
     if typing.get_origin(hint) is typing.Literal:
-        meaning = f"{meaning.removesuffix('.')} ({code(typing.get_args(hint))})."
+        meaning = f"{meaning} One of {code(typing.get_args(hint))}."
     if key.default is REQUIRED:
         return f"`{key.name}`", f"Required. {meaning}"
     if isinstance(key.default, str | int | float | list) and key.default != []:
         default = json.dumps(key.default).strip('"').removesuffix(".0")
-        return f"`{key.name}: {default}`", meaning
+        unit = "s" if key.hint == Duration else ""
+        return f"`{key.name}: {default}{unit}`", meaning
     return f"`{key.name}`", meaning
 
 
 def keys(name: str) -> str:
-    return table(("Key", "Meaning"), map(key_row, keys_of(pkgutil.resolve_name(f"jobrunner.{name}"))))
+    found = keys_of(pkgutil.resolve_name(f"jobrunner.{name}"))
+    return table(("Key", "Meaning"), map(key_row, sorted(found, key=lambda key: key.default is not REQUIRED)))
 
 
 def argument_rows(parser: argparse.ArgumentParser) -> Iterator[tuple[str, str]]:
@@ -109,7 +111,10 @@ def relations(subject: str) -> str:
     rows = []
     for _, module in inspect.getmembers(package, lambda member: hasattr(member, "RELATION")):
         relation = module.RELATION
-        names = [*relation.families, *relation.checks] if subject == "kernels" else [relation.name]
+        if subject == "kernels":
+            names = [*relation.families, *(f"{check}/…" for check in relation.checks)]
+        else:
+            names = [relation.name]
         rows.append((code(names) or "Every case", re.split(r"(?<=\.)\s", module.__doc__)[0].replace("**", "^")))
     return table(("Name", "What must hold"), sorted(rows, key=lambda row: row[0] != "Every case"))
 

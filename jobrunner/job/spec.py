@@ -67,7 +67,7 @@ class MetricRule(_Bounded):
     better: Literal["lower", "higher"] | None = Field(None, description="The good direction, for `compare`.")
     tolerance: Tolerance | None = Field(None, description="How far it may move the other way: `1%` or `0.05`.")
     unit: str | None = Field(None, description="Shown in reports.")
-    timing: bool | None = Field(None, description="It is noisy, and is compared by its samples.")
+    timing: bool | None = Field(None, description="Treat it as a timing, compared by its samples.")
 
 
 class Claim(_Bounded):
@@ -144,7 +144,7 @@ class Stage(_Model):
     name: Annotated[str, AfterValidator(_stage_name)] = Field(description="Letters, digits, `_`, `-` and `.`.")
     uses: str | None = Field(None, description="A built-in stage or a Python file; by default the name.")
     run: str | None = Field(None, min_length=1, description="A bash script, in place of `uses`.")
-    params: dict[str, Any] = Field({}, alias="with", description="The parameters of what it uses.")
+    params: dict[str, Any] = Field({}, alias="with", description="The stage's parameters.")
     needs: Annotated[list[str], OneOrMore] = Field([], description="Earlier stages that must be `ok`.")
     required: bool = Field(False, description="Exit 3 if this stage is not `ok`.")
     timeout: Duration | None = Field(None, description="The time limit of each attempt.")

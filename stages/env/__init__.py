@@ -10,7 +10,7 @@ from ..shared.devices import Device
 
 @dataclass(frozen=True)
 class Params(Settings):
-    #: `auto` takes the GPU if there is one, and fails if torch cannot use it.
+    #: Where to compute. `auto` means the GPU if there is one, and never falls back from it.
     device: Device = "auto"
     #: Modules that must be importable.
     imports: Texts = field(default_factory=list)

@@ -42,9 +42,9 @@ class Params(Settings):
     effort: Effort = "normal"
     #: A time limit. The basic cases run first.
     budget: Duration | None = None
-    #: Set by `--check`.
+    #: Patterns of the only checks to run. `--check` sets it.
     select: Texts = field(default_factory=list)
-    #: Set by `-x`.
+    #: Stop at a failure that is not known. `-x` sets it.
     stop_at_first_fault: bool = False
     #: A case that is silent for this long has hung.
     case_timeout: Duration = 120

@@ -33,9 +33,9 @@ class Kernel(Settings):
     #: In place of `inputs`, a function that returns `(args, kwargs)` with fp32 CPU tensors. Its integer parameters are
     #: the sizes.
     example: Ref | None = None
-    #: Keywords for both sides. A list is swept, so write `[[1, 2]]` to pass one.
+    #: Keywords for candidate and reference. A list is swept, so write `[[1, 2]]` to pass one.
     options: dict[str, Any] = field(default_factory=dict)
-    #: Those that must work. By default fp32, bf16 and fp16 are tried, and may be refused.
+    #: The dtypes that must work. By default fp32, bf16 and fp16 are tried, and may be refused.
     dtypes: Annotated[list[Dtype], ONE_OR_MORE] | None = None
     #: The only sizes to try, such as `{head: [64, 128]}`.
     sizes: dict[str, Annotated[list[int], ONE_OR_MORE]] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class Kernel(Settings):
     tolerance: Annotated[dict[Dtype, float], Before(_for_every_dtype)] = field(default_factory=dict)
     #: Also try over 2³¹ elements. The output must be computed row by row.
     huge: bool = False
-    #: Sizes at which to time both sides, such as `{rows: 8192}`.
+    #: Sizes at which to time both, such as `{rows: 8192}`.
     timing: dict[str, int] | None = None
 
     def __post_init__(self) -> None:

@@ -10,9 +10,9 @@ from ..shared.devices import Dtype
 
 @dataclass(frozen=True)
 class Variant(Settings):
-    #: Of the weights and gradients.
+    #: The dtype of the weights and gradients.
     dtype: Dtype = "fp32"
-    #: More keywords for all three.
+    #: More keywords for candidate, reference and simulator.
     options: dict[str, Any] = field(default_factory=dict)
     #: Keywords for the candidate alone.
     candidate_options: dict[str, Any] = field(default_factory=dict)

@@ -57,9 +57,9 @@ class Params(Settings):
     skip: Texts = field(default_factory=list)
     #: What you know about functions, by pattern.
     functions: dict[str, Function] = field(default_factory=dict)
-    #: Set by `--check`.
+    #: As for `equivalence`.
     select: Texts = field(default_factory=list)
-    #: Set by `-x`.
+    #: As for `equivalence`.
     stop_at_first_fault: bool = False
     #: Save real values beside a reproducer, if only they show the fault.
     keep_recorded_values: bool = False

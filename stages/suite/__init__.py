@@ -29,9 +29,9 @@ class Params(Settings):
     markers: str | None = None
     #: pytest's `-k`.
     k: str | None = None
-    #: Set by `--check`.
+    #: Patterns of the only tests to run. `--check` sets it.
     select: Texts = field(default_factory=list)
-    #: Set by `-x`.
+    #: Stop at a failure that is not known. `-x` sets it.
     stop_at_first_fault: bool = False
     #: Other arguments for pytest.
     args: Texts = field(default_factory=list)

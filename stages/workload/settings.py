@@ -66,7 +66,7 @@ class Method(Settings):
     optimizer: Ref = "torch.optim:AdamW"
     #: Keywords that override the stage's.
     options: dict[str, Any] = field(default_factory=dict)
-    #: Of the weights. There is no loss scaling.
+    #: The dtype of the weights. There is no loss scaling.
     dtype: Dtype = "fp32"
     #: `release(model, optimizer)` makes it step during the backward pass.
     release: Ref | None = None
