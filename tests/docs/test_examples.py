@@ -58,6 +58,14 @@ def test_commands_parse(block):
         parse(line)
 
 
+def test_commands_in_sentences_and_tables_parse():
+    """One with no arguments only names the command."""
+    commands = [span for span in manual.code_spans() if span.startswith("jobrunner ") and len(span.split()) > 2]
+    assert commands
+    for command in commands:
+        parse(command)
+
+
 @each("yaml")
 def test_yaml_is_valid(block, examples):
     document = YAML().load(block.text)

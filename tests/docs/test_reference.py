@@ -1,6 +1,7 @@
 """The manual's tables are those of the source, and its links lead somewhere."""
 
 import dataclasses
+import inspect
 import pkgutil
 import re
 import runpy
@@ -10,8 +11,10 @@ from types import SimpleNamespace
 import pytest
 from pydantic import BaseModel
 
-from jobrunner.job.loader import params_model
+from jobrunner import api, testing
+from jobrunner.job.loader import params_model, shipped_jobs
 from jobrunner.job.spec import BUILTINS, Job
+from jobrunner.records.results import Status
 from support import manual
 
 reference = SimpleNamespace(**runpy.run_path(str(manual.ROOT / ".ci/reference.py")))
@@ -52,6 +55,15 @@ def test_a_key_needs_a_description():
     assert reference.key_row(count) == ("`count: 3`", "How many there are.")
     with pytest.raises(ValueError, match="`size` has no description"):
         reference.key_row(size)
+
+
+def test_names_that_no_table_generates_are_in_the_manual():
+    methods = [name for owner in (api.Context, testing.Report) for name in vars(owner) if not name.startswith("_")]
+    keywords = [
+        name for check in (testing.check, testing.check_optimizer) for name in inspect.signature(check).parameters
+    ]
+    names = {*api.__all__, *testing.__all__, *methods, *keywords, *typing.get_args(Status), *shipped_jobs()}
+    assert names - set(re.findall(r"[\w-]+", " ".join(manual.code_spans()))) == set()
 
 
 def resolves(link, start):

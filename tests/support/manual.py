@@ -36,6 +36,10 @@ def blocks(*languages):
     ]
 
 
+def code_spans():
+    return [token.content for page in PAGES for token in tokens(page) if token.type == "code_inline"]
+
+
 def save_examples(folder):
     for block in blocks("python", "yaml"):
         if block.file:
