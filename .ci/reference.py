@@ -39,7 +39,7 @@ def code(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
-def keys_of(model: type) -> Iterator[Key]:
+def keys_of(model: Any) -> Iterator[Key]:
     """A dataclass describes a field in the `#:` comment above it, and its bases have tables of their own."""
     if issubclass(model, BaseModel):
         for name, info in model.model_fields.items():
