@@ -80,6 +80,8 @@ def gist(record: Record) -> str:
     parts = [record.reason] if record.reason else _shown(record)
     if record.only_faults:
         parts = [faults.tally(faults.of_record(record))]
+    elif record.status == "incomplete" and record.scope and record.unjudged:
+        parts = [f"{record.scope.judged:,} of {record.scope.planned:,} judged"]
     parts += ["narrowed"] if record.narrowing else []
     if record.attempt > 1:
         parts.append(f"attempt {record.attempt}")

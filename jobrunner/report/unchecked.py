@@ -21,12 +21,17 @@ _UNFINISHED = {
     "running": "still running",
     "pending": "not reached",
 }
-_OTHER_FUNCTIONS = {
-    "in_part": "of them only in part",
-    "through": "only through those that they call",
+_PARTLY_CHECKED = {
+    "in_part": "checked only in part",
+    "through": "only through the functions that they call",
     "watched": "only watched for NaN",
-    "left_out": "left out",
-    "unchecked": "not checked",
+    "left_out": "left out by the job",
+}
+_PARTS: dict[str | None, str] = {
+    "scan": "items (test files, functions and the workload)",
+    "equivalence": "kernels, optimizers or models",
+    "train": "arms",
+    "memory": "variants",
 }
 _CAVEAT_CHARS, _TOTAL_CHARS = 600, 240
 
@@ -80,13 +85,16 @@ def _functions(record: Record) -> str:
     rows, amounts = _of_scan(record, "coverage"), _of_scan(record, "functions") or {}
     if not rows:
         return ""
-    checked, unreached = sum(bool(row.get("calls_checked")) for row in rows), _of_scan(record, "unreached")
-    details = [f"{amounts[key]:,} {words}" for key, words in _OTHER_FUNCTIONS.items() if amounts.get(key)]
-    if checked == len(rows) and not details and not unreached:
-        return ""
-    text = f"{checked:,} of the {len(rows):,} that the workload called were checked"
-    text += f" ({', '.join(details)})" if details else ""
-    return f"{text}; it never called {len(unreached):,} more" if unreached else text
+    called, unreached = f"of the {len(rows):,} that the workload called", _of_scan(record, "unreached") or ()
+    if amounts:
+        unchecked, how = amounts["unchecked"], "not checked"
+    else:  # an earlier version, or a scan that did not end
+        unchecked, how = sum(not row.get("calls_checked") for row in rows), "not checked directly"
+    partly = [f"{amounts[key]:,} {words}" for key, words in _PARTLY_CHECKED.items() if amounts.get(key)]
+    parts = [", ".join([f"{unchecked:,} {called} were {how}", *partly])] if unchecked or partly else []
+    if unreached:
+        parts.append(f"{len(unreached):,} of the {len(rows) + len(unreached):,} that were found were never called")
+    return "; ".join(parts)
 
 
 def _references(record: Record) -> str:
@@ -111,7 +119,8 @@ def _tests(record: Record) -> str:
 
 def _idle_checks(record: Record) -> str:
     idle = sum(check.state == "unjudged" for check in record.checks.values())
-    return f"{idle:,} of {len(record.checks):,} showed nothing (refused, not run, or unable to fail)" if idle else ""
+    why = "their inputs were refused, or their cases did not run or could not have failed"
+    return f"{idle:,} of {len(record.checks):,} gave no answer, as {why}" if idle else ""
 
 
 def _tests_left_out(record: Record) -> str:
@@ -131,7 +140,9 @@ def _shortfall(record: Record) -> str:
     if not (record.ran_to_its_end or record.status == "incomplete"):
         return ""
     (first, why), *others = record.unjudged.items()
-    amount = f"{record.scope.planned - record.scope.judged:,} of {record.scope.planned:,} things that it was to check"
+    amount = (
+        f"{record.scope.planned - record.scope.judged:,} of {record.scope.planned:,} {_PARTS.get(record.uses, 'parts')}"
+    )
     return f"{amount}{', such as' if others else ':'} {first}: {why}"
 
 

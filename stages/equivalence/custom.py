@@ -1,15 +1,16 @@
 """A job's own checks, for what is particular to one upstream, with the isolation that the general ones have."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from jobrunner.api import Context
 from jobrunner.sdk.refs import load
 
+from ..checker.core import errors
 from ..checker.core.investigation import Investigation, Reply, Rounds, Task
 from ..checker.core.results import Fault, Reproducer, Result
 from ..checker.core.selection import Selection
-from ..checker.faults import scripts
+from ..checker.faults import locations, scripts
 from . import CustomCheck
 
 _REPRODUCER = """\
@@ -29,6 +30,13 @@ except Exception:
     sys.exit({on_exception})
 sys.exit(int(not all(Context.verdicts)) if Context.verdicts else 2)
 """
+
+
+class _Outcome(NamedTuple):
+    """`verdicts` has, for each check, whether it holds and its detail."""
+
+    verdicts: dict[str, tuple[bool, str]]
+    location: str | None
 
 
 class _Listening(Context):
@@ -61,10 +69,15 @@ class Custom(Investigation):
     def perform(self, request: Any) -> Iterator[Any]:
         yield Result(self.name, "running")
         ctx = _Listening(self.findings.selection)
+        location = locations.of_callable(self.candidate)
         try:
             self.function(ctx, self.device, self.candidate, **self.check.options)
+        except Exception as error:
+            if not errors.is_device_fault(error):  # which surfaces in whichever call comes next
+                location = locations.of_exception(error)[0] or location
+            raise
         finally:
-            yield ctx.verdicts
+            yield _Outcome(ctx.verdicts, location)
         if ctx.verdicts or self.findings.selection.names:
             yield Result(self.name, "passed", "ran to its end")
         else:
@@ -83,7 +96,7 @@ class Custom(Investigation):
             self.give_up(self.name, reply)
         elif reply.cut:
             self.fall_short(reply.cut)
-        verdicts = next((message for message in reply.messages if isinstance(message, dict)), {})
+        verdicts, location = next((each for each in reply.messages if isinstance(each, _Outcome)), _Outcome({}, None))
         failed = {name: detail for name, (ok, detail) in verdicts.items() if not ok}
         for name in verdicts:  # the worker has reported these itself
             self.findings.has_failed[name] = name in failed or self.findings.has_failed.get(name, False)
@@ -98,6 +111,7 @@ class Custom(Investigation):
             key=self.name,
             title=f"{self.name}: {next(iter(details.values())) or 'a check failed'}",
             severity="crash" if is_crash else "wrong",
+            location=location,
             checks=list(details),
             traceback=endings[0].traceback if endings else "",
         )

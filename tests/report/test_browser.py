@@ -110,7 +110,7 @@ def first_screen(page):
 def test_the_first_screen_has_the_verdict_the_failing_claim_and_what_was_left_unchecked(visit):
     page = visit("audit")
     seen = first_screen(page)
-    assert seen.startswith("failed 2 new, 1 known faults in equivalence") and "Claims: 1 of 2 hold" in seen
+    assert seen.startswith("failed 2 new, 1 known faults in equivalence") and "Claims: 1 of 2 holds" in seen
     assert "Resuming is exact: claimed always, measured 70 % of weights" in seen and "Memory is halved" not in seen
     assert "pytest: 1 of 2 were skipped" in seen and "1. after a resume" in seen
     assert top(page.locator(".card")) < top(page.locator("figure"))
@@ -126,7 +126,11 @@ def test_the_first_screen_has_the_verdict_the_failing_claim_and_what_was_left_un
 def test_a_scan_leads_with_its_common_faults_and_folds_a_rare_cause(visit):
     page = visit("scan")
     seen = first_screen(page)
-    for total in ("40 of the 60 that the workload called", "5,151 of 8,084 did not run", "21,913 of 26,293 cases"):
+    for total in (
+        "15 of the 60 that the workload called were not checked, 7 checked only in part",
+        "5,151 of 8,084 did not run",
+        "21,913 of 26,293 cases",
+    ):
         assert total in seen
     assert page.locator(".card").count() == 30 and page.locator("#fault-29 .command").is_visible()
     assert page.inner_text("#fault-1 .command") == "jobrunner reproduce . --fault 1"
@@ -142,7 +146,7 @@ def test_a_crashed_a_timed_out_a_stale_and_an_incomplete_stage_each_say_so(visit
     assert "build crashed; long timed out; kernels did not check everything; after blocked" in seen
     assert "It trains: claimed loss 3.1, measured nothing" in seen
     assert "3 of 5 did not run to the end" in seen and "1 of 5 ran before their code" in seen
-    assert "kernels: 3 of 9 things that it was to check" in seen
+    assert "kernels: 3 of 9 kernels" in seen
     assert page.inner_text("#trouble-build").count("loading") < 40
     assert "Segmentation fault" in page.inner_text("#trouble-build") and "step 70" in page.inner_text("#trouble-long")
     assert "rope, gelu, silu" in page.inner_text("#trouble-kernels")

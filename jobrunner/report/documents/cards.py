@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-from ...base.text import count, figures
-from ...records.results import Record, Results
+from ...base.text import count, figures, some
+from ...records.results import CHECKER_STAGES, Record, Results
 from .. import facts, faults
 from ..blocks import Block, Card, Code, Facts, Fold, Level, Paragraph, Span, Table, Text, status
 from ..faults import Ranked
@@ -12,6 +12,7 @@ from . import checks
 from .place import Place
 
 _OPEN_CARDS = 12
+_NAMED_PARTS = 3
 
 
 def of_faults(listed: Sequence[Ranked], results: Results, place: Place) -> list[Card]:
@@ -54,6 +55,8 @@ def _of_fault(each: Ranked, results: Results, place: Place, *, is_open: bool) ->
 
 def _particulars(each: Ranked, results: Results, place: Place) -> Iterator[Block]:
     fault, rows = each.fault, dict[str, Text](faults.particulars(each.fault))
+    if not fault.location and each.record.uses in CHECKER_STAGES:
+        rows = {"Location": "not known: the failure points to no line of the library", **rows}
     is_detail_a_block = "\n" in fault.detail.strip() and "Detail" in rows
     if is_detail_a_block:
         del rows["Detail"]
@@ -91,7 +94,7 @@ def _failing(each: Ranked) -> Iterator[Block]:
 
 def of_trouble(name: str, record: Record, place: Place) -> Card:
     is_incomplete = record.status == "incomplete"
-    unjudged = unjudged_table(record) if is_incomplete else None
+    unjudged = unjudged_table(record, _NAMED_PARTS) if is_incomplete else None
     progress = "" if is_incomplete else figures(record.progress)
     return Card(
         name,
@@ -106,15 +109,15 @@ def of_trouble(name: str, record: Record, place: Place) -> Card:
     )
 
 
-def unjudged_table(record: Record) -> Table:
+def unjudged_table(record: Record, most_names: int) -> Table:
     """The parts that share a reason share a row."""
     by_reason: dict[str, list[str]] = {}
     for part, why in record.unjudged.items():
         by_reason.setdefault(why, []).append(part)
-    rows = [[f"{len(parts):,} not judged", why, ", ".join(parts)] for why, parts in by_reason.items()]
+    rows = [[f"{len(parts):,} not judged", some(parts, most_names), why] for why, parts in by_reason.items()]
     if record.scope and rows and (rest := record.scope.planned - record.scope.judged - len(record.unjudged)):
         rows.append([f"{rest:,} more", "", ""])
-    return Table(("How many", "Why", "Which"), rows, "unjudged")
+    return Table(("How many", "Which", "Why"), rows, "unjudged")
 
 
 def logs_and_rerun(record: Record, place: Place) -> list[tuple[Text, Text]]:

@@ -9,7 +9,7 @@ from ..blocks import Block, Fold, Level, Table
 
 #: The keys of a record's `info` that are shown here, and so not again with the rest.
 _KEYS = ("coverage", "not_covered", "unreached", "sensitivity")
-_COLUMNS = {"relations_held": "Checks passed", "unjudged": "Showed nothing"}
+_COLUMNS = {"relations_held": "Checks passed", "unjudged": "No answer"}
 _LISTED_SUBJECTS = 3
 _UNFOLDED_ROWS = 15
 

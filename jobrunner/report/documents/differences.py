@@ -28,7 +28,11 @@ def of_stage(_name: str, record: Record) -> Iterator[Block]:
     differing = [each for each in modules if any(_differs(checks.get(each)) for checks in by_phase.values())]
     rows = [[module, *(_cell(checks.get(module)) for checks in by_phase.values())] for module in differing]
     listing = Table(("Module", *by_phase), rows, "differences", needs_labels=True)
-    yield Fold(f"Those that differ at all ({len(rows):,})", [listing], is_open=len(rows) <= _UNFOLDED_ROWS)
+    yield Fold(
+        f"Those that differ at all, each at its worst over the steps ({len(rows):,})",
+        [listing],
+        is_open=len(rows) <= _UNFOLDED_ROWS,
+    )
     if identical := len(modules) - len(differing):
         yield Paragraph(Span(f"{count(identical, 'other module')} gave the same bits on both sides.", "muted"))
 

@@ -71,7 +71,8 @@ def _verdict(results: Results, wrong: Sequence[Card]) -> Verdict:
     """All that a reader of the first screen must know."""
     doubtful = [claim for claim in results.claims if claim.verdict != "holds"]
     doubtful.sort(key=lambda claim: claim.verdict != "fails")
-    holding = f"Claims: {len(results.claims) - len(doubtful):,} of {len(results.claims):,} hold"
+    held = len(results.claims) - len(doubtful)
+    holding = f"Claims: {held:,} of {len(results.claims):,} {'holds' if held == 1 else 'hold'}"
     claims = Facts([(status(claim.verdict), _claim_line(claim)) for claim in doubtful])
     left = Facts(list(unchecked.totals(results).items()))
     entries: list[Text] = [

@@ -55,7 +55,7 @@ def evidence(record: Record, place: Place) -> Iterator[Block]:
     )
     tests = record.tests
     yield Section("Left out", map(Paragraph, record.narrowing))
-    yield Section("Not judged", [cards.unjudged_table(record)])
+    yield Section("Not judged", [cards.unjudged_table(record, len(record.unjudged))])
     yield _checks("Failing checks", record.checks, "failed")
     yield _checks("Failing tests", tests.failures if tests else {}, "failed")
     yield Paragraph(facts.unlisted_tests(record) or "")
@@ -63,7 +63,7 @@ def evidence(record: Record, place: Place) -> Iterator[Block]:
         yield output
     yield _checks("Known failures", record.failures, "known")
     yield Section("Flaky tests", map(Paragraph, tests.flaky if tests else ()))
-    yield _checks("Checks that showed nothing", record.checks, "unjudged")
+    yield _checks("Checks that gave no answer", record.checks, "unjudged")
     yield _checks("Checks that passed", record.checks, "passed")
     yield _values("Tests", tests.counts if tests else {})
     yield _values("Metrics", {name: quantity(metric.value, metric.unit, 6) for name, metric in record.metrics.items()})

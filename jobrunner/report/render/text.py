@@ -106,7 +106,7 @@ def _aligned(table: Table) -> list[list[Text]]:
     first_wide = [*is_wide[:-1], True].index(True)
     aligned, merged = used[:first_wide], used[first_wide:]
     rows: list[list[Text]] = []
-    if table.needs_labels:
+    if table.needs_labels and aligned:
         rows.append([table.columns[index] for index in used[: first_wide + 1]])
     for row in table.rows:
         last: list[Text] = []

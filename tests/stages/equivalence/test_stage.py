@@ -38,6 +38,7 @@ def audit(tmp_path_factory):
         "typo": kernel("nrom"),
     }
     checks = {name: {"function": f"own.py:{name}", "candidate": "math:sqrt"} for name in ("silent", "broken")}
+    checks["silent"]["candidate"] = "own.py:broken"
     settings = {
         "kernels": kernels,
         "checks": checks,
@@ -128,6 +129,8 @@ def test_a_custom_check_must_end_and_report(audit):
     assert "ZeroDivisionError" in check(audit, "broken")["detail"]
     assert {"silent", "broken"} <= audit.failing("equivalence")
     (broken,) = [each for each in audit.record("equivalence")["faults"] if each.get("origin") == "job"]
+    (silent,) = [each for each in audit.record("equivalence")["faults"] if each["checks"] == ["silent"]]
+    assert silent["location"] == "own.py:2", "that of its candidate"
     script = audit.folder / "out" / broken["reproducer"]
     assert subprocess.run([sys.executable, script], capture_output=True).returncode == 1
 
