@@ -155,12 +155,11 @@ class Bundle:
                 self.packing.add_folder(f"{EARLIER}/{index}/{attempt}", folder / attempt, ignoring=False)
 
     def listing(self, most: int | None) -> Iterator[str]:
-        """`most` is how many lines of each kind to show; None shows the installation's files too."""
+        """`most` is how many lines of each kind to show, or None for all."""
         packing = self.packing
         yield f"Sending {count(len(packing.entries), 'file')}, {size(packing.total)}:"
-        names = [name for name in packing.entries if most is None or name not in self._installation]
-        if most is not None:
-            yield f"  this installation of jobrunner ({count(len(self._installation), 'file')})"
+        names = [name for name in packing.entries if name not in self._installation]
+        yield f"  this installation of jobrunner ({count(len(self._installation), 'file')})"
         yield from _first([f"  {packing.entries[name]} ({size(packing.sizes[name])})" for name in names], most)
         sent = set(packing.entries.values())
         left_out = [f"  left out: {path} ({why})" for path, why in packing.left_out.items() if path not in sent]
