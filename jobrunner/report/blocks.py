@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from ..base.text import ranges
-from ..records.metrics import Chart
+
+if TYPE_CHECKING:  # `--help` writes to the terminal too, and need not wait for pydantic
+    from ..records.metrics import Chart
 
 Tone = Literal["good", "bad", "warn", "plain"]
 _WORDS_BY_TONE: dict[Tone, tuple[str, ...]] = {
@@ -130,7 +132,7 @@ class Index:
 class Lines:
     """`limits` names those of the chart's lines that are no measurements. `ticks` name x = 0, 1, …"""
 
-    chart: Chart
+    chart: "Chart"
     limits: Sequence[str] = ()
     ticks: Sequence[str] = ()
     y_range: tuple[float, float] | None = None

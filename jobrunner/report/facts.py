@@ -12,16 +12,17 @@ from ..records.results import Record, Results
 from . import faults
 
 MACHINE_WORDS = {"gpu": "GPU", "driver": "Driver", "cpu": "CPU", "cores": "Cores", "python": "Python"}
-_STATUS_WORDS = {
-    "failed": "failed",
+#: The statuses of a stage that did not run to its end, in words.
+UNFINISHED = {
     "crashed": "crashed",
     "timeout": "timed out",
-    "incomplete": "did not check everything",
     "interrupted": "interrupted",
     "blocked": "blocked",
+    "skipped": "skipped",
     "running": "still running",
     "pending": "not reached",
 }
+_STATUS_WORDS = {"failed": "failed", "incomplete": "did not check everything", **UNFINISHED}
 _GIST_METRICS = 4
 
 

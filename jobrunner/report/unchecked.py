@@ -5,21 +5,13 @@ from typing import Any
 
 from ..base.text import count, one_line, some
 from ..records.results import CHECKER_STAGES, Record, Results
+from .facts import UNFINISHED
 
 _TEST_FILTERS = {
     "paths": "tests outside {}",
     "ignore": "the tests in {}",
     "k": "tests that do not match -k {!r}",
     "markers": "tests that do not match -m {!r}",
-}
-_UNFINISHED = {
-    "crashed": "crashed",
-    "timeout": "timed out",
-    "interrupted": "interrupted",
-    "blocked": "blocked",
-    "skipped": "skipped",
-    "running": "still running",
-    "pending": "not reached",
 }
 _PARTLY_CHECKED = {
     "in_part": "checked only in part",
@@ -33,7 +25,7 @@ _PARTS: dict[str | None, str] = {
     "train": "arms",
     "memory": "variants",
 }
-_CAVEAT_CHARS, _TOTAL_CHARS = 600, 240
+_LINE_CHARS, _REASON_CHARS = 600, 140
 
 
 def totals(results: Results) -> dict[str, str]:
@@ -47,7 +39,7 @@ def totals(results: Results) -> dict[str, str]:
         "Not tried": _of_each(results, _gaps),
         **caveats(results),
     }
-    return {heading: one_line(text, _TOTAL_CHARS) for heading, text in found.items() if text}
+    return {heading: one_line(text, _LINE_CHARS) for heading, text in found.items() if text}
 
 
 def caveats(results: Results) -> dict[str, str]:
@@ -59,7 +51,7 @@ def caveats(results: Results) -> dict[str, str]:
         "Cut short": _of_each(results, _cases_cut),
         "Workers": _of_each(results, _workers),
     }
-    return {heading: one_line(text, _CAVEAT_CHARS) for heading, text in found.items() if text}
+    return {heading: one_line(text, _LINE_CHARS) for heading, text in found.items() if text}
 
 
 def _of_each(results: Results, phrase: Callable[[Record], str]) -> str:
@@ -68,7 +60,7 @@ def _of_each(results: Results, phrase: Callable[[Record], str]) -> str:
 
 def _stages(results: Results) -> Iterator[str]:
     stages = results.stages
-    ended = {name: _UNFINISHED.get(record.status) for name, record in stages.items()}
+    ended = {name: UNFINISHED.get(record.status) for name, record in stages.items()}
     ended |= {name: "ended early" for name, record in stages.items() if record.ended_early and not ended[name]}
     if unfinished := [f"{name} ({how})" for name, how in ended.items() if how]:
         yield f"{len(unfinished):,} of {len(stages):,} did not run to the end: {some(unfinished, 4)}"
@@ -140,10 +132,9 @@ def _shortfall(record: Record) -> str:
     if not (record.ran_to_its_end or record.status == "incomplete"):
         return ""
     (first, why), *others = record.unjudged.items()
-    amount = (
-        f"{record.scope.planned - record.scope.judged:,} of {record.scope.planned:,} {_PARTS.get(record.uses, 'parts')}"
-    )
-    return f"{amount}{', such as' if others else ':'} {first}: {why}"
+    planned, parts = record.scope.planned, _PARTS.get(record.uses, "parts")
+    amount = f"{planned - record.scope.judged:,} of {planned:,} {parts}"
+    return f"{amount}{', such as' if others else ':'} {first}: {one_line(why, _REASON_CHARS)}"
 
 
 def _gaps(record: Record) -> str:

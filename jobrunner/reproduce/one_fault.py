@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..base.errors import UserError
@@ -37,16 +37,24 @@ def run_reproducer(received: Received, number: int, supplies: Supplies, scratch:
     if dry_run:
         return 0
 
+    root = "" if is_in_place else str(workplace.root)
     withheld = secrets.withheld_variables(received.recipe)
     given = {name: value for name, value in (audit.job.env | step.stage.env).items() if name not in withheld}
-    folder = workplace.path(received.recipe.address("."))
-    if is_in_place:
-        given = {name: value.replace(str(workplace.root), "") for name, value in given.items()}
-        folder = Path(received.recipe.folder) if os.path.isdir(received.recipe.folder) else folder
-    else:
-        script = _moved(script, workplace.mover(addresses), scratch)
-    python = _python(received, audit, step, scratch / "install")
-    exit_code = subprocess.run([python, "-B", script], cwd=folder, env=os.environ | given).returncode
+    env = os.environ | {name: value.replace(str(workplace.root), root) for name, value in given.items()}
+    # The script names the folders that the stage imported from, which may have been on another machine.
+    folders = [root + folder for folder in _import_folders(addresses, received.recipe.folder)]
+    if step.uses == "scan":
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [*folders, env.get("PYTHONPATH")]))
+    job_folder = root + received.recipe.folder
+    done = subprocess.run(
+        [_python(received, audit, step, scratch / "install"), "-B", script, *folders],
+        cwd=job_folder if os.path.isdir(job_folder) else scratch,
+        env=env,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    terminal.say(runner.redactor_for(audit).text(done.stdout.decode(errors="replace")).rstrip())
+    exit_code = done.returncode
     terminal.say({0: "The fault does not show.", 1: "The fault shows."}.get(exit_code, "The script could not judge."))
     return exit_code if exit_code in (0, 1) else 2
 
@@ -59,12 +67,15 @@ def _script(each: Ranked, received: Received) -> Path:
     raise UserError(f"{each.fault.reproducer} is not in {received.folder}; copy the whole results folder again")
 
 
-def _moved(script: Path, mover: Callable[[str], str], folder: Path) -> Path:
-    """A copy that imports the job's code from where that now lies, beside the file of its inputs."""
-    copy = folder / script.name
-    copy.write_text(mover(script.read_text(encoding="utf-8")), encoding="utf-8")
-    copy.with_suffix(".pt").symlink_to(script.with_suffix(".pt"))
-    return copy
+def _import_folders(addresses: Sequence[str], job_folder: str) -> list[str]:
+    """The folder of each module, or that which holds its package. The job's own comes first."""
+    folders = []
+    for address in addresses:
+        folder = os.path.dirname(address)
+        while f"{folder}/__init__.py" in addresses:
+            folder = os.path.dirname(folder)
+        folders += [folder] if address.endswith(".py") else []
+    return sorted(dict.fromkeys(folders), key=lambda folder: folder != job_folder)
 
 
 def _python(received: Received, audit: Audit, step: Step, folder: Path) -> str:

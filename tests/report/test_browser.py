@@ -143,7 +143,7 @@ def test_a_scan_leads_with_its_common_faults_and_folds_a_rare_cause(visit):
 def test_a_crashed_a_timed_out_a_stale_and_an_incomplete_stage_each_say_so(visit):
     page = visit("unfinished")
     seen = first_screen(page)
-    assert "build crashed; long timed out; kernels did not check everything; after blocked" in seen
+    assert "kernels did not check everything; build crashed; long timed out; after blocked" in seen
     assert "It trains: claimed loss 3.1, measured nothing" in seen
     assert "3 of 5 did not run to the end" in seen and "1 of 5 ran before their code" in seen
     assert "kernels: 3 of 9 kernels" in seen

@@ -12,14 +12,14 @@ import helper
 from jobrunner.sdk.events import emit
 
 SCRIPT = """import os, sys
-sys.path[:0] = [%r]
+sys.path += sys.argv[1:] or ["/on/the/host"]
 import gadget, helper
 print("seen:", gadget.VALUE, os.environ["MODE"], os.environ.get("API_KEY"))
 sys.exit(helper.IS_WRONG)
 """
 
 def run(params, ctx):
-    (ctx.out / "show.py").write_text(SCRIPT % helper.__file__.rpartition("/")[0])
+    (ctx.out / "show.py").write_text(SCRIPT)
     for name, reproducer in (("scripted", "show.py"), ("unscripted", None)):
         ctx.check(name, False)
         emit("fault", title=name, severity="wrong", checks=[name], reproducer=reproducer, why_no_reproducer="it is shy")
@@ -48,8 +48,9 @@ def test_it_runs_the_reproducer_as_the_stage_ran_also_from_results_that_were_mov
     for gone in (ws.folder / "audit", tmp_path / "first cache"):
         shutil.rmtree(gone)
     before = sorted((ws.folder / "received").rglob("*"))
+    ws.env["API_KEY"] = "madeUp4711xyz"
     assert ws.cli("reproduce", "received", "--fault", 1) == 1
-    assert "Installing" in ws.output and "seen: pinned fast None" in ws.output
+    assert "Installing" in ws.output and "seen: pinned fast ***" in ws.output and "madeUp" not in ws.output
     assert sorted((ws.folder / "received").rglob("*")) == before
 
     next((ws.folder / "received").rglob("show.py")).unlink()
