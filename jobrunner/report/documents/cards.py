@@ -56,7 +56,7 @@ def _of_fault(each: Ranked, results: Results, place: Place, *, is_open: bool) ->
 def _particulars(each: Ranked, results: Results, place: Place) -> Iterator[Block]:
     fault, rows = each.fault, dict[str, Text](faults.particulars(each.fault))
     if not fault.location and each.record.uses in CHECKER_STAGES:
-        rows = {"Location": "not known: the failure points to no line of the library", **rows}
+        rows = {"Location": "none was recorded; a traceback or the script may show it", **rows}
     is_detail_a_block = "\n" in fault.detail.strip() and "Detail" in rows
     if is_detail_a_block:
         del rows["Detail"]
