@@ -83,7 +83,8 @@ def _functions(record: Record) -> str:
     else:  # an earlier version, or a scan that did not end
         unchecked, how = sum(not row.get("calls_checked") for row in rows), "not checked directly"
     partly = [f"{amounts[key]:,} {words}" for key, words in _PARTLY_CHECKED.items() if amounts.get(key)]
-    parts = [", ".join([f"{unchecked:,} {called} were {how}", *partly])] if unchecked or partly else []
+    verb = "was" if unchecked == 1 else "were"
+    parts = [", ".join([f"{unchecked:,} {called} {verb} {how}", *partly])] if unchecked or partly else []
     if unreached:
         parts.append(f"{len(unreached):,} of the {len(rows) + len(unreached):,} that were found were never called")
     return "; ".join(parts)

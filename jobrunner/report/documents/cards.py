@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-from ...base.text import count, figures, some
+from ...base.text import count, figures, one_line, some
 from ...records.results import CHECKER_STAGES, Record, Results
 from .. import facts, faults
 from ..blocks import Block, Card, Code, Facts, Fold, Level, Paragraph, Span, Table, Text, status
@@ -41,7 +41,7 @@ def of_faults(listed: Sequence[Ranked], results: Results, place: Place) -> list[
 def _of_fault(each: Ranked, results: Results, place: Place, *, is_open: bool) -> Card:
     fault = each.fault
     remarks = [fault.location, fault.known if fault.known != fault.title else None]
-    remarks.append(f"in {each.place}" if each.place != each.stage else None)
+    remarks.append(f"in {each.place}" if fault.attempt or each.repeats else None)
     return Card(
         fault.title,
         _particulars(each, results, place),
@@ -106,6 +106,7 @@ def of_trouble(name: str, record: Record, place: Place) -> Card:
         ],
         anchor=f"trouble-{name}",
         label=status(record.status),
+        aside=one_line(record.reason or "", 200),
     )
 
 

@@ -52,7 +52,7 @@ def document(results: Results, place: Place) -> Document:
         Section("Known faults", cards.of_faults(known, results, place), level=Level.CONTEXT),
         Section("Each module's own difference", _of_each(results, differences.of_stage), level=Level.SUMMARY),
         Section("Claims", [_claims(results.claims)], "claims", Level.CONTEXT),
-        Section("Stages", [_timeline(results)]),
+        Section("Stages", [_timeline(results)], level=Level.CONTEXT if len(new) > 1 else Level.ESSENTIAL),
         Section("Notes", [Table(("Stage", "Note"), notes, "gaps")], level=Level.CONTEXT),
         Section("Coverage", _of_each(results, coverage.of_stage), level=Level.CONTEXT),
         Section("Figures", _figures(results), level=Level.SUMMARY),
