@@ -10,7 +10,7 @@ _RATE = 4
 _LEAST_SAMPLES = 4
 # A sample belongs to the first activity whose pattern its stack matches.
 _ACTIVITIES = {
-    "waiting for work": r"(Link\.receive|wait_for_any|Supervisor\.poll|_supervise|compile_all) \(|run/supervisor\.py",
+    "waiting for work": r"(Link\.receive|wait_for_any|_wait_for_turn|Supervisor\.poll|compile_all) \(|/supervisor\.py",
     "waiting for another's compile": r"locked \([^;]*triton_sharing[^;]*$",
     "compiling kernels": r"triton/(compiler/compiler|runtime/build)\.py|torch/_inductor/compile_fx\.py",
     "importing": r"_find_and_load|/compileall\.py",
@@ -18,7 +18,7 @@ _ACTIVITIES = {
     "starting CUDA": r"_lazy_init",
     "pip": r"/pip/",
     "collecting tests": r"perform_collect",
-    "references and judging": r"kernels/(expectation|grading|relevance|quotient)\.py|optimizers/judging\.py",
+    "references and judging": r"kernels/(oracle|spread)\.py|numerics/|play_reference \(",
     "running tests and kernels": r"",
 }
 # While a backward pass runs Python, its process is sampled twice: there, and where the main thread waits for it.
