@@ -148,17 +148,22 @@ def release(results: Results) -> str:
     return f"{name} {version}" if name and version else results.upstream.spec
 
 
-def libraries(results: Results, record: Record) -> str:
-    """What this stage checked, with versions: the machine's packages that it scanned, or else what was installed."""
+def libraries(results: Results, record: Record, location: str | None = None) -> str:
+    """With versions: the machine's packages that it scanned, or else what was installed, and that of a `location`."""
     params = record.settings.get("with", {}) if record.uses == "scan" else {}
     imported = record.recipe.packages if record.recipe else {}
-    scanned = (canonicalize_name(module.partition(".")[0]) for module in params.get("packages") or ())
-    found = [f"{name} {imported[name]}" for name in scanned if name in imported]
+
+    def of_the_machine(modules: list[str]) -> list[str]:
+        return [f"{name} {imported[name]}" for name in map(canonicalize_name, modules) if name in imported]
+
+    scanned = [module.partition(".")[0] for module in params.get("packages") or ()]
     installs = (each.info.get("environment") for each in results.stages.values() if each.uses == "install")
-    found = found or [f"{each.get('name')} {each.get('version')}" for each in installs if isinstance(each, dict)]
-    found = found or [release(results)]
+    installed = [f"{each.get('name')} {each.get('version')}" for each in installs if isinstance(each, dict)]
+    local = [f"{name} (local code)" for name in scanned]
+    found = of_the_machine(scanned) or installed or ([release(results)] if results.upstream else local)
+    found += of_the_machine([location.partition("/")[0]] if location else [])
     found += [f"torch {record.machine['torch']}"] if "torch" in record.machine else []
-    return ", ".join(dict.fromkeys(filter(None, found)))
+    return ", ".join(dict.fromkeys(found))
 
 
 def packages(records: Collection[Record]) -> dict[str, str]:

@@ -33,6 +33,7 @@ def totals(results: Results) -> dict[str, str]:
     found = {
         "Stages": "; ".join(_stages(results)),
         "Functions": _of_each(results, _functions),
+        "Modules": _of_each(results, _unmatched_modules),
         "References": _of_each(results, _references),
         "Tests": _of_each(results, _tests),
         "Checks": _of_each(results, _idle_checks),
@@ -55,7 +56,13 @@ def caveats(results: Results) -> dict[str, str]:
 
 
 def _of_each(results: Results, phrase: Callable[[Record], str]) -> str:
-    return "; ".join(f"{name}: {text}" for name, record in results.stages.items() if (text := phrase(record)))
+    """The stage is named unless it is the only one that checks the library, as in a scan."""
+    has_several = sum(record.uses not in ("env", "install") for record in results.stages.values()) > 1
+    return "; ".join(
+        f"{name}: {text}" if has_several or record.uses in ("env", "install") else text
+        for name, record in results.stages.items()
+        if (text := phrase(record))
+    )
 
 
 def _stages(results: Results) -> Iterator[str]:
@@ -88,6 +95,12 @@ def _functions(record: Record) -> str:
     if unreached:
         parts.append(f"{len(unreached):,} of the {len(rows) + len(unreached):,} that were found were never called")
     return "; ".join(parts)
+
+
+def _unmatched_modules(record: Record) -> str:
+    by_side = record.info.get("unmatched", {}) if record.uses == "diff" else {}
+    names = sorted({name for of_side in by_side.values() for name in of_side})
+    return f"compared only as part of a larger module, as the sides' calls differ: {some(names, 2)}" if names else ""
 
 
 def _references(record: Record) -> str:

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobrunner.cli.dispatch import main
+from jobrunner.records.recipe import StageRecipe
 from jobrunner.records.results import Fault, Scope
-from jobrunner.report import faults
+from jobrunner.report import facts, faults, unchecked
 from support import rendering
 
 WORST_FIRST = [
@@ -72,3 +73,27 @@ def test_sensitivity_is_shown_only_for_subjects_that_passed():
     made = results(a=stage)
     for said in (rendering.shown(made, "a"), rendering.comment(made), rendering.page(made)):
         assert said.count("would have seen") == 1 and phrase in said
+
+
+@pytest.mark.parametrize(
+    ("scanned", "location", "version"),
+    [
+        (["big_gadget.ops"], None, "big-gadget 2.1"),
+        (["checkout"], "checkout/norm.py:4", "checkout (local code)"),
+        ([], "big_gadget/norm.py:4", "big-gadget 2.1"),
+        ([], "norm.py:4", ""),
+    ],
+)
+def test_without_an_install_a_card_still_names_the_code_that_was_checked(scanned, location, version):
+    recipe = StageRecipe(packages={"big-gadget": "2.1", "other": "1"})
+    stage = record(uses="scan" if scanned else "equivalence", settings={"with": {"packages": scanned}}, recipe=recipe)
+    stage.machine = {}
+    assert facts.libraries(results(only=stage), stage, location) == version
+
+
+def test_modules_that_a_diff_could_not_match_are_among_what_was_left_unchecked():
+    def totals(unmatched):
+        return unchecked.totals(results(diff=record(uses="diff", info={"unmatched": {"a": unmatched, "b": []}})))
+
+    assert totals([]) == {}
+    assert totals(["Net.layers.*.mlp"])["Modules"].endswith("Net.layers.*.mlp")

@@ -60,7 +60,7 @@ def _particulars(each: Ranked, results: Results, place: Place) -> Iterator[Block
     is_detail_a_block = "\n" in fault.detail.strip() and "Detail" in rows
     if is_detail_a_block:
         del rows["Detail"]
-    rows["Version"] = facts.libraries(results, each.record)
+    rows["Version"] = facts.libraries(results, each.record, each.fault.location)
     rows["Fails"] = f"in {each.place}, {faults.failing(fault)}" if fault.checks else f"in {each.place}"
     rows["Reproducer"] = _how_to_reproduce(each, results, place)
     rows["Script"] = place.path(fault.reproducer) if fault.reproducer and results.recipe else ""

@@ -35,7 +35,10 @@ def _verdict(series: Series) -> Verdict:
 
     def listing(title: str, comparisons: Sequence[Comparison]) -> Section:
         rows: list[tuple[Text, Text]] = [
-            (status(verdicts.word(each)), [Span(verdicts.pair(each), link=f"#{_anchor(each, series)}"), _why(each)])
+            (
+                status(verdicts.word(each)),
+                [Span(verdicts.pair(each), link=f"#{_anchor(each, series)}"), f": {verdicts.verdict(each)}"],
+            )
             for each in comparisons
         ]
         return Section(title, [Facts(rows)])
@@ -52,17 +55,14 @@ def _verdict(series: Series) -> Verdict:
     )
 
 
-def _why(comparison: Comparison) -> str:
-    return f": {verdicts.verdict(comparison)}"
-
-
 def _anchor(comparison: Comparison, series: Series) -> str:
     return f"pair-{[id(each) for each in series.comparisons].index(id(comparison))}"
 
 
 def _folds(comparisons: Sequence[Comparison], series: Series, most_rows: int) -> Iterator[Fold]:
     for each in comparisons:
-        title: Text = [status(verdicts.word(each)), " ", Span(verdicts.pair(each), "name"), Span(_why(each), "muted")]
+        pair, why = Span(verdicts.pair(each), "name"), Span(verdicts.verdict(each), "muted")
+        title: Text = [status(verdicts.word(each)), " ", pair, ": ", why]
         is_open = not each.passes and any(each is step for step in series.neighbours)
         yield Fold(title, _changes(each, most_rows), _anchor(each, series), is_open=is_open)
 

@@ -88,7 +88,7 @@ def _bars(bars: Bars, text: Callable[[Text], Node]) -> Iterator[Element]:
         yield tag("div.bar", tag("span.name", name), tag("span.figures", text(figures)), tag("div.stack", segments))
     marks = [tag("span", number(tick, 3), style=f"left:{tick / ticks[-1]:.2%}") for tick in ticks]
     yield tag("div.axis", tag("div.ticks", marks), tag("div.unit", bars.unit))
-    swatches = (tag("li", tag("i.swatch", style=f"background:{colour}"), part) for part, colour in colours.items())
+    swatches = (tag("li.part", tag("i.swatch", style=f"background:{colour}"), part) for part, colour in colours.items())
     yield tag("ul.legend", swatches)
 
 
