@@ -15,7 +15,9 @@ import jobrunner
 BIN = Path(sys.executable).parent
 KERNELS = """
 import torch
-def candidate(x, w): return (x.float() * (x.float().square().mean(-1, keepdim=True) + 1e-5).rsqrt()).to(x.dtype) * w
+def candidate(x, w):
+    wide = x.float()
+    return (wide * (wide.square().mean(-1, keepdim=True) + 1e-5).rsqrt()).to(x.dtype) * w
 def reference(x, w): return torch.nn.functional.rms_norm(x, w.shape, w, 1e-5)
 """
 MANY_TESTS = "import pytest\n@pytest.mark.parametrize('n', range({}))\ndef test_nothing(n): pass\n"
