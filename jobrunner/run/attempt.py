@@ -18,7 +18,7 @@ from ..job.loader import Step
 from ..records.inputs import Inputs
 from ..records.reading import ABANDONED
 from ..records.results import Record, Status, Usage
-from ..records.store import saving, write_atomically
+from ..records.store import write_atomically
 from . import artifacts, faults, launch, verdict
 from .blame import Blame
 from .context import RunContext
@@ -69,10 +69,7 @@ class Attempt:
         self.stdout = Log(self.folder / "stdout.log", context.redactor, self.summaries.feed if self.summaries else None)
         self.stderr = Log(self.folder / "stderr.log", context.redactor)
         self.logs = {"stdout": context.store.name(self.stdout.path), "stderr": context.store.name(self.stderr.path)}
-        if not waiting:
-            with saving(self.channels.folder):
-                self.channels.create()
-                self.argv = launch.command(step, self.channels, environment)
+        self.argv = [] if waiting else launch.set_up(step, self.channels, environment)
         self.env = launch.variables(context.audit, step, self.channels, environment, context.redactor)
         self.env["JOBRUNNER_OUT"] = str(self.folder / "artifacts")
         if previous:
@@ -157,17 +154,14 @@ class Attempt:
         )
 
     def _start(self) -> None:
+        stdout, stderr = self.stdout.feed, self.stderr.feed
+        artifacts, secrets = self.folder / "artifacts", self.context.redactor.values
         if self.waiting:
             self.waiting.hand_over(self.env)
-            start = partial(self.supervisor.release)
+            self.supervisor.release(stdout, stderr, artifacts=artifacts, secrets=secrets)
         else:
-            start = partial(self.supervisor.start, self.argv, self.context.audit.folder, self.env)
-        start(
-            self.stdout.feed,
-            self.stderr.feed,
-            artifacts=self.folder / "artifacts",
-            secrets=self.context.redactor.values,
-        )
+            folder = self.context.audit.folder
+            self.supervisor.start(self.argv, folder, self.env, stdout, stderr, artifacts=artifacts, secrets=secrets)
 
     def _so_far(self, record: Record) -> Record:
         findings = weigh(self.step.stage, self.evidence, Blame(self.step))

@@ -71,9 +71,7 @@ class HeadStarts:
         free = [supervisor for supervisor in self._supervisors if supervisor not in busy]
         for step, supervisor in zip((step for step in steps if step.name not in self._waiting), free, strict=False):
             channels = launch.Channels.of(supervisor)
-            with saving(channels.folder):
-                channels.create()
-                argv = launch.command(step, channels, environment, waits=True)
+            argv = launch.set_up(step, channels, environment, waits=True)
             variables = launch.variables(self._audit, step, channels, environment, self._redactor)
             supervisor.start_held(argv, self._audit.folder, variables)
             self._waiting[step.name] = Waiting(supervisor, environment, variables)

@@ -18,6 +18,7 @@ from ..base.variables import looks_secret
 from ..job import scripts
 from ..job.loader import Audit, Step
 from ..job.spec import BUILTINS
+from ..records.store import saving
 from ..sdk import events
 from .process import Supervisor
 
@@ -182,7 +183,14 @@ def _visible_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def command(step: Step, channels: Channels, environment: dict[str, Any] | None, waits: bool = False) -> list[str]:
+def set_up(step: Step, channels: Channels, environment: dict[str, Any] | None, waits: bool = False) -> list[str]:
+    """Makes the channels, and returns the command line. With `waits`, the stage stops before its turn."""
+    with saving(channels.folder):
+        channels.create()
+        return _command(step, channels, environment, waits)
+
+
+def _command(step: Step, channels: Channels, environment: dict[str, Any] | None, waits: bool) -> list[str]:
     if step.stage.run is not None:
         return shell.bash(step.stage.run)
     module = BUILTINS.get(step.uses or "")

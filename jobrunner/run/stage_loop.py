@@ -181,8 +181,9 @@ class StageLoop:
         if environment:
             environment.remember_files()
         number = context.store.new_attempt(step.name, last.attempt)
-        facts, waiting = environment.facts if environment else None, context.head_starts.take(step, environment)
-        attempt = Attempt(context, step, number, facts, previous, waiting)
+        facts = environment.facts if environment else None
+        head_start = context.head_starts.take(step, environment)
+        attempt = Attempt(context, step, number, facts, previous, head_start)
         attempt.env["JOBRUNNER_INSTALLS"] = json.dumps(self._environments.needed_by(step))
         inputs = attempt.declared_inputs().on_top_of(last.inputs if previous else None)
         changers = environment.changes.keys() - {step.name} if environment else set()
@@ -205,7 +206,7 @@ class StageLoop:
             observer.stage_started(step.name, record)
 
         # Only beside a stage that is itself still importing, so that nothing that it times is disturbed.
-        if step.is_builtin and step.uses != "install" and not waiting and not (environment and environment.changes):
+        if step.is_builtin and step.uses != "install" and not head_start and not (environment and environment.changes):
             context.head_starts.give(self.waiting, step.install, facts)
 
         def on_progress(figures: dict[str, Any]) -> None:
