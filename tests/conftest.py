@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import pytest
@@ -30,6 +31,10 @@ def ctx(tmp_path, monkeypatch):
     monkeypatch.setenv("JOBRUNNER_EVENTS", str(tmp_path / "events.jsonl"))
     monkeypatch.setenv("JOBRUNNER_CACHE", str(tmp_path / "cache"))
     return Context()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through all of torch and transformers
 
 
 def pytest_runtest_setup(item):

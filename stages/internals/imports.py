@@ -1,7 +1,9 @@
-"""Acting on a module as soon as it has been imported. This imports no torch."""
+"""Importing large libraries quickly, and acting on a module as soon as it is there. This imports no torch."""
 
+import gc
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -12,6 +14,18 @@ DYNAMO = "torch._dynamo"
 
 def is_within(module: str, packages: Sequence[str]) -> bool:
     return any(module == package or module.startswith(f"{package}.") for package in packages)
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    """During a large import the garbage collector finds next to nothing, and takes a fifth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def after_import(name: str, act: Callable[[ModuleType], None]) -> None:

@@ -12,7 +12,7 @@ def without_tf32(device: str) -> Iterator[None]:
     """Both of torch's interfaces are set, since it refuses to read the older one once the two disagree."""
     backends: Any = torch.backends
     operations = []
-    if torch.__version__ >= "2.9":
+    if hasattr(backends, "fp32_precision"):  # from torch 2.9
         operations = [backends.cuda.matmul, backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
         operations += [backends.cudnn.conv, backends.cudnn.rnn] if device == "cuda" else []
     with ExitStack() as stack:

@@ -84,13 +84,17 @@ class Params(Settings):
             raise ValueError("with `run` no tests are run, so leave out `tests`, `paths`, `ignore`, `k` and `markers`")
 
 
-def prepare(params: Params) -> None:
+def prepare(params: Params) -> str:
+    from ..shared.isolate import preload
+
+    preload("torch", f"{__name__}.stage")
     from .stage import prepare_to_fork
 
-    prepare_to_fork(params)
+    return prepare_to_fork(params)
 
 
 def run(params: Params, ctx: Context) -> None:
+    device = prepare(params)
     from .stage import scan
 
-    scan(params, ctx)
+    scan(params, device, ctx)

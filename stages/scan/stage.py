@@ -37,13 +37,12 @@ def prepare_to_fork(params: Params) -> str:
     return device
 
 
-def scan(params: Params, ctx: Context) -> None:
+def scan(params: Params, device: str, ctx: Context) -> None:
     installed = json.loads(os.environ.get("JOBRUNNER_ENVIRONMENT", "{}"))
     packages = params.packages or installed.get("modules", [])
     if not packages:
         raise Failed("name the modules to scan under `packages`, or add an install stage")
     ctx.plan(scope.WORKLOAD, scope.RECORDING)
-    device = prepare_to_fork(params)
     ctx.info("device", device)
     # In the scratch folder, not among the results: the tensors may be private data.
     folder = Path(os.environ["JOBRUNNER_SCRATCH"], "recording")

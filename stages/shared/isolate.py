@@ -21,19 +21,18 @@ from typing import Any, Literal, NoReturn
 from jobrunner.api import Failed
 from jobrunner.base import causes, machine, tree
 
+from ..internals.imports import without_collections
+
 _EXIT_SECONDS = 5
 _SECONDS_BETWEEN_LOOKS_AT_AN_EXIT = 0.005
 
 
 def preload(*modules: str) -> None:
     """Import here what every child would. It is then frozen, so their garbage collectors neither scan nor copy it."""
-    gc.disable()  # collections during these imports find nothing, and take a fifth of their time
-    try:
+    with without_collections():
         for module in modules:
             importlib.import_module(module)
-    finally:
         gc.freeze()
-        gc.enable()
 
 
 @dataclass(frozen=True)

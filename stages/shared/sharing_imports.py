@@ -10,6 +10,7 @@ import torch
 from jobrunner.api import Failed
 
 from ..internals import cuda
+from ..internals.imports import without_collections
 from .isolate import Child, Link, run_isolated, wait_for_any
 
 _IMPORT_SECONDS = 300
@@ -30,11 +31,12 @@ def run_after(imports: Callable[[], object], work: Callable[[], None], device: s
         importer = os.getpid()
         cuda.when_started(leave_at_once)
         try:
-            imports()
+            with without_collections():
+                imports()
+                gc.freeze()  # so that the workers' collectors neither scan nor copy it
         except BaseException:
             return  # the subject that needs them will say what is wrong
         if threading.active_count() == 1 and _can_fork(device):
-            gc.freeze()  # so that the workers' collectors neither scan nor copy it
             link.send("imported")
             work()
 

@@ -77,7 +77,8 @@ def test_somebody_elses_reads_and_edits_do_not_count_while_the_stage_is_only_pyt
     ws.job(shell("a", "python wait.py"))
     run_during(ws, "sleep 1; grep -q a other.py; sed -i s/a/b/ README.md; echo b > unread.csv; sleep 1")
     assert not ws.record("a")["stale"]
-    assert ws.record("a")["inputs"]["files"].keys() == {"wait.py"}
+    # Debian's Python reads a file in /etc as it starts.
+    assert [name for name in ws.record("a")["inputs"]["files"] if not name.startswith("/etc/")] == ["wait.py"]
 
 
 def test_what_happens_while_the_stage_sleeps_is_not_its_doing(ws):

@@ -17,7 +17,8 @@ from jobrunner.stages.diff import Params, runs, stage
 from jobrunner.stages.diff.plan import PLAN_FILE
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["torch", "torch._dynamo", "jobrunner.stages.diff.probe.script"])
+_FOR_COMPILING = ["torch._dynamo.backends.debugging", "torch._functorch.aot_autograd", "networkx"]
+FORKS.set_forkserver_preload(["torch", "torch._dynamo", *_FOR_COMPILING, "jobrunner.stages.diff.probe.script"])
 
 
 def _be_the_script(file, side, plan_file, variables):

@@ -118,16 +118,18 @@ class Workspace:
         assert eventually(lambda: path.exists() and path.read_text().endswith("\n"))
         return int(path.read_text())
 
-    def library(self, folder="lib", *, version="1.0", code="VALUE = 1\n", tests=None, requires=()):
+    def library(self, folder="lib", *, version="1.0", code="VALUE = 1\n", tests=None, requires=(), tool="flit_core"):
         """A small upstream named `gadget`."""
+        backend = {"flit_core": "flit_core.buildapi", "setuptools": "setuptools.build_meta"}[tool]
         self.write(
             f"{folder}/pyproject.toml",
             f"""
             [build-system]
-            requires = ["setuptools"]
-            build-backend = "setuptools.build_meta"
+            requires = ["{tool}"]
+            build-backend = "{backend}"
             [project]
             name = "gadget"
+            description = "A gadget"
             version = "{version}"
             dependencies = {json.dumps(list(requires))}
             [tool.setuptools]

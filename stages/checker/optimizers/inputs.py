@@ -24,13 +24,21 @@ def weights(subject: Subject, scenario: Scenario, index: int) -> Tensor:
 
 
 def gradient(subject: Subject, scenario: Scenario, index: int, step: int) -> Tensor:
+    """Every side and most cases get the same ones, so it is kept, and must not be changed."""
     shape, seed = scenario.shapes[index], subject.first_seed + index
+    if step in scenario.zero_steps:
+        return torch.zeros(shape, dtype=subject.dtype)
+    return _gradient(seed, shape, step, scenario.steady, bool(scenario.sparse), scenario.gradient_scale, subject.dtype)
+
+
+@lru_cache(maxsize=512)
+def _gradient(
+    seed: int, shape: Shape, step: int, is_steady: bool, is_sparse: bool, scale: float, dtype: torch.dtype
+) -> Tensor:
     values = _noise(seed + 100 * (step + 1), shape)
-    if scenario.steady:
+    if is_steady:
         values = _noise(seed + 50, shape).sign() * (1 + values.tanh() / 2)
-    if scenario.sparse:
+    if is_sparse:
         values = values * (_noise(seed + 100 * (step + 1) + 50, shape) > 0.5)
         values[: len(values) // 2] = 0
-    if step in scenario.zero_steps:
-        values = torch.zeros_like(values)
-    return (values * scenario.gradient_scale).to(subject.dtype)
+    return (values * scale).to(dtype)

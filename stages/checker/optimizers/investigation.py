@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import torch
+
 from jobrunner.base.sketches import Sketch
 
 from ..core.allowance import BASIC, EXPLAINING, OUT_OF_TIME, STOPPED
@@ -59,6 +61,8 @@ class OptimizerInvestigation(Investigation):
 
     def prepare(self) -> None:
         self._subject = Subject(self.audit, self._load())
+        # A CUDA context takes seconds. Counted in the first task, it would make a second worker look worth its start.
+        torch.zeros((), device=self.audit.device)
 
     def perform(self, request: Any) -> Iterator[Any]:
         """A request is a case, or a function of the subject."""

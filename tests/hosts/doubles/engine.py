@@ -49,7 +49,8 @@ class Engine(Server):
         path = self.folder / name / request.query["path"][0].lstrip("/")
         if request.command == "PUT":
             with tarfile.open(fileobj=io.BytesIO(request.body)) as archive:
-                archive.extractall(path, filter="tar")
+                archive.extraction_filter = getattr(tarfile, "tar_filter", None)  # from Python 3.11.4
+                archive.extractall(path)
             return request.reply()
         content = io.BytesIO()
         if request.command == "GET":

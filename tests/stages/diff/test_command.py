@@ -9,15 +9,16 @@ import pytest
 from support.packages import wheel
 from support.server import Reply
 
-LIBRARY = """import torch
-class Squash(torch.nn.Module):
+# It imports no torch, which every install would wait for.
+LIBRARY = """class Squashing:
     def forward(self, x):
         y = x.tanh()
         return y * {}
 """
 SCRIPT = """
     import torch, gadget
-    net = torch.nn.Sequential(torch.nn.Linear(4, 4), gadget.Squash())
+    class Squash(gadget.Squashing, torch.nn.Module): pass
+    net = torch.nn.Sequential(torch.nn.Linear(4, 4), Squash())
     net(torch.tensor([0.73519, 4711.0815, 2.0, 3.0])).sum().backward()
 """
 
@@ -33,9 +34,9 @@ def test_two_releases_are_installed_and_bisect_follows_the_module_to_its_release
     (fault,) = ws.record("diff")["faults"]
     assert (fault["title"], fault["location"]) == (
         "the forward pass of Sequential.1: its output differs by 1%",
-        "gadget/__init__.py:5",
+        "gadget/__init__.py:4",
     )
-    assert "gadget/__init__.py:5: return y * 1.01" in ws.output
+    assert "gadget/__init__.py:4: return y * 1.01" in ws.output
     page = (ws.folder / "out/report.html").read_text()
     assert "Each module's own difference" in page and "loss, each side by itself" in page
     for path in (ws.folder / "out").rglob("*"):

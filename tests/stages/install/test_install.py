@@ -28,7 +28,7 @@ def test_a_local_folder_installs_offline_and_an_edit_makes_everything_stale(ws):
     where = (
         "pip --version; pytest --version; python -c 'import importlib.util as u; print(u.find_spec(\"torch\").origin)'"
     )
-    ws.job(INSTALL, USE, shell("tools", where), upstream=ws.library())
+    ws.job(INSTALL, USE, shell("tools", where), upstream=ws.library(tool="setuptools"))
     assert ws.run() == 0
     assert (ws.log("use"), find_spec("gadget")) == ("1\n", None)
     assert find_spec("torch").origin in ws.log("tools")
