@@ -33,8 +33,12 @@ def ctx(tmp_path, monkeypatch):
     return Context()
 
 
-def pytest_collection_finish():
-    gc.freeze()  # or each full collection would walk through all of torch and transformers
+@pytest.fixture(scope="session", autouse=True)
+def imports_spared_by_the_collector():
+    """Or each full collection would walk through all of torch and transformers."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def pytest_runtest_setup(item):

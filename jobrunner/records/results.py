@@ -217,6 +217,7 @@ class Record(Model):
     logs: dict[str, str] = {}
     attempt: int = 0
     stale: bool = False
+    stale_because: str | None = omitted(None)
     checks: dict[str, Check] = {}
     metrics: dict[str, Metric] = {}
     artifacts: list[str] = []

@@ -109,7 +109,7 @@ class Store:
             (self.attempt_folder(stage, attempt) / "artifacts").mkdir(parents=True)
         return attempt
 
-    def archive(self, stage: str, record: Record, stale_because: str | None = None) -> list[Attempt]:
+    def archive(self, stage: str, record: Record) -> list[Attempt]:
         """Keep a record that is about to be replaced, and return the history of its successor."""
         if record.started is None:
             return record.history
@@ -123,7 +123,7 @@ class Store:
             reason=record.reason,
             secs=record.secs,
             record=self.name(path),
-            stale_because=stale_because,
+            stale_because=record.stale_because,
         )
         return [*record.history, kept]
 

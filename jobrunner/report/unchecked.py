@@ -71,8 +71,9 @@ def _stages(results: Results) -> Iterator[str]:
     ended |= {name: "ended early" for name, record in stages.items() if record.ended_early and not ended[name]}
     if unfinished := [f"{name} ({how})" for name, how in ended.items() if how]:
         yield f"{len(unfinished):,} of {len(stages):,} did not run to the end: {some(unfinished, 4)}"
-    if stale := [name for name, record in stages.items() if record.stale]:
-        yield f"{len(stale):,} of {len(stages):,} ran before their code or settings changed (stale): {some(stale, 4)}"
+    stale = {name: record.stale_because for name, record in stages.items() if record.stale}
+    if named := [f"{name} ({one_line(why, 100)})" if why else name for name, why in stale.items()]:
+        yield f"{len(stale):,} of {len(stages):,} ran before what they use changed (stale): {some(named, 3)}"
 
 
 def _of_scan(record: Record, key: str) -> Any:

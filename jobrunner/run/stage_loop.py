@@ -37,7 +37,6 @@ class StageLoop:
         self._environments = Environments(context.audit.steps, self._records)
         self._products = Products(context.scope)
         self._keeper = Keeper(context, local_digest)
-        self._why_stale: dict[str, str] = {}
         is_warm = any(any(Path(cache).glob("*")) for cache in launch.compile_caches().values())
         self._compile_cache: Literal["cold", "warm"] = "warm" if is_warm else "cold"
         self._mark_stale()
@@ -67,13 +66,13 @@ class StageLoop:
 
     def run_next(self) -> None:
         step = self.waiting.pop(0)
-        stale_before = set(self._why_stale)
+        stale_before = self._stale_stages()
         if step.install and self._may_rebuild_for(step):
             self._run(self._steps[step.install])
         self._run(step)
         if self._selection.stops_at_failure and not self._records[step.name].is_acceptable:
             self._leave_the_rest()
-        elif self._why_stale.keys() - stale_before:
+        elif self._stale_stages() - stale_before:
             self._extend_plan(step)
 
     def _leave_the_rest(self) -> None:
@@ -100,16 +99,20 @@ class StageLoop:
         names = list(self._steps)
         later = names[names.index(last.name) + 1 :]
         wanted = {step.name for step in self.waiting}
-        wanted |= self._why_stale.keys() & set(self._selection.asked(self._context.audit.steps)) & set(later)
+        wanted |= self._stale_stages() & set(self._selection.asked(self._context.audit.steps)) & set(later)
         if wanted:
             planned = self._plan(plan.Selection(only=tuple(wanted), skip=self._selection.skip))
             self.waiting = [step for step in planned if step.name in later]
 
     def _mark_stale(self) -> None:
-        self._why_stale = staleness.reasons(self._context.audit, self._records, self._fingerprints)
+        reasons = staleness.reasons(self._context.audit, self._records, self._fingerprints)
         for name, record in self._records.items():
-            if record.stale != (name in self._why_stale):
-                self._records[name] = record.model_copy(update={"stale": not record.stale})
+            why = reasons.get(name)
+            if (record.stale, record.stale_because) != (bool(why), why):
+                self._records[name] = record.model_copy(update={"stale": bool(why), "stale_because": why})
+
+    def _stale_stages(self) -> set[str]:
+        return {name for name, record in self._records.items() if record.stale}
 
     def _may_rebuild_for(self, step: Step) -> bool:
         if step.install in self._selection.skip or self._unmet_need(step):
@@ -159,7 +162,7 @@ class StageLoop:
             uses=step.uses,
             rerun=command and self._context.redactor.text(command),
             earlier_faults=earlier_faults.handed_on(last),
-            history=self._context.store.archive(step.name, last, self._why_stale.pop(step.name, None)),
+            history=self._context.store.archive(step.name, last),
         )
 
     def _unfinished_work(self, step: Step) -> Path | None:

@@ -251,6 +251,7 @@ def test_a_rerun_makes_what_needs_it_stale_and_resume_follows_it_through(ws):
     assert ws.run() == 0
     assert ws.run("--only", "make") == 0
     assert [name for name, record in ws.results()["stages"].items() if record["stale"]] == ["judge", "last"]
+    assert "(stale): judge (make has run again), last (judge is stale)" in ws.output
     ws.write("seed", "2")
     assert ws.run("--resume") == 0
     assert [(record["attempt"], record["stale"]) for record in ws.results()["stages"].values()] == [

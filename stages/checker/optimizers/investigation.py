@@ -178,14 +178,14 @@ class OptimizerInvestigation(Investigation):
         }
         yield from self._explainer.explain(dict.fromkeys(self._failing))
 
-        step = kernel = None
+        places = judging.Places()
         if self._failing:
             (reply,) = yield [Task(partial(judging.locate, scenario=plan.cases[0].scenario), self.name, essential=True)]
-            step, kernel = reply.messages[0] if reply.messages else (None, None)
+            places = reply.messages[0] if reply.messages else places
         found: list[tuple[Fault, tuple[float, ...]]] = []
         for cause in faults.without_consequences(self._explainer.causes):
             fault = faults.fault_of(self.audit, plan.interface, cause, ledger)
-            fault.location = fault.location or (kernel if cause.example.symptom in (OFF, FIRST_RUN) else None) or step
+            fault.location = fault.location or places.of(cause.example)
             if any(other.key == fault.key for other, _ in found):  # as one error may be raised in two places
                 fault.key += f" ({cause.example.symptom.name})"
             if self._lossy in cause.failures and self._advice() not in fault.detail:

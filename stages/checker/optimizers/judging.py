@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from jobrunner.base.sketches import Sketch
 
@@ -13,15 +13,31 @@ from ..faults import locations
 from ..faults.failures import CaseResult
 from . import inputs
 from .cases import Edit, OptimizerCase
+from .faults import case_of
 from .planner import Plan, Planner, parts_of
 from .playing import NotRun, Player, is_repeatable, play
 from .relations import RELATIONS
-from .relations.accuracy import FIRST_RUN
+from .relations.accuracy import FIRST_RUN, OFF
 from .scenario import Scenario
 from .subject import Subject
 
 # Up to this many times its limit, a failure counts only if one of the other draws fails too.
 _NEAR_MISS, _OTHER_DRAWS = 1.5, 2
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where an optimizer's code is, as `file:line`. `kernel` is its Triton kernel, if it has just one."""
+
+    step: str | None = None
+    checkpoint: str | None = None
+    kernel: str | None = None
+
+    def of(self, failure: CaseResult) -> str | None:
+        events = case_of(failure).scenario.events
+        if failure.symptom in (OFF, FIRST_RUN):
+            return self.kernel or self.step
+        return (self.checkpoint if events and "change" not in events else None) or self.step
 
 
 def plan(subject: Subject) -> Plan:
@@ -74,13 +90,21 @@ def judge(subject: Subject, case: OptimizerCase) -> Iterator[CaseResult | Sketch
         yield sketching.sketch(case.title, "update", update, digest, rounding, headline=case.family == "trajectory")
 
 
-def locate(subject: Subject, scenario: Scenario) -> tuple[str | None, str | None]:
-    """Of its `step`, and of its Triton kernel if it has just one. Watching stops autotuning, so this is a run apart."""
+def locate(subject: Subject, scenario: Scenario) -> Places:
+    """Watching its kernels stops autotuning, so this is a run apart."""
     player, launches = Player(subject, "candidate", scenario), Launches()
     with suppress(Exception), launches.watching():
         player.step(0)
-    kernels = set(launches.functions)
-    step = locations.of_callable(type(parts_of(player.optimizer)[0]), "step")
-    if str(step).startswith("torch/") and not str(subject.audit.refs["candidate"]).startswith("torch."):
-        step = None  # it inherits that, and has its fault elsewhere
-    return step, locations.of_callable(kernels.pop()) if len(kernels) == 1 else None
+    kernels, optimizer = set(launches.functions), type(parts_of(player.optimizer)[0])
+    audits_torch = str(subject.audit.refs["candidate"]).startswith("torch.")
+
+    def first_own(*methods: str) -> str | None:
+        """What it inherits from torch does not hold its fault."""
+        found = filter(None, (locations.of_callable(optimizer, method) for method in methods))
+        return next((each for each in found if audits_torch or not each.startswith("torch/")), None)
+
+    return Places(
+        step=first_own("step", "__init__"),
+        checkpoint=first_own("state_dict", "load_state_dict"),
+        kernel=locations.of_callable(kernels.pop()) if len(kernels) == 1 else None,
+    )

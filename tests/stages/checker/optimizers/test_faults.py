@@ -44,6 +44,20 @@ def test_a_fault_is_located_at_the_library_s_step_and_never_at_one_inherited_fro
     assert audit(candidate=lambda params, **options: torch.optim.AdamW(params, 0.1)).faults[0].location is None
 
 
+def test_a_lossy_checkpoint_is_located_where_it_is_written():
+    line = planted.AdamW.state_dict.__code__.co_firstlineno
+    assert audit("lossy_checkpoint").faults[0].location.endswith(f"planted_optimizers.py:{line}")
+
+
+def test_an_optimizer_that_inherits_its_step_is_located_at_its_constructor():
+    class IgnoresItsRate(torch.optim.AdamW):
+        def __init__(self, params, **options):
+            super().__init__(params, **options | {"lr": 0.1})
+
+    line = IgnoresItsRate.__init__.__code__.co_firstlineno
+    assert audit(candidate=IgnoresItsRate).faults[0].location.endswith(f"test_faults.py:{line}")
+
+
 def test_the_title_says_where_a_fault_begins(monkeypatch):
     monkeypatch.setattr(accuracy, "GRADIENT_SCALES", (1e-7, 1e-5, 1.0))
     (fault,) = audit(candidate=torch.optim.AdamW, candidate_options={"eps": 2e-8}, tolerance=1e-3).faults
