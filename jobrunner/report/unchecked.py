@@ -36,6 +36,7 @@ def totals(results: Results) -> dict[str, str]:
         "Modules": _of_each(results, _unmatched_modules),
         "References": _of_each(results, _references),
         "Tests": _of_each(results, _tests),
+        "Stopped": _of_each(results, _stopped),
         "Checks": _of_each(results, _idle_checks),
         "Not tried": _of_each(results, _gaps),
         **caveats(results),
@@ -122,6 +123,16 @@ def _tests(record: Record) -> str:
     else:
         return ""
     return ", ".join(f"{amount:,} of {total:,} {what}" for what, amount in parts.items() if amount > 0)
+
+
+def _stopped(record: Record) -> str:
+    """An arm or a variant that breaks off fails one check, and never gets the others."""
+    if record.uses not in ("train", "memory") or not record.scope:
+        return ""
+    failed = (name.rpartition(".") for name, check in record.checks.items() if not check.ok)
+    names = [name for name, _, check in failed if check in ("finished", "fits")]
+    amount = f"{len(names):,} of {record.scope.planned:,} {_PARTS[record.uses]}"
+    return f"{amount} broke off, and went without the later checks: {some(names, 3)}" if names else ""
 
 
 def _idle_checks(record: Record) -> str:

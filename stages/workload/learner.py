@@ -1,5 +1,6 @@
 """The one training step."""
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -17,6 +18,17 @@ from .settings import Method, Workload
 
 #: Inputs and targets.
 Batch = tuple[Tensor, Tensor]
+
+
+def _require_inputs_and_targets(model: nn.Module) -> None:
+    signature = inspect.signature(model.forward)
+    try:
+        signature.bind("inputs", "targets")
+    except TypeError:
+        found = ", ".join(signature.parameters)
+        raise Failed(
+            f"the model needs a forward(inputs, targets) that returns the loss, not forward({found})"
+        ) from None
 
 
 class Learner:
@@ -53,7 +65,11 @@ class Learner:
         enabled = self.workload.autocast and self.device == "cuda"
         # A CUDA graph cannot hold autocast's cache of weights.
         with torch.autocast(self.device, torch.bfloat16, enabled=enabled, cache_enabled=False):
-            loss = self.model(*batch) if eager else self.forward(*batch)
+            try:
+                loss = self.model(*batch) if eager else self.forward(*batch)
+            except TypeError:
+                _require_inputs_and_targets(self.model)
+                raise
         if not isinstance(loss, Tensor) or loss.dim():
             found = f"a tensor of shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else f"a {type(loss).__name__}"
             raise Failed(f"the model's forward(inputs, targets) must return the loss as a scalar tensor, not {found}")

@@ -97,3 +97,22 @@ def test_modules_that_a_diff_could_not_match_are_among_what_was_left_unchecked()
 
     assert totals([]) == {}
     assert totals(["Net.layers.*.mlp"])["Modules"].endswith("Net.layers.*.mlp")
+
+
+@pytest.mark.parametrize(("uses", "check"), [("train", "finished"), ("memory", "finished"), ("memory", "fits")])
+@pytest.mark.parametrize("state", ["failed", "known"])
+def test_an_arm_that_broke_off_is_among_what_was_left_unchecked(uses, check, state):
+    def totals(state):
+        checks = {f"ref.{check}": "ok", "ref.no_leak": "failed", f"v1.2.{check}": state}
+        return unchecked.totals(results(stage=record(uses=uses, checks=checks, scope=Scope(planned=2, judged=2))))
+
+    assert totals("ok") == {}
+    assert totals(state)["Stopped"].startswith("1 of 2 ") and totals(state)["Stopped"].endswith(": v1.2")
+
+
+@pytest.mark.parametrize(("severity", "is_said"), [("wrong", True), ("crash", False)])
+def test_after_a_crash_it_is_not_said_that_all_was_checked(tmp_path, capsys, severity, is_said):
+    found = Fault(title="it fails", severity=severity, checks=["a"])
+    stage = record("failed", checks={"a": "failed"}, faults=[found], only_faults=True)
+    assert main(["show", str(save(tmp_path, "out", results(stage=stage)))]) == 0
+    assert ("Nothing that was planned" in capsys.readouterr().out) == is_said

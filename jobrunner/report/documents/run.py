@@ -88,10 +88,15 @@ def _verdict(results: Results, wrong: Sequence[Card]) -> Verdict:
         blocks.append(Section(title, [claims]) if claims else Paragraph(title))
     if left:
         blocks.append(Section("Left unchecked", [left]))
-    elif not any(record.has_trouble_besides_faults for record in results.stages.values()):
+    elif not any(map(_may_hide_more, results.stages.values())):
         blocks.append(Paragraph("Nothing that was planned was left unchecked"))
     blocks.append(Section("The worst first", [Index(entries)]))
     return Verdict(results.status, facts.decision(results), blocks, facts.is_qualified(results))
+
+
+def _may_hide_more(record: Record) -> bool:
+    """What would have followed a crash or a hang has not been seen."""
+    return record.has_trouble_besides_faults or any(fault.severity == "crash" for fault in record.faults)
 
 
 def _claim_line(claim: ClaimRecord) -> Text:

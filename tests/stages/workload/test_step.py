@@ -100,6 +100,15 @@ def test_a_model_that_returns_logits_is_told_so(learner, tokens):
         learner.loss((tokens, tokens))
 
 
+def test_a_model_that_takes_no_targets_is_told_so_but_its_own_type_error_stands(learner, tokens):
+    learner.model.forward = lambda tokens: None
+    with pytest.raises(Failed, match=r"needs a forward\(inputs, targets\).* not forward\(tokens\)"):
+        learner.loss((tokens, tokens), eager=True)
+    learner.model.forward = lambda inputs, targets: len(None)
+    with pytest.raises(TypeError, match="has no len"):
+        learner.loss((tokens, tokens), eager=True)
+
+
 def test_meta_init_gives_real_weights():
     model = assemble(Params(model=TINY.model), Variant(meta_init=True, activation_checkpointing=True), "cpu")
     assert model.tokens.weight.std().item() == pytest.approx(0.02, rel=0.05) and model.norm.weight.eq(1).all()
