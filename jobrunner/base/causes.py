@@ -6,6 +6,8 @@ import signal
 #: As torch's allocator, CUDA itself, Triton's launcher, cuBLAS and cuDNN each say it.
 OUT_OF_GPU_MEMORY = r"(CUDA|CUDA error:|\[CUDA\]:) out of memory|CU(BLAS|DNN)_STATUS_\w*ALLOC(ATION)?_FAILED"
 OUT_OF_RAM = r"\bMemoryError\b|DefaultCPUAllocator: can't allocate memory"
+#: It surfaces in whichever call comes next, so its traceback does not say where it arose.
+DEVICE_FAULT = re.compile(r"CUDA error|\[CUDA\]|illegal|misaligned|device-side assert")
 _EXCEPTION = re.compile(r"(?:\w+\.)*(\w+(?:Error|Exception))\b")
 _FATAL = re.compile(r"\bSIG[A-Z]{3,4}\b|CUDA error|Triton Error")
 _CAUSES = [

@@ -1,4 +1,4 @@
-"""Telling the failures that are not the library's: an exception in the job's own code, and a lack of memory."""
+"""Whose failure an exception is: the job's own code's, a lack of memory's, or that of a line of the library."""
 
 import os
 import re
@@ -13,6 +13,9 @@ from ..records.results import Fault
 
 _STAGES = ("equivalence", "memory", "train")
 _LAST_FRAME = re.compile(r'(?s:.*)^  File "([^"\n]+)", line (\d+).*\n((?:   .*\n)*)(?:\w+\.)*((\w+).*)', re.MULTILINE)
+_FRAME = re.compile(r'^  File "([^"\n]+)", line (\d+), in ', re.MULTILINE)
+_INSTALLED = re.compile(r".*/(?:site|dist)-packages/(.*)")
+_NOT_THE_LIBRARY = ("torch/", "triton/", "numpy/", "jobrunner/")
 _OUT_OF_MEMORY = re.compile(r"(CUDA|the machine) ran out of memory;[^;]*|killed by the kernel's OOM killer[^;]*;[^;]*")
 # A compiled library has no frames of its own, but it seldom raises these.
 _MISTAKES = re.compile(
@@ -52,6 +55,18 @@ class Blame:
         if is_the_jobs:
             name = os.path.relpath(os.path.realpath(self.step.mentions.folder / path), self._folder)
             return Cause("job", f"the job's own code raises {causes.first_line(said)}", f"{name}:{line}")
+        return None
+
+    def location(self, traceback: str) -> str | None:
+        """The last line of an installed library, or of the job's own files, before an exception."""
+        if self.step.uses not in _STAGES or causes.DEVICE_FAULT.search(traceback):
+            return None
+        for path, line in reversed(_FRAME.findall(traceback)):
+            installed, real = _INSTALLED.fullmatch(path), os.path.realpath(self.step.mentions.folder / path)
+            if installed and not installed[1].startswith(_NOT_THE_LIBRARY):
+                return f"{installed[1]}:{line}"
+            if real in self._own_files:
+                return f"{os.path.relpath(real, self._folder)}:{line}"
         return None
 
     @cached_property

@@ -41,7 +41,10 @@ def gather(
     ]
     if blame:
         groups, unexplained = _by_other_causes(groups, unexplained, blame)
-    faults = [_with_entries(fault, members, names) for fault, members in groups + _by_family(unexplained)]
+    families = _by_family(unexplained)
+    for fault, _ in families:
+        fault.location = blame.location(fault.traceback) if blame else None
+    faults = [_with_entries(fault, members, names) for fault, members in groups + families]
     return sorted(faults, key=lambda fault: fault.rank)
 
 

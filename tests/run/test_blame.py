@@ -43,7 +43,7 @@ def test_the_jobs_own_exception_and_a_lack_of_memory_are_each_one_fault_and_not_
     assert found == {
         ("job", "adapter.py:2"): ["again.finished", "slip.finished"],
         ("memory", None): ["hungry.fits"],
-        (None, None): ["sound.finished"],
+        (None, "gadget/__init__.py:5"): ["sound.finished"],
     }
     assert "in memory and train" in ws.output and "wrong result" not in ws.output
     assert "4 faults in" in ws.output  # the library's own crash is one in each stage

@@ -16,7 +16,6 @@ NEEDS_A_GPU = "Triton's interpreter cannot run this kernel, so it needs a GPU"
 _MESSAGE_CHARS = 300
 _TRACEBACK_CHARS = 4000
 _OF_BAD_INPUT = (NotImplementedError, ValueError, AssertionError, TypeError)
-_DEVICE_FAULT = re.compile(r"CUDA error|\[CUDA\]|illegal|misaligned|device-side assert")
 _BAD_INDEX = re.compile(r"index (-?\d+ is )?out of (bounds|range)")
 # What an author writes to rule an input out, as opposed to what torch says when the author forgot a case.
 _STATES_A_LIMIT = re.compile(r"must be|(not|only|un) ?support|not implemented|exceeds? the", re.IGNORECASE)
@@ -63,7 +62,7 @@ def trace(error: BaseException, withheld: Collection[str] | None = None) -> str:
 
 
 def is_device_fault(error: BaseException) -> bool:
-    return bool(_DEVICE_FAULT.search(str(error)))
+    return bool(causes.DEVICE_FAULT.search(str(error)))
 
 
 def is_out_of_memory(error: BaseException) -> bool:
