@@ -40,7 +40,7 @@ def plain(folder: Path, options: list[str], seconds: int) -> None:
     job.write_text(
         json.dumps({"name": "plain", "upstream": audit.upstream.spec, "stages": [{"name": "install"}, suite]})
     )
-    command = [sys.executable, "-m", "jobrunner", "run", str(job), "--out", str(folder / f"part{len(parts) + 1}")]
+    command = [sys.executable, "-P", "-m", "jobrunner", "run", str(job), "--out", str(folder / f"part{len(parts) + 1}")]
     env = {**os.environ, "JOBRUNNER_CACHE": str(folder / "cache")}
     subprocess.run([*command, *options], env=env, stdout=sys.stderr)
 
@@ -48,6 +48,8 @@ def plain(folder: Path, options: list[str], seconds: int) -> None:
 def plain_against_stage(out: Path) -> None:
     parts = list((out / "plain").glob("part*"))
     serial = {name: outcome for part in parts for name, outcome in _serial_outcomes(part).items()}
+    if not serial:
+        sys.exit("plain pytest finished no test, so there is nothing to compare")
     suites = [reading.read(part).stages["suite"] for part in parts]
     secs = sum(suite.secs or 0 for suite in suites)
     ours = reading.read(out / "audit-cold").stages["pytest"]

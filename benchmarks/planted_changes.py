@@ -18,7 +18,7 @@ def outcome(name: str, out: Path) -> tuple[bool, str]:
     """Whether diff is right, and what it said. A planted change must be its only fault."""
     folder = out.absolute() / name.replace(" ", "-").replace("/", "-")
     script = ["python", "-m", "changes.train", name.partition("/")[0]]
-    command = [sys.executable, "-m", "jobrunner", "diff", "--a", "CHANGE=none", "--b", f"CHANGE={name}"]
+    command = [sys.executable, "-P", "-m", "jobrunner", "diff", "--a", "CHANGE=none", "--b", f"CHANGE={name}"]
     subprocess.run(
         [*command, "--out", str(folder), "--", *script],
         cwd=Path(__file__).parent,

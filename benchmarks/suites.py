@@ -67,7 +67,7 @@ def compare(release: str, suite: Suite, folder: Path) -> bool:
         ),
     ]
     (folder / "job.yaml").write_text(json.dumps({"name": "suite", "upstream": release, "stages": stages}, indent=1))
-    command = [sys.executable, "-m", "jobrunner", "run", "job.yaml", "--out", "out"]
+    command = [sys.executable, "-P", "-m", "jobrunner", "run", "job.yaml", "--out", "out"]
     subprocess.run(command, cwd=folder, env={**os.environ, "JOBRUNNER_CACHE": str(folder / "cache")}, stdout=sys.stderr)
 
     records = reading.read(folder / "out").stages

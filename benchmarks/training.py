@@ -33,7 +33,7 @@ def train_stage(**settings: Any) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         stage = {"name": "train", "with": {"device": "cuda", "options": RECIPE, **settings}}
         (job := Path(folder, "job.yaml")).write_text(json.dumps({"name": "benchmark", "stages": [stage]}))
-        command = [sys.executable, "-m", "jobrunner", "run", str(job), "--out", f"{folder}/out"]
+        command = [sys.executable, "-P", "-m", "jobrunner", "run", str(job), "--out", f"{folder}/out"]
         if subprocess.run(command, stdout=sys.stderr).returncode:
             sys.exit("the train stage did not pass, so its speed means nothing")
         return json.loads(Path(folder, "out/results.json").read_bytes())["stages"]["train"]
