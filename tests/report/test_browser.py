@@ -145,7 +145,7 @@ def test_a_crashed_a_timed_out_a_stale_and_an_incomplete_stage_each_say_so(visit
     seen = first_screen(page)
     assert "kernels did not check everything; build crashed; long timed out; after blocked" in seen
     assert "It trains: claimed loss 3.1, measured nothing" in seen
-    assert "3 of 5 did not run to the end" in seen and "1 of 5 ran before their code" in seen
+    assert "3 of 5 did not run to the end" in seen and "1 of 5 ran before what they use" in seen
     assert "kernels: 3 of 9 kernels" in seen
     assert page.inner_text("#trouble-build").count("loading") < 40
     assert "Segmentation fault" in page.inner_text("#trouble-build") and "step 70" in page.inner_text("#trouble-long")

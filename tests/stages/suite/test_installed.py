@@ -38,7 +38,7 @@ STAGES = {
 @pytest.fixture(scope="module")
 def ws(tmp_path_factory):
     ws = Workspace(tmp_path_factory.mktemp("installed"))
-    upstream = ws.library(code=PACKAGE, tests=TESTS)
+    upstream = ws.library(code=PACKAGE, tests=TESTS, tool="setuptools")
     ws.write("lib/conftest.py", "")
     ws.write("lib/gadget/forgotten/__init__.py", "")
     ws.write("lib/gadget/table.txt", "1")

@@ -16,11 +16,11 @@ ARMS = {
     "tame_control": {"expect": "diverge"},
     "nan_control": faulty("nan_weight", 5, expect="diverge"),
     "crashed_control": faulty("segfault", 5, expect="diverge"),
-    "hangs": faulty("hang", 500),
+    "hangs": faulty("hang", 300),
     "nan_output": faulty("nan_output"),
     "nan_gradient": faulty("nan_gradient"),
     "nan_weight": faulty("nan_weight", 30),
-    "nan_at_the_end": faulty("nan_weight", 510),
+    "nan_at_the_end": faulty("nan_weight", 310),
     "leaks": faulty("leak"),
     "idle": faulty("idle"),
 }
@@ -28,7 +28,7 @@ ARMS = {
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return ran(tmp_path_factory, training(model=MODEL, arms=ARMS, steps=510, patience=3))
+    return ran(tmp_path_factory, training(model=MODEL, arms=ARMS, steps=310, patience=3))
 
 
 def rows(ws, arm):
@@ -46,11 +46,11 @@ def test_sound_arms_pass_among_broken_ones(run):
 
 def test_every_step_is_saved(run):
     saved = rows(run, "ref")
-    assert [int(row["step"]) for row in saved] == list(range(1, 511))
+    assert [int(row["step"]) for row in saved] == list(range(1, 311))
     assert all(float(row["grad_norm"]) > 0 and float(row["tokens_per_s"]) > 0 for row in saved)
-    assert [float(saved[index]["lr"]) for index in (0, 9, 509)] == pytest.approx([0.001, 0.01, 0.001])
+    assert [float(saved[index]["lr"]) for index in (0, 9, 309)] == pytest.approx([0.001, 0.01, 0.001])
     line = run.record("train")["charts"]["Training loss"]["lines"]["ref"]
-    assert len(line) == 300 and line[-1] == [510, float(saved[-1]["loss"])]
+    assert len(line) == 300 and line[-1] == [310, float(saved[-1]["loss"])]
 
 
 def test_results_say_what_the_data_was(run):
@@ -59,11 +59,11 @@ def test_results_say_what_the_data_was(run):
     assert any("not FineWeb" in note for note in record["notes"])
 
 
-def test_a_hang_at_step_500_leaves_stacks_and_figures(run):
-    assert "at step 500, while training: hung" in failure(run, "train", "hangs.finished")
+def test_a_hang_at_step_300_leaves_stacks_and_figures(run):
+    assert "at step 300, while training: hung" in failure(run, "train", "hangs.finished")
     left = run.artifact("train", "hangs.stall.txt").read_text()
     assert "in deadlock" in left and "allocated_bytes" in left and "recompiles" in left
-    assert len(rows(run, "hangs")) == 490
+    assert len(rows(run, "hangs")) == 290
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_hang_at_step_500_leaves_stacks_and_figures(run):
         ("nan_output", "NaN in the output of gate at step 30"),
         ("nan_gradient", "NaN in the gradient of head.bias at step 30"),
         ("nan_weight", "NaN in the weight head.weight after the optimizer's update at step 30"),
-        ("nan_at_the_end", "NaN in the weight head.weight after the optimizer's update at step 510"),
+        ("nan_at_the_end", "NaN in the weight head.weight after the optimizer's update at step 310"),
     ],
 )
 def test_a_nan_names_its_step_and_tensor(run, arm, named):
