@@ -45,7 +45,13 @@ def gather(
     for fault, _ in families:
         fault.location = blame.location(fault.traceback) if blame else None
     faults = [_with_entries(fault, members, names) for fault, members in groups + families]
-    return sorted(faults, key=lambda fault: fault.rank)
+    # Not part of `rank`: that would give the faults of stored results other numbers.
+    return sorted(faults, key=lambda fault: (fault.rank, not _shows_on_any_call(fault)))
+
+
+def _shows_on_any_call(fault: Fault) -> bool:
+    """Its case was made smaller and plainer, and nothing about it turned out to matter."""
+    return bool(fault.smallest) and not fault.needs
 
 
 def _by_other_causes(

@@ -95,6 +95,17 @@ def test_faults_are_ranked_replaced_by_key_and_dropped_when_their_tests_recover(
     assert findings.problems == ["3 faults, the worst: c is 780 times off"]
 
 
+def test_a_fault_of_any_call_leads_those_of_its_rank_and_no_others():
+    findings = weighed(
+        *map(check, "abcd"),
+        fault("dies", "crash", "a", smallest="float32 [1]"),
+        fault("transposed", "wrong", "b", smallest="float32 [2, 2]", needs=["x is transposed"]),
+        fault("unexplored", "wrong", "c"),
+        fault("always", "wrong", "d", smallest="float32 [1]"),
+    )
+    assert [each.key for each in findings.faults] == ["always", "transposed", "unexplored", "dies"]
+
+
 def test_failures_without_a_fault_get_one_for_each_family_with_the_entry_that_accepts_it():
     events = [check("dies", outcome="crashed"), *(check(f"resume/{n}") for n in range(20)), check("fine", ok=True)]
     findings = weighed(*events)
