@@ -51,12 +51,13 @@ def run(
 ) -> Outcome:
     """`command`, with `--only NAME` added, is recorded as the way to rerun each stage."""
     selection.check(audit.steps)
+    asked = [step for step in audit.steps if step.name in selection.asked(audit.steps)]
     deadline = time.monotonic() + (audit.job.timeout or math.inf)
     with ExitStack() as stack:
         interruption = stack.enter_context(signals.deferred())
         store = stack.enter_context(closing(Store(folder)))
         supervisor = stack.enter_context(closing(Supervisor()))
-        room = head_start.room(audit.steps)
+        room = head_start.room(asked)
         spares = [stack.enter_context(closing(Supervisor())) for _ in range(room)]
         stack.enter_context(cache.in_use(launch.compile_caches().values()))
         job_folder, ignored = os.path.realpath(audit.folder), _never_inputs(audit, store, [supervisor, *spares])
@@ -75,8 +76,7 @@ def run(
         loop.finish()
     if interruption.number:
         return Outcome(loop.results, 128 + interruption.number)
-    judged = {*selection.asked(audit.steps), *loop.ran}
-    steps = [step for step in audit.steps if step.name in judged]
+    steps = [step for step in audit.steps if step in asked or step.name in loop.ran]
     return Outcome(loop.results, plan.exit_code(steps, loop.results.stages, fail_on))
 
 

@@ -157,6 +157,26 @@ def test_records_survive_a_move_that_leaves_the_data_behind(audit, tmp_path):
     assert stale(moved) == {"after_cd", "make"}
 
 
+def test_a_job_that_is_shipped_in_a_package_has_the_files_that_it_has_in_a_checkout(ws):
+    installed, moved = "one/lib/site-packages/kit/job", "two/lib/site-packages/kit/job"
+    for place in ("checkout", installed):
+        there = Workspace(ws.folder / place)
+        there.write("adapter.py", "VALUE = 1")
+        there.write("use.py", "import adapter")
+        there.job(shell("use", "python use.py"))
+        assert there.run() == 0
+    assert ws.cli("compare", "checkout/out", f"{installed}/out") == 0
+    assert "adapter.py" not in ws.output
+
+    shutil.copytree(ws.folder / installed, ws.folder / moved)
+    assert stale(ws.folder / moved) == set()
+    ws.write(f"{moved}/adapter.py", "VALUE = 2")
+    assert stale(ws.folder / moved) == {"use"}
+    assert Workspace(ws.folder / moved).run() == 0
+    assert ws.cli("compare", f"{installed}/out", f"{moved}/out") == 0
+    assert "adapter.py" in ws.output
+
+
 def test_a_huge_file_is_only_sampled_and_any_edit_to_it_counts(tmp_path):
     with (tmp_path / "big").open("wb") as file:
         file.truncate(50 << 30)

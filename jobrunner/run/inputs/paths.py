@@ -81,6 +81,12 @@ def installed_root(path: str) -> str | None:
     return found[0] if found else None
 
 
+def foreign_root(path: str, job_folder: str) -> str | None:
+    """Its `installed_root`, unless the job was shipped in that package: a job's files are its own wherever they lie."""
+    root = installed_root(path)
+    return root if root != installed_root(job_folder) else None
+
+
 def is_shared(folder: str) -> bool:
     """Too many other programs work here for its files to say anything about a stage."""
     return os.path.dirname(folder) == "/" or is_system(folder) or is_shared_as_a_whole(folder)

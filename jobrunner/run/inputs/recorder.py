@@ -230,7 +230,7 @@ class Recorder:
         by_kind: dict[tuple[bool, bool], set[str]] = defaultdict(set)
         for path in read:
             is_inside = paths.is_within(path, [self._scope.job_folder])
-            if root := paths.installed_root(path):
+            if root := paths.foreign_root(path, self._scope.job_folder):
                 grouped[path if path == root else groups.key(root, path, deep=True)].append(path)
             elif not path.isprintable():  # such as a name that is not UTF-8
                 folder = next(str(folder) for folder in Path(path).parents if str(folder).isprintable())

@@ -32,7 +32,7 @@ class Scope:
 
     def name(self, path: str) -> str:
         """Relative to the job's folder wherever the two could move together."""
-        if os.path.commonpath([path, self.job_folder]) == "/" or paths.installed_root(path):
+        if os.path.commonpath([path, self.job_folder]) == "/" or paths.foreign_root(path, self.job_folder):
             return path
         return os.path.relpath(path, self.job_folder)
 
@@ -43,7 +43,7 @@ class Scope:
 
     def may_be_probed(self, path: str) -> bool:
         """Libraries look for much among their own files, whose groups stand for that."""
-        return self.may_be_input(path) and not paths.installed_root(path) and path.isprintable()
+        return self.may_be_input(path) and not paths.foreign_root(path, self.job_folder) and path.isprintable()
 
     def may_gain_modules(self, folder: str) -> bool:
         return self.may_be_probed(folder) or (folder.endswith(paths.PACKAGE_FOLDERS) and self.may_be_input(folder))

@@ -102,7 +102,7 @@ class Checker:
 
     def _belongs_to_the_machine(self, name: str) -> bool:
         path = absolute(self._folder, name)
-        return bool(paths.installed_root(path)) or (name.startswith("/") and paths.is_system(path))
+        return bool(paths.foreign_root(path, self._folder)) or (name.startswith("/") and paths.is_system(path))
 
     def _was_cleared_away(self, name: str, inputs: Inputs) -> bool:
         if name not in inputs.intermediate:
