@@ -97,6 +97,7 @@ def _between(base: Record, new: Record, *, only_shared: bool) -> Iterator[tuple[
     if base.secs is None or new.secs is None:
         return
     before, after = of_record(base), of_record(new)
+    before, after = before | _inherited_instead(base, before, after), after | _inherited_instead(new, after, before)
     for what in {**before, **after}:
         if only_shared and (what not in before or what not in after):
             continue
@@ -108,6 +109,18 @@ def _between(base: Record, new: Record, *, only_shared: bool) -> Iterator[tuple[
         packages = _packages(base, new), _packages(new, base)
         if packages != ("none", "none"):
             yield Condition("packages"), *packages
+
+
+def _inherited_instead(record: Record, own: dict[Condition, str], others: dict[Condition, str]) -> dict[Condition, str]:
+    """Its values of the variables that only the other run's job sets, as a reproduction's does."""
+    signatures = record.inputs.variables if record.inputs else {}
+    found = {}
+    for what, value in others.items():
+        signature = signatures.get(what.name, variables.UNSET)
+        if what.kind == "variable" and what not in own and signature != variables.UNSET:
+            is_same = value == f"digest {signature}" or variables.digest(what.name, value) == signature
+            found[what] = value if is_same else "inherited"
+    return found
 
 
 def _edited_files(base: Record, new: Record) -> Iterator[tuple[Condition, str, str]]:

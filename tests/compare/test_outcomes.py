@@ -236,6 +236,18 @@ def test_the_jobs_own_edited_files_and_the_variables_that_differ_are_named():
     assert verdicts.verdict(comparison).endswith("the job's own conftest.py, k.py changed")
 
 
+@pytest.mark.parametrize("value", ["fast", "me:hunter2"])
+def test_a_variable_that_one_run_inherited_and_the_other_was_given_differs_only_by_its_value(value):
+    def inheriting(signature):
+        return record(inputs=Inputs(place="", variables={"MODE": signature}))
+
+    given = record(settings={"env": {"MODE": value}})
+    same = inheriting(variables.digest("MODE", value))
+    assert not compared(same, given).differences and not compared(given, same).differences
+    for signature, before in ((variables.digest("MODE", "slow"), "inherited"), ("unset", "none")):
+        assert [each.before for each in compared(inheriting(signature), given).differences] == [before]
+
+
 def test_a_variable_that_an_earlier_version_stored_plainly_is_compared_and_shown_as_its_digest():
     plain, digested, other = (
         record(settings={"env": {"DB": value}})
