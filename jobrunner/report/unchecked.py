@@ -167,7 +167,7 @@ def _gaps(record: Record) -> str:
     gaps = record.info.get("not_covered") if record.uses in CHECKER_STAGES else None
     if not isinstance(gaps, dict) or not gaps:
         return ""
-    return f"some inputs or options of {some([one_line(name, 40) for name in gaps], 1)}; see the coverage"
+    return f"some inputs or options of {some([one_line(name, 40) for name in sorted(gaps)], 1)}; see the coverage"
 
 
 def _cases_cut(record: Record) -> str:
