@@ -35,8 +35,8 @@ def _is_marked(folder: Path) -> bool:
 
 def is_the_machines(path: str, own_folders: Iterable[str]) -> bool:
     """Part of the system, of a Python environment, of a cache, or of what tools keep in hidden folders."""
-    if root := paths.installed_root(path):
-        return root not in map(paths.installed_root, own_folders)  # a shipped job lies in an installed package
+    if paths.installed_root(path):
+        return all(paths.foreign_root(path, folder) for folder in own_folders)
     # The job's own folder may lie anywhere, /usr/src/app included.
     shared = max((os.path.commonpath([path, folder]) for folder in own_folders), key=len)
     system = [folder for folder in _folders_of_the_machine() if not paths.is_within(shared, [folder])]
