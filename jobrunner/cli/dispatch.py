@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from .. import __version__
 from ..base.errors import UserError, suggest
+from ..base.installation import require_stages
 from ..base.redact import Redactor
 from ..report import terminal
 
@@ -119,6 +120,7 @@ def _prepare_streams() -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     _prepare_streams()
     try:
+        require_stages()
         return _dispatch(sys.argv[1:] if argv is None else argv)
     except UserError as error:
         terminal.say(Redactor([os.environ]).text(str(error)), sys.stderr)
